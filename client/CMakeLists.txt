@@ -1,5 +1,6 @@
 # All of the client but its GPU backend, which the tests replace.
 add_library(stoker_engine OBJECT
+  src/child.cc
   src/connection.cc
   src/dataset.cc
   src/dataset_state.cc
@@ -13,6 +14,7 @@ add_library(stoker_engine OBJECT
   src/lease.cc
   src/loader.cc
   src/meeting.cc
+  src/node_share.cc
   src/private_daemon.cc
   src/progress.cc
   src/report.cc

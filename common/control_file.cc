@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <fstream>
 #include <iterator>
+#include <map>
 
 #include "common/environment.h"
 #include "common/fail.h"
@@ -17,10 +18,16 @@ namespace {
 
 namespace fs = std::filesystem;
 
-fs::path control_folder() {
-  const fs::path cache =
-      env_text("XDG_CACHE_HOME").value_or(env_text("HOME").value_or("/nonexistent") + "/.cache");
-  return cache / "stoker" / "control" / host_name();
+fs::path control_folder() { return user_cache_folder() / "control" / host_name(); }
+
+std::optional<proto::ControlAddress> read_address(const fs::path& path) {
+  std::ifstream file(path);
+  proto::ControlAddress address;
+  if (path.extension() != ".json" ||
+      !from_json({std::istreambuf_iterator<char>(file), {}}, address)) {
+    return std::nullopt;
+  }
+  return address;
 }
 
 bool is_stale(const fs::path& path) {
@@ -56,20 +63,32 @@ std::vector<proto::ControlAddress> live_control_addresses() {
   std::vector<proto::ControlAddress> addresses;
   std::error_code ignored;
   for (const fs::path& path : fs::directory_iterator(control_folder(), ignored)) {
-    if (path.extension() != ".json") continue;
-    if (is_stale(path)) {
+    if (path.extension() == ".json" && is_stale(path)) {
       fs::remove(path, ignored);
-      continue;
-    }
-    std::ifstream file(path);
-    proto::ControlAddress address;
-    if (from_json({std::istreambuf_iterator<char>(file), {}}, address)) {
-      addresses.push_back(std::move(address));
+    } else if (auto address = read_address(path)) {
+      addresses.push_back(std::move(*address));
     }
   }
   std::ranges::sort(addresses, {}, [](const auto& address) {
     return std::pair(address.service(), address.rank());
   });
+  return addresses;
+}
+
+std::vector<proto::ControlAddress> remote_control_addresses() {
+  std::multimap<fs::file_time_type, proto::ControlAddress, std::greater<>> by_age;
+  std::error_code ignored;
+  for (const fs::path& folder : fs::directory_iterator(control_folder().parent_path(), ignored)) {
+    if (folder == control_folder()) continue;
+    for (const auto& entry : fs::directory_iterator(folder, ignored)) {
+      if (auto address = read_address(entry.path())) {
+        by_age.emplace(entry.last_write_time(ignored), std::move(*address));
+      }
+    }
+  }
+  std::vector<proto::ControlAddress> addresses;
+  addresses.reserve(by_age.size());
+  for (auto& [time, address] : by_age) addresses.push_back(std::move(address));
   return addresses;
 }
 

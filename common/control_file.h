@@ -26,5 +26,8 @@ class ControlFile {
 
 /// This user's daemons on this host, by service and rank. Stale files are removed on the way.
 std::vector<proto::ControlAddress> live_control_addresses();
+/// Those on other hosts that share the folder, the newest first. Locks need not reach across hosts,
+/// so some may be of daemons that were killed.
+std::vector<proto::ControlAddress> remote_control_addresses();
 
 }  // namespace stoker

@@ -33,4 +33,10 @@ std::string host_name() {
   return system.nodename;
 }
 
+std::filesystem::path user_cache_folder() {
+  // Nothing can be made below /dev/null, not even by root.
+  const std::string home = env_text("HOME").value_or("/dev/null");
+  return std::filesystem::path(env_text("XDG_CACHE_HOME").value_or(home + "/.cache")) / "stoker";
+}
+
 }  // namespace stoker

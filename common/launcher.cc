@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <charconv>
+#include <numeric>
+#include <sstream>
 
 #include "common/environment.h"
 
@@ -19,27 +21,45 @@ std::optional<Placement> make_placement(std::optional<int> rank, std::optional<i
   return placement;
 }
 
+void set_consecutive_ranks(Placement& placement) {
+  if (!placement.local) return;
+  placement.host_ranks.resize(placement.local->size);
+  std::iota(placement.host_ranks.begin(), placement.host_ranks.end(),
+            placement.rank - placement.local->rank);
+}
+
 std::optional<Placement> slurm_placement() {
   const auto counts = env_text("SLURM_STEP_TASKS_PER_NODE");
   const auto node = env_integer("SLURM_NODEID");
-  return make_placement(env_integer("SLURM_PROCID"), slurm_step_tasks(),
-                        env_integer("SLURM_LOCALID"),
-                        counts && node ? slurm_count_for_node(*counts, *node) : std::nullopt);
+  auto placement =
+      make_placement(env_integer("SLURM_PROCID"), slurm_step_tasks(), env_integer("SLURM_LOCALID"),
+                     counts && node ? slurm_count_for_node(*counts, *node) : std::nullopt);
+  if (!placement) return placement;
+  placement->spread = counts.value_or("");
+  std::istringstream ranks(env_text("SLURM_GTIDS").value_or(""));
+  for (int rank = 0; ranks >> rank; ranks.ignore()) placement->host_ranks.push_back(rank);
+  return placement;
 }
 
 }  // namespace
 
-std::optional<Placement> launcher_placement() {
-  const auto mpi = make_placement(
+std::optional<Placement> task_placement() {
+  auto mpi = make_placement(
       env_integer("OMPI_COMM_WORLD_RANK"), env_integer("OMPI_COMM_WORLD_SIZE"),
       env_integer("OMPI_COMM_WORLD_LOCAL_RANK"), env_integer("OMPI_COMM_WORLD_LOCAL_SIZE"));
-  const auto outer = mpi ? mpi : slurm_placement();
+  return mpi ? mpi : slurm_placement();
+}
+
+std::optional<Placement> launcher_placement() {
+  auto outer = task_placement();
   auto torch = make_placement(env_integer("RANK"), env_integer("WORLD_SIZE"),
                               env_integer("LOCAL_RANK"), env_integer("LOCAL_WORLD_SIZE"));
   if (!torch) return outer;
-  // Scripts often copy just RANK and WORLD_SIZE from the launcher's own variables.
-  if (!torch->local && outer && outer->rank == torch->rank &&
-      outer->world_size == torch->world_size) {
+  if (env_text("TORCHELASTIC_RUN_ID")) {
+    set_consecutive_ranks(*torch);
+  } else if (outer && outer->local && outer->world_size == torch->world_size) {
+    // Scripts often derive RANK and WORLD_SIZE from the launcher's own variables.
+    outer->rank = torch->rank;
     return outer;
   }
   return torch;

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace stoker {
 
@@ -16,10 +18,16 @@ struct Placement {
   int world_size = 1;
   /// Among the job's processes on this host.
   std::optional<Local> local;
+  /// The ranks of those, in their order there, where the launcher is sure to have told.
+  std::vector<int> host_ranks;
+  /// How many tasks each node has, where Slurm tells.
+  std::string spread;
 };
 
-/// Asks torchrun's variables, then Open MPI's, then a Slurm step's.
+/// Asks torchrun's variables, then those of task_placement().
 std::optional<Placement> launcher_placement();
+/// Asks Open MPI's variables, then a Slurm step's.
+std::optional<Placement> task_placement();
 
 /// How many tasks this Slurm step has. A batch script's shell is no step.
 std::optional<int> slurm_step_tasks();

@@ -1,5 +1,6 @@
 #include "common/order.h"
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <limits>
@@ -74,28 +75,34 @@ class KeyedPermutation final : public EpochOrder {
   std::array<std::uint64_t, 8> keys_{};
 };
 
-/// Node m holds samples m, m + nodes, ..., so that a listing sorted by class is spread evenly.
+/// A node's shard is the samples whose number, modulo the world size, is one of its trainers'
+/// ranks. So it grows with their number, and a listing sorted by class is spread evenly. Only those
+/// trainers' positions may be asked for.
 class NodeShuffle final : public EpochOrder {
  public:
   NodeShuffle(const proto::Order& order, std::int64_t epoch, std::int64_t size)
-      : nodes_(order.nodes()), size_(size) {
-    for (std::int64_t node = 0; node < std::min(nodes_, size); ++node) {
-      shards_.emplace_back(Random(order.seed(), kOrderSalt, epoch, node + 1),
-                           (size - node + nodes_ - 1) / nodes_);
-    }
-  }
+      : ranks_(order.node_ranks().begin(), order.node_ranks().end()),
+        world_size_(order.world_size()),
+        size_(size),
+        shard_(Random(order.seed(), kOrderSalt, epoch, ranks_.front() + 1), own_before(size)) {}
 
   std::int64_t sample_at(std::int64_t position) const override {
-    const std::int64_t node = position % nodes_;
-    if (node >= size_) return position % size_;
-    return node + nodes_ * shards_[node].sample_at(position / nodes_);
+    if (ranks_.front() >= size_) return position % size_;
+    const std::int64_t within = shard_.sample_at(own_before(position));
+    return within / std::ssize(ranks_) * world_size_ + ranks_[within % ranks_.size()];
   }
-  std::int64_t stride() const override { return nodes_; }
+  std::int64_t stride() const override { return world_size_; }
 
  private:
-  std::int64_t nodes_;
+  std::int64_t own_before(std::int64_t number) const {
+    return number / world_size_ * std::ssize(ranks_) +
+           (std::ranges::lower_bound(ranks_, number % world_size_) - ranks_.begin());
+  }
+
+  std::vector<std::int64_t> ranks_;
+  std::int64_t world_size_;
   std::int64_t size_;
-  std::vector<KeyedPermutation> shards_;
+  KeyedPermutation shard_;
 };
 
 /// What torch.randperm does on the CPU.
@@ -125,7 +132,7 @@ OrderPointer shuffled_table(std::uint64_t wide_seed, std::int64_t size) {
 }  // namespace
 
 OrderPointer computed_order(const proto::Order& order, std::int64_t epoch, std::int64_t size) {
-  constexpr int kMaxNodes = 1 << 20;
+  const auto& ranks = order.node_ranks();
   switch (order.kind()) {
     case proto::Order::SEQUENTIAL:
       return std::make_shared<Sequential>(size);
@@ -137,8 +144,10 @@ OrderPointer computed_order(const proto::Order& order, std::int64_t epoch, std::
       return shuffled_table(keys.bits(), size);
     }
     case proto::Order::NODE_SHUFFLED:
-      if (order.nodes() < 1 || order.nodes() > kMaxNodes) {
-        fail<ConfigError>("cannot shuffle over {} nodes", order.nodes());
+      if (ranks.empty() || ranks[0] < 0 || *ranks.rbegin() >= order.world_size() ||
+          std::ranges::adjacent_find(ranks, std::greater_equal()) != ranks.end()) {
+        fail<ConfigError>("the ranks of a node must ascend within the world of {}",
+                          order.world_size());
       }
       return std::make_shared<NodeShuffle>(order, epoch, size);
     default:

@@ -8,5 +8,6 @@ inline constexpr std::uint32_t kProtocolVersion = 1;
 inline constexpr std::uint32_t kPipelineVersion = 1;
 inline constexpr std::uint32_t kStateVersion = 1;
 inline constexpr std::uint32_t kStatusVersion = 1;
+inline constexpr std::uint32_t kListingVersion = 1;
 
 }  // namespace stoker

@@ -1,4 +1,5 @@
-add_library(stoker_proto STATIC pipeline.proto protocol.proto peer.proto state.proto status.proto)
+add_library(stoker_proto STATIC
+  listing.proto peer.proto pipeline.proto protocol.proto state.proto status.proto)
 
 get_target_property(schemas stoker_proto SOURCES)
 foreach(schema IN LISTS schemas)

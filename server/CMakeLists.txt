@@ -4,6 +4,7 @@ find_package(ZLIB REQUIRED)
 find_package(spdlog REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy>=1.0.3)
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 add_library(stoker_server STATIC
@@ -18,9 +19,13 @@ add_library(stoker_server STATIC
   cache/kept_pixels.cc
   cache/sample_source.cc
   cache/shelf.cc
+  cluster/borrower.cc
   cluster/cluster.cc
+  cluster/drain.cc
+  cluster/launch.cc
   cluster/link_thread.cc
   cluster/meetings.cc
+  cluster/patience.cc
   codec/decode.cc
   codec/jpeg/automaton.cc
   codec/jpeg/frame.cc
@@ -37,20 +42,25 @@ add_library(stoker_server STATIC
   dataset/folder_scan.cc
   dataset/idx.cc
   dataset/image_folder.cc
+  dataset/saved_listing.cc
   service/catalog.cc
   service/daemon.cc
+  service/lender.cc
+  service/opener.cc
   service/session.cc
   stream/batch_job.cc
   stream/batch_plan.cc
   stream/image_pipeline.cc
-  stream/meter.cc
   stream/planner.cc
   stream/read_ahead.cc
   stream/replica_group.cc
   stream/ring.cc
   stream/stream.cc
   stream/worker_pool.cc
+  system/crash_note.cc
   system/event_loop.cc
+  system/meter.cc
+  system/numa.cc
   system/resources.cc)
 # The kernels need vectors of a fixed size, of 128 bits or more.
 target_compile_definitions(stoker_server PUBLIC
@@ -58,7 +68,7 @@ target_compile_definitions(stoker_server PUBLIC
   HWY_BROKEN_EMU128=0)
 target_link_libraries(stoker_server PUBLIC
   stoker_common Boost::headers JPEG::JPEG PNG::PNG ZLIB::ZLIB spdlog::spdlog
-  PkgConfig::hwy PkgConfig::xxhash ${CMAKE_DL_LIBS})
+  PkgConfig::hwloc PkgConfig::hwy PkgConfig::xxhash ${CMAKE_DL_LIBS})
 
 add_executable(stokerd main.cc)
 target_compile_definitions(stokerd PRIVATE STOKER_VERSION="${PROJECT_VERSION}")

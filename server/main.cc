@@ -11,8 +11,8 @@
 
 #include "common/fail.h"
 #include "common/service_socket.h"
-#include "server/cluster/link_thread.h"
 #include "server/service/daemon.h"
+#include "server/system/crash_note.h"
 #include "server/system/resources.h"
 
 namespace stoker {
@@ -32,7 +32,9 @@ void close_inherited_descriptors() {
 void prepare_process() {
   // Slurm's warning signals reach every step, and trainers still need batches to reach a
   // checkpoint.
-  for (const int ignored : {SIGPIPE, SIGUSR1, SIGUSR2}) std::signal(ignored, SIG_IGN);
+  for (const int ignored : {SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM}) std::signal(ignored, SIG_IGN);
+  for (const int ignored : {SIGPIPE, SIGTTOU}) std::signal(ignored, SIG_IGN);
+  CrashNote::install();
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -74,16 +76,20 @@ int run(int argc, char** argv) {
       ->envname("STOKER_CACHE_SIZE");
   app.add_option("--control", control, "Where to answer HTTP. Default: loopback, a free port")
       ->type_name("HOST:PORT");
-  app.add_flag("--private", options.is_private)->group("");
+  bool is_private = false;
+  bool is_alone = false;
+  app.add_flag("--alone", is_alone)->group("");
+  app.add_flag("--private", is_private)->group("");
+  app.add_flag("--lifeline", options.has_lifeline)->group("");
   CLI11_PARSE(app, argc, argv);
   split_address(control, options);
 
-  if (options.is_private) {
+  if (is_private) {
     close_inherited_descriptors();
     spdlog::set_level(spdlog::level::warn);
   }
   prepare_process();
-  options.daemons = options.is_private ? 1 : launched_daemons();
+  if (!is_private && !is_alone) options.launch = Launch::from_environment();
   const int cpus = usable_cpus();
   if (threads > cpus) {
     spdlog::warn(

@@ -17,6 +17,7 @@ add_suite(server_test
   server/cache_test.cc
   server/jpeg_oracle.cc
   server/jpeg_test.cc
+  server/patience_test.cc
   server/resources_test.cc)
 target_link_libraries(server_test PRIVATE stoker_server)
 
@@ -55,7 +56,7 @@ endif()
 
 add_executable(decode_bench bench/decode_bench.cc)
 target_link_libraries(decode_bench PRIVATE stoker_server benchmark::benchmark)
-add_library(slow_storage MODULE bench/slow_storage.cc)
+add_library(storage_shim MODULE support/storage_shim.cc)
 
 # tests/fuzz/run builds the real thing with Clang. This keeps it compiling.
 add_library(jpeg_fuzzer OBJECT fuzz/jpeg_fuzzer.cc)

@@ -17,6 +17,22 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", STOKER_VERSION);
   app.require_subcommand(1);
 
+  int exit_code = EXIT_SUCCESS;
+  RunOptions launch;
+  CLI::App& run = *app.add_subcommand("run", "Run a command with daemons beside it");
+  run.add_option("--service", service, "Default: STOKER_SERVICE, else the Slurm job's id")
+      ->type_name("NAME");
+  for (const std::string flag : {"--threads", "--cache-size", "--control"}) {
+    run.add_option_function<std::string>(
+        flag, [&, flag](const auto& value) { launch.daemon_flags.push_back(flag + "=" + value); },
+        "As for stokerd");
+  }
+  run.callback([&] {
+    launch.service = service;
+    if (launch.command.empty()) throw CLI::RequiredError("`-- COMMAND`");
+    exit_code = run_with_daemons(launch);
+  });
+
   CLI::App& status = *app.add_subcommand("status", "Show each daemon's streams and throughput");
   status.add_option("--service", service, "Default: STOKER_SERVICE, else all of yours")
       ->type_name("NAME");
@@ -29,8 +45,11 @@ int run(int argc, char** argv) {
   stop.callback(
       [&] { stop_service(service.value_or(service_of_slurm_job().value_or(kDefaultService))); });
 
-  CLI11_PARSE(app, argc, argv);
-  return EXIT_SUCCESS;
+  // The command's words are not ours to read.
+  char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+  if (dashes != argv + argc) launch.command.assign(dashes + 1, argv + argc);
+  CLI11_PARSE(app, static_cast<int>(dashes - argv), argv);
+  return exit_code;
 }
 
 }  // namespace

@@ -47,6 +47,7 @@ void show_status(const std::optional<std::string>& service, bool as_json) {
   for (const proto::ControlAddress& daemon : daemons) {
     try {
       answers.push_back(ask_control_port(daemon, "/v1/status"));
+      answers.back().pop_back();
     } catch (const ServiceError& error) {
       failures.emplace_back(error.what());
     }

@@ -1,17 +1,26 @@
+#include <algorithm>
+
 #include "client/cli/commands.h"
+#include "client/cli/slurm.h"
 #include "client/src/connection.h"
+#include "common/control_file.h"
 #include "common/environment.h"
 #include "common/fail.h"
 #include "common/service_socket.h"
 
 namespace stoker {
+namespace {
 
-void stop_service(const std::string& service) {
-  constexpr Seconds kPatience{30};
-  Descriptor socket = connect_to_service(service, 0);
-  if (!socket) fail<ServiceError>("no daemon of yours named '{}' runs on {}", service, host_name());
-  Connection connection(std::move(socket), fmt::format("the daemon of service '{}'", service),
-                        false, kPatience);
+constexpr Seconds kPatience{30};
+
+std::unique_ptr<Connection> connect(const std::string& service, int host_rank) {
+  Descriptor socket = connect_to_service(service, host_rank);
+  if (!socket) return nullptr;
+  return std::make_unique<Connection>(
+      std::move(socket), fmt::format("the daemon of service '{}'", service), false, kPatience);
+}
+
+void stop(Connection& connection) {
   proto::ClientMessage request;
   request.mutable_stop();
   try {
@@ -19,6 +28,35 @@ void stop_service(const std::string& service) {
   } catch (const Disconnected&) {
     // Hanging up is its answer.
     return;
+  }
+}
+
+bool stop_through_slurm(const std::string& service,
+                        const std::vector<proto::ControlAddress>& daemons) {
+  const auto found = std::ranges::find(daemons, service, &proto::ControlAddress::service);
+  if (found == daemons.end() || found->slurm_step().empty()) return false;
+  stop_slurm_step(found->slurm_step());
+  return true;
+}
+
+}  // namespace
+
+void stop_service(const std::string& service) {
+  const auto first = connect(service, 0);
+  if (!first) {
+    if (stop_through_slurm(service, remote_control_addresses())) return;
+    fail<ServiceError>("no daemon of yours named '{}' runs on {}", service, host_name());
+  }
+  const proto::Welcome& daemon = first->welcome();
+  if (daemon.is_cut_off() && stop_through_slurm(service, live_control_addresses())) return;
+  stop(*first);
+  if (!daemon.is_cut_off()) return;
+  for (int host_rank = 1; host_rank < daemon.host_size(); ++host_rank) {
+    if (const auto other = connect(service, host_rank)) stop(*other);
+  }
+  if (daemon.size() > daemon.host_size()) {
+    fail<ServiceError>(
+        "the daemons of '{}' run without MPI; run `stoker stop` on the other nodes too", service);
   }
 }
 

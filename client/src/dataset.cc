@@ -1,6 +1,7 @@
 #include "stoker/dataset.h"
 
 #include "client/src/dataset_state.h"
+#include "common/environment.h"
 #include "common/fail.h"
 
 namespace stoker {
@@ -12,7 +13,7 @@ namespace fs = std::filesystem;
 std::string existing(const fs::path& path) {
   std::error_code error;
   if (!fs::exists(fs::status(path, error)) || path.native().find('\0') != std::string::npos) {
-    fail<ConfigError>("cannot open {}: {}", path.c_str(),
+    fail<ConfigError>("cannot open {} on {}: {}", path.c_str(), host_name(),
                       errno_text(error ? error.value() : ENOENT));
   }
   const fs::path absolute = fs::absolute(path);

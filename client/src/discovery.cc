@@ -30,14 +30,16 @@ std::optional<std::string> chosen_service(const Caller& caller) {
   return job && connect_to_service(*job, 0) ? job : std::nullopt;
 }
 
-}  // namespace
-
+/// The caller's place among the trainers on its host. Where the launcher does not tell, ranks are
+/// taken to fill host after host.
 Placement::Local place_on_host(const Placement& placement, const proto::Welcome& daemon) {
   if (placement.local) return *placement.local;
   const int hosts = std::max(daemon.size() / daemon.host_size(), 1);
   const int size = std::max(placement.world_size / hosts, 1);
   return {std::max(placement.rank, 0) % size, size};
 }
+
+}  // namespace
 
 std::unique_ptr<Connection> connect_to_daemon(const Caller& caller) {
   const Seconds limit = caller.timeouts.connect;
@@ -48,8 +50,8 @@ std::unique_ptr<Connection> connect_to_daemon(const Caller& caller) {
   }
   auto first = await_daemon(*service, 0, limit);
   const auto local = place_on_host(caller.placement.value_or(Placement()), first->welcome());
-  const auto own = std::int64_t{local.rank} * first->welcome().host_size() / local.size;
-  return own == 0 ? std::move(first) : await_daemon(*service, static_cast<int>(own), limit);
+  const int own = daemon_for(local, first->welcome().host_size());
+  return own == 0 ? std::move(first) : await_daemon(*service, own, limit);
 }
 
 }  // namespace stoker

@@ -6,6 +6,7 @@
 
 #include "client/src/connection.h"
 #include "client/src/host_program.h"
+#include "common/fail.h"
 #include "common/launcher.h"
 
 namespace stoker {
@@ -21,9 +22,10 @@ struct Caller {
 /// listens, and otherwise a private daemon. Of several daemons on a host, it is the caller's own.
 std::unique_ptr<Connection> connect_to_daemon(const Caller& caller);
 
-/// The caller's place among the trainers on its host. Where the launcher does not tell, ranks are
-/// taken to fill host after host.
-Placement::Local place_on_host(const Placement& placement, const proto::Welcome& daemon);
+/// Which of so many daemons serves this one of their trainers.
+inline int daemon_for(Placement::Local trainer, int daemons) {
+  return static_cast<int>(std::int64_t{trainer.rank} * daemons / trainer.size);
+}
 
 /// Runs `action` again if the daemon goes away meanwhile, but not for ever.
 template <class Action>
@@ -32,8 +34,12 @@ auto with_retries(const Action& action) {
   for (int attempt = 1;; ++attempt) {
     try {
       return action();
-    } catch (const Disconnected&) {
-      if (attempt == kAttempts) throw;
+    } catch (const Disconnected& error) {
+      if (attempt < kAttempts) continue;
+      fail<ServiceError>(
+          "{}. That happened {} times at the same step; if the log names a file that it crashed "
+          "on, remove that file",
+          error.what(), kAttempts);
     }
   }
 }

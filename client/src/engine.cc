@@ -1,5 +1,7 @@
 #include "client/src/engine.h"
 
+#include <sched.h>
+
 #include <charconv>
 
 #include "client/src/host_stager.h"
@@ -110,6 +112,11 @@ std::unique_ptr<Connection> Engine::open_stream(std::unique_ptr<Connection> conn
                                                 const proto::Pipeline& pipeline) const {
   proto::ClientMessage request;
   *request.mutable_open()->mutable_pipeline() = pipeline;
+  if (cpu_set_t cpus; sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+      if (CPU_ISSET(cpu, &cpus)) request.mutable_open()->add_cpus(cpu);
+    }
+  }
   connection->ask(request, caller_.timeouts.connect, "open a stream");
   return connection;
 }

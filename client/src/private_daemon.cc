@@ -1,19 +1,13 @@
 #include "client/src/private_daemon.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 
-#include <array>
-#include <csignal>
-#include <filesystem>
 #include <mutex>
 #include <random>
 
+#include "client/src/child.h"
 #include "client/src/forks.h"
 #include "client/src/host_program.h"
-#include "common/environment.h"
 #include "common/fail.h"
 #include "common/launcher.h"
 #include "common/service_socket.h"
@@ -21,30 +15,23 @@
 namespace stoker {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// The one that was installed with this library comes before any on PATH.
-std::string daemon_program() {
-  if (const auto chosen = env_text("STOKER_DAEMON")) return *chosen;
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&daemon_program), &library);
-  std::error_code ignored;
-  const fs::path folder = fs::canonical(library.dli_fname, ignored).parent_path();
-  for (const fs::path& candidate : {folder / "bin/stokerd", folder / "../bin/stokerd"}) {
-    if (!folder.empty() && access(candidate.c_str(), X_OK) == 0) return candidate;
+Child start_daemon(const std::string& service, const Descriptor& lifeline) {
+  const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
+  try {
+    // Apart, it does not get the Ctrl-C that the trainer may want to survive.
+    return {{daemon_program(), "--private", "--lifeline", "--service", service},
+            {.input = lifeline.get(), .output = nowhere.get(), .is_apart = true}};
+  } catch (const std::system_error& error) {
+    fail<ServiceError>("{}; put stokerd on PATH, or name it in STOKER_DAEMON", error.what());
   }
-  return "stokerd";
 }
 
 class PrivateDaemon {
  public:
-  PrivateDaemon() : service_(fmt::format("private-{}-{:x}", getpid(), std::random_device()())) {
-    std::array<int, 2> ends{};
-    checked(pipe2(ends.data(), O_CLOEXEC), "create a pipe");
-    const Descriptor daemon_end(ends[0]);
-    lifeline_ = std::make_unique<UninheritedDescriptor>(Descriptor(ends[1]));
-    spawn(daemon_end.get());
-  }
+  explicit PrivateDaemon(Pipe lifeline = {})
+      : service_(fmt::format("private-{}-{:x}", getpid(), std::random_device()())),
+        lifeline_(std::move(lifeline.write_end)),
+        process_(start_daemon(service_, lifeline.read_end)) {}
 
   const std::string& service() const { return service_; }
   bool is_inherited() const { return mark_.is_inherited(); }
@@ -52,44 +39,15 @@ class PrivateDaemon {
   /// Empty while it runs.
   std::string fate() {
     const std::lock_guard lock(mutex_);
-    int status = 0;
-    if (fate_.empty() && waitpid(pid_, &status, WNOHANG) != 0) {
-      fate_ = WIFSIGNALED(status) ? fmt::format("was killed by signal {}", WTERMSIG(status))
-                                  : fmt::format("exited with code {}", WEXITSTATUS(status));
-    }
-    return fate_;
+    return process_.exit_code() ? process_.fate() : "";
   }
 
  private:
-  void spawn(int lifeline) {
-    posix_spawn_file_actions_t files;
-    posix_spawn_file_actions_init(&files);
-    posix_spawn_file_actions_adddup2(&files, lifeline, STDIN_FILENO);
-    posix_spawn_file_actions_addopen(&files, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
-    // In a session of its own, it does not get the Ctrl-C that the trainer may want to survive.
-    posix_spawnattr_t attributes;
-    posix_spawnattr_init(&attributes);
-    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
-
-    std::array<std::string, 3> words{daemon_program(), "--private", "--service"};
-    const std::array<char*, 5> arguments{words[0].data(), words[1].data(), words[2].data(),
-                                         service_.data(), nullptr};
-    const int error =
-        posix_spawnp(&pid_, arguments[0], &files, &attributes, arguments.data(), environ);
-    posix_spawnattr_destroy(&attributes);
-    posix_spawn_file_actions_destroy(&files);
-    if (error != 0) {
-      fail<ServiceError>("cannot start {}: {}; put stokerd on PATH, or name it in STOKER_DAEMON",
-                         words[0], errno_text(error));
-    }
-  }
-
   ForkMark mark_;
   std::string service_;
-  std::unique_ptr<UninheritedDescriptor> lifeline_;
-  pid_t pid_ = 0;
+  UninheritedDescriptor lifeline_;
   std::mutex mutex_;
-  std::string fate_;
+  Child process_;
 };
 
 std::shared_ptr<PrivateDaemon> running_daemon(bool& started) {

@@ -1,5 +1,6 @@
 #include "client/src/resume_state.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "common/fail.h"
@@ -15,6 +16,7 @@ std::string write_state(std::uint64_t fingerprint, const Sharding& sharding,
   state.set_version(kStateVersion);
   state.set_fingerprint(fingerprint);
   state.set_order(sharding.layout);
+  *state.mutable_node_ranks() = sharding.order.node_ranks();
   state.set_order_seed(sharding.order.seed());
   state.set_augment_seed(sharding.augment_seed);
   state.set_epoch(mark.cursor.epoch);
@@ -50,6 +52,13 @@ Progress::Mark read_state(const std::string& json, std::uint64_t fingerprint, Sh
         "the resume state's order is {}, and this loader's is {}; make them agree, or start a new "
         "epoch with set_epoch()",
         state.order(), sharding.layout);
+  }
+  const auto& own = sharding.order.node_ranks();
+  if (!std::ranges::equal(own, state.node_ranks()) &&
+      std::ranges::find_first_of(own, state.node_ranks()) != own.end()) {
+    throw ConfigError(
+        "the ranks lie on the nodes otherwise than when the resume state was saved, which "
+        "shuffle=\"node\" cannot follow; launch as before, or start a new epoch with set_epoch()");
   }
   sharding.order.set_seed(state.order_seed());
   sharding.augment_seed = state.augment_seed();

@@ -1,5 +1,6 @@
 #include "client/src/sharding.h"
 
+#include "client/src/node_share.h"
 #include "common/fail.h"
 
 namespace stoker {
@@ -12,34 +13,22 @@ proto::Order::Kind order_kind(Shuffle shuffle, Sampling::Kind sampler) {
   return shuffle == Shuffle::kNode ? proto::Order::NODE_SHUFFLED : proto::Order::SHUFFLED;
 }
 
-/// Position p holds a sample of node p % nodes, so each trainer takes a rank with that remainder.
-int rank_for_node_shuffle(const Placement& placement, int replicas, const proto::Welcome& daemon) {
-  const Placement::Local local = place_on_host(placement, daemon);
-  const int per_daemon = placement.world_size / daemon.size();
-  if (placement.world_size % (daemon.size() * replicas) != 0 ||
-      local.size != per_daemon * daemon.host_size() ||
-      (!placement.local && placement.rank / per_daemon != daemon.rank())) {
-    fail<ConfigError>(
-        "shuffle=\"node\" needs as many trainers on each daemon, but there are {} for {} daemons, "
-        "and {} for the {} on this host; use shuffle=True",
-        placement.world_size, daemon.size(), local.size, daemon.host_size());
-  }
-  return daemon.rank() + daemon.size() * (local.rank % per_daemon / replicas);
-}
-
 void shard(const Placement& placement, int replicas, const proto::Welcome& daemon,
            Sharding& sharding) {
   if (replicas < 1 || placement.world_size % replicas != 0) {
     fail<ConfigError>("replicas is {}, but must divide the world size of {}", replicas,
                       placement.world_size);
   }
-  const bool by_node = sharding.order.kind() == proto::Order::NODE_SHUFFLED && daemon.size() > 1;
   sharding.share.set_world_size(placement.world_size / replicas);
-  sharding.share.set_rank(by_node ? rank_for_node_shuffle(placement, replicas, daemon)
-                                  : placement.rank / replicas);
+  sharding.share.set_rank(placement.rank / replicas);
+  if (sharding.order.kind() != proto::Order::NODE_SHUFFLED) return;
+  const NodeShare node = node_share(placement, replicas, daemon);
+  sharding.share.set_rank(node.rank);
+  sharding.order.mutable_node_ranks()->Assign(node.ranks.begin(), node.ranks.end());
+  sharding.order.set_world_size(sharding.share.world_size());
 }
 
-std::string layout_of(const Sharding& sharding, int world_size) {
+std::string layout_of(const Sharding& sharding, const Placement& placement, int daemons) {
   switch (sharding.order.kind()) {
     case proto::Order::SEQUENTIAL:
       return "sequential";
@@ -48,10 +37,11 @@ std::string layout_of(const Sharding& sharding, int world_size) {
     case proto::Order::TORCH_SHUFFLED:
       return "shuffled by DistributedSampler";
     case proto::Order::NODE_SHUFFLED:
-      return fmt::format("shuffled within {} nodes for {} ranks", sharding.order.nodes(),
-                         sharding.share.world_size());
+      return fmt::format("shuffled within {} nodes for {} ranks{}", daemons,
+                         sharding.share.world_size(),
+                         placement.spread.empty() ? "" : ", spread " + placement.spread);
     default:
-      return fmt::format("given by a sampler on each of {} ranks", world_size);
+      return fmt::format("given by a sampler on each of {} ranks", placement.world_size);
   }
 }
 
@@ -71,8 +61,9 @@ std::optional<Placement> placement_of(const LoaderOptions& options, const Sampli
     fail<ConfigError>("rank {} is outside a world of size {}", rank, world_size);
   }
   // The launcher's place on the host counts only if it speaks of the same world.
-  const bool same_world = launched && launched->world_size == world_size;
-  return Placement{rank, world_size, same_world ? launched->local : std::nullopt};
+  if (!launched || launched->world_size != world_size) return Placement{rank, world_size};
+  launched->rank = rank;
+  return launched;
 }
 
 Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
@@ -89,7 +80,6 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
   sharding.share.set_drop_tail(sampling.drop_tail);
   sharding.augment_seed = options.seed.value_or(sampling.default_seed);
   sharding.order.set_seed(sharding.augment_seed);
-  if (sharding.order.kind() == proto::Order::NODE_SHUFFLED) sharding.order.set_nodes(daemon.size());
 
   const Placement placement = known.value_or(Placement());
   if (sharding.is_sharded) {
@@ -111,7 +101,7 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
         "to give each its share",
         placement.world_size));
   }
-  sharding.layout = layout_of(sharding, placement.world_size);
+  sharding.layout = layout_of(sharding, placement, daemon.size());
   return sharding;
 }
 

@@ -15,6 +15,7 @@ struct Cache::Entry {
   Shelf shelf;
   /// Pixels that turned out not to fit admit no more.
   bool is_closed = false;
+  bool is_full = false;
   /// It has lost items while idle. If it could take them back, two datasets would take turns.
   bool was_displaced = false;
   /// Of the samples offered so far.
@@ -75,6 +76,7 @@ std::shared_ptr<Item> Cache::reserve(const Handle& handle, std::int64_t sample, 
   if (handle->is_closed || shelf.is_pending(sample)) return nullptr;
   if (is_pixels && !will_fit(*handle, header.size_bytes, outlook)) return nullptr;
 
+  handle->is_full = true;
   const std::size_t least_bytes = shelf.least_growth_bytes(header.size_bytes);
   if (least_bytes > capacity_bytes_) return nullptr;
   while (least_bytes > free_bytes()) {
@@ -90,6 +92,7 @@ std::shared_ptr<Item> Cache::reserve(const Handle& handle, std::int64_t sample, 
   }
   auto item = shelf.add(sample, header, growth_bytes);
   if (!item) return nullptr;
+  handle->is_full = false;
   const std::span fresh = shelf.claim_fresh_pages(sample);
   lock.unlock();
   // Before Linux 5.14 this fails, and the pages come as they are written.
@@ -114,6 +117,11 @@ void Cache::put(const Handle& handle, std::int64_t sample, std::uint64_t version
   publish(handle, sample, *item);
 }
 
+bool Cache::is_full(const Handle& handle) const {
+  const std::lock_guard lock(mutex_);
+  return handle->is_full || capacity_bytes_ == 0;
+}
+
 void Cache::tidy() {
   const std::int64_t spare_bytes = spare_bytes_();
   const std::lock_guard lock(mutex_);
@@ -123,7 +131,7 @@ void Cache::tidy() {
   } else if (capacity_bytes_ < limit_bytes_ && ++calm_checks_ >= kCalmChecks) {
     calm_checks_ = 0;
     capacity_bytes_ = std::clamp(used_bytes() + spare_bytes / 2, capacity_bytes_, limit_bytes_);
-    for (const Handle& entry : entries_) entry->is_closed = false;
+    for (const Handle& entry : entries_) entry->is_closed = entry->is_full = false;
   }
 }
 

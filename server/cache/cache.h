@@ -48,6 +48,8 @@ class Cache {
   bool has_room_for(const Handle& handle, std::int64_t sample) const;
   void publish(const Handle& handle, std::int64_t sample, const Item& item);
   void put(const Handle& handle, std::int64_t sample, std::uint64_t version, Bytes content);
+  /// Whether the last item that was offered found no room.
+  bool is_full(const Handle& handle) const;
 
   /// Frees what owners have left behind, and shrinks if the machine runs short.
   void tidy();

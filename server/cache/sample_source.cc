@@ -2,6 +2,8 @@
 
 #include <xxhash.h>
 
+#include <algorithm>
+
 #include "server/cache/kept_pixels.h"
 #include "server/codec/decode.h"
 #include "server/codec/jpeg/reader.h"
@@ -15,6 +17,19 @@ void use_kept(const Item& pixels, std::size_t form, const SampleSource::Use& use
   use(reader, form);
 }
 
+Loaded from_cache(const std::shared_ptr<const Item>& file) {
+  return {file, file->bytes(), file->version};
+}
+
+Loaded from_storage(const std::string& path) {
+  const auto file = std::make_shared<FileContent>(read_file(path));
+  return {file, file->bytes(), file->stamp, file->size_bytes};
+}
+
+jpeg::SeekIndex as_index(Bytes marks) {
+  return {reinterpret_cast<const jpeg::Mark*>(marks.data()), marks.size() / sizeof(jpeg::Mark)};
+}
+
 }  // namespace
 
 SampleSource::SampleSource(std::shared_ptr<SampleStore> store, Cache& cache, int channels,
@@ -23,7 +38,9 @@ SampleSource::SampleSource(std::shared_ptr<SampleStore> store, Cache& cache, int
       cache_(cache),
       channels_(channels),
       forms_(std::move(keeping.forms)),
-      visited_samples_(keeping.visited_samples) {
+      visited_samples_(keeping.visited_samples),
+      rank_(keeping.rank),
+      daemons_(keeping.daemons) {
   if (dataset().pixels(0)) return;
   const std::int64_t samples = dataset().size();
   if (keeping.indexes) indexes_ = cache_.open(store_, Tier::kIndex, "", samples);
@@ -43,11 +60,46 @@ Loaded SampleSource::load(std::int64_t sample) const {
     return item && item->version == version ? item : nullptr;
   };
   for (std::size_t form = 0; form < pixels_.size(); ++form) {
-    if (auto pixels = current(pixels_[form]))
-      return {.kept_pixels = std::move(pixels), .form = form};
+    if (const auto pixels = current(pixels_[form])) {
+      return {.version = pixels->version, .kept_pixels = pixels, .form = form};
+    }
   }
-  if (auto file = current(files_)) return {.kept_file = std::move(file)};
-  return {read_file(path)};
+  if (const auto file = current(files_)) return from_cache(file);
+  return files_ && owns(sample) ? read_and_keep(sample, path) : from_storage(path);
+}
+
+Loaded SampleSource::read_and_keep(std::int64_t sample, const std::string& path) const {
+  const auto turn = store_->take_turn(sample);
+  if (const auto kept = cache_.find(files_, sample); kept && is_unchanged(path, kept->version)) {
+    return from_cache(kept);
+  }
+  Loaded loaded = from_storage(path);
+  if (loaded.version != kNoStamp) cache_.put(files_, sample, loaded.version, loaded.bytes);
+  return loaded;
+}
+
+bool SampleSource::is_worth_borrowing(std::int64_t sample) const {
+  return !owns(sample) &&
+         std::ranges::none_of(pixels_, [&](auto& shelf) { return !!cache_.find(shelf, sample); });
+}
+
+Loaded SampleSource::lend(std::int64_t sample, bool with_file) const {
+  Loaded loaded;
+  try {
+    if (with_file && (cache_.find(files_, sample) || !cache_.is_full(files_)))
+      loaded = load(sample);
+  } catch (const std::exception&) {
+    return {};
+  }
+  if (const auto index = cache_.find(indexes_, sample)) {
+    loaded.index_digest = index->version;
+    loaded.index_marks.assign(index->bytes().begin(), index->bytes().end());
+  }
+  return loaded;
+}
+
+void SampleSource::keep_index(std::int64_t sample, std::uint64_t digest, Bytes marks) const {
+  cache_.put(indexes_, sample, digest, marks);
 }
 
 void SampleSource::decode(std::int64_t sample, const Loaded& loaded, const Use& use) const {
@@ -68,9 +120,6 @@ void SampleSource::decode(std::int64_t sample, const Loaded& loaded, const Use& 
     read_file_image(sample, loaded,
                     [&](ImageReader& reader) { keep_or_use(reader, std::nullopt); });
   }
-  if (files_ && loaded.file.stamp != kNoStamp) {
-    cache_.put(files_, sample, loaded.file.stamp, loaded.bytes());
-  }
   if (room.pixels) {
     cache_.publish(pixels_[room.form], sample, *room.pixels);
     use_kept(*room.pixels, room.form, use);
@@ -79,8 +128,8 @@ void SampleSource::decode(std::int64_t sample, const Loaded& loaded, const Use& 
 
 SampleSource::Room SampleSource::find_room(std::int64_t sample, const Loaded& loaded,
                                            const Shape& image, std::size_t forms) const {
-  const Stamp version = loaded.version();
-  const std::size_t file_bytes = loaded.bytes().size();
+  const Stamp version = loaded.version;
+  const std::size_t file_bytes = loaded.bytes.size() / daemons_;
   const Cache::Outlook outlook{visited_samples_,
                                file_bytes + file_bytes / jpeg::kFileBytesPerIndexByte};
   for (std::size_t form = 0; form < forms && version != kNoStamp; ++form) {
@@ -96,34 +145,36 @@ SampleSource::Room SampleSource::find_room(std::int64_t sample, const Loaded& lo
 void SampleSource::read_file_image(std::int64_t sample, const Loaded& loaded,
                                    const Read& read) const {
   try {
-    if (is_jpeg(loaded.bytes())) return read_usual_jpeg(sample, loaded.bytes(), read);
+    if (is_jpeg(loaded.bytes)) return read_usual_jpeg(sample, loaded, read);
   } catch (const jpeg::Unusual&) {  // NOLINT(bugprone-empty-catch): the library takes over.
   }
   thread_local Buffer scratch;
-  const auto reader = open_image(loaded.bytes(), channels_, scratch);
+  const auto reader = open_image(loaded.bytes, channels_, scratch);
   read(*reader);
-  if (!store_->is_known_whole(sample, loaded.version())) {
+  if (!store_->is_known_whole(sample, loaded.version)) {
     reader->check_rest();
-    store_->note_whole(sample, loaded.version());
+    store_->note_whole(sample, loaded.version);
   }
 }
 
-void SampleSource::read_usual_jpeg(std::int64_t sample, Bytes file, const Read& read) const {
+void SampleSource::read_usual_jpeg(std::int64_t sample, const Loaded& loaded,
+                                   const Read& read) const {
+  const Bytes file = loaded.bytes;
   thread_local const auto reader = std::make_unique<jpeg::Reader>();
   // A stale index would give wrong pixels in silence, so it is tied to the very bytes.
   const std::uint64_t digest = indexes_ ? XXH3_64bits(file.data(), file.size()) : 0;
   const auto kept = indexes_ ? cache_.find(indexes_, sample) : nullptr;
-  if (kept && kept->version == digest) {
-    reader->open(file, channels_,
-                 {reinterpret_cast<const jpeg::Mark*>(kept->bytes().data()),
-                  kept->size_bytes / sizeof(jpeg::Mark)});
+  if (!loaded.index_marks.empty() && loaded.index_digest == digest) {
+    reader->open(file, channels_, as_index(bytes_of(loaded.index_marks)));
+  } else if (kept && kept->version == digest) {
+    reader->open(file, channels_, as_index(kept->bytes()));
   } else {
     reader->open(file, channels_);
     if (indexes_) {
       const std::vector<jpeg::Mark> marks = thin_out(reader->index(), file.size());
-      cache_.put(
-          indexes_, sample, digest,
-          {reinterpret_cast<const std::uint8_t*>(marks.data()), marks.size() * sizeof(jpeg::Mark)});
+      const Bytes made{reinterpret_cast<const std::uint8_t*>(marks.data()),
+                       marks.size() * sizeof(jpeg::Mark)};
+      loaded.share_index ? loaded.share_index(digest, made) : keep_index(sample, digest, made);
     }
   }
   read(*reader);

@@ -11,20 +11,23 @@
 
 namespace stoker {
 
-/// What storage or the cache gave for one visit to a sample. At most one of the three is set.
+/// What storage, the cache or a peer gave for one visit to a sample: its file or its pixels.
 struct Loaded {
-  FileContent file;
-  std::shared_ptr<const Item> kept_file;
+  /// Holds `bytes`.
+  std::shared_ptr<const void> file;
+  Bytes bytes;
+  Stamp version = kNoStamp;
+  /// The memory that this takes outside the cache.
+  std::size_t size_bytes = 0;
+
   std::shared_ptr<const Item> kept_pixels;
   /// Which of the source's forms those pixels have.
   std::size_t form = 0;
 
-  std::size_t size_bytes() const { return file.size_bytes; }
-  Bytes bytes() const { return kept_file ? kept_file->bytes() : file.bytes(); }
-  Stamp version() const {
-    if (kept_pixels) return kept_pixels->version;
-    return kept_file ? kept_file->version : file.stamp;
-  }
+  /// For another daemon's sample: the seek index that it has lent, and where a new one is to go.
+  std::uint64_t index_digest = 0;
+  std::string index_marks;
+  std::function<void(std::uint64_t digest, Bytes marks)> share_index;
 };
 
 /// One pipeline's way to a dataset's images, through as much of the cache as it may use. Whatever
@@ -47,17 +50,28 @@ class SampleSource {
     std::vector<Form> forms;
     /// Of the dataset, over all epochs.
     std::int64_t visited_samples = 0;
+    /// Files are kept only of the samples that this rank owns among so many daemons.
+    int rank = 0;
+    int daemons = 1;
   };
   /// Gets the image, and the form that it has, if any. It may be interrupted and called again.
   using Use = std::function<void(ImageReader&, std::optional<std::size_t> form)>;
 
   SampleSource(std::shared_ptr<SampleStore> store, Cache& cache, int channels, Keeping keeping);
 
+  const std::shared_ptr<SampleStore>& store() const { return store_; }
   const Dataset& dataset() const { return store_->dataset(); }
   /// The step that may wait for storage. What is kept counts only if the file has not changed.
   Loaded load(std::int64_t sample) const;
   /// The step that computes. Damage anywhere in the file throws, whatever window `use` reads.
   void decode(std::int64_t sample, const Loaded& loaded, const Use& use) const;
+
+  /// Whether the sample is another daemon's, and not at hand as pixels.
+  bool is_worth_borrowing(std::int64_t sample) const;
+  /// For another daemon: the index if there is one, and the file unless it would not be kept. Does
+  /// not throw; the asker finds any fault for itself.
+  Loaded lend(std::int64_t sample, bool with_file) const;
+  void keep_index(std::int64_t sample, std::uint64_t digest, Bytes marks) const;
 
  private:
   using Read = std::function<void(ImageReader&)>;
@@ -67,17 +81,21 @@ class SampleSource {
     std::size_t form = 0;
   };
 
+  bool owns(std::int64_t sample) const { return owner_of(sample, daemons_) == rank_; }
+  Loaded read_and_keep(std::int64_t sample, const std::string& path) const;
   /// Among the first so many forms.
   Room find_room(std::int64_t sample, const Loaded& loaded, const Shape& image,
                  std::size_t forms) const;
   void read_file_image(std::int64_t sample, const Loaded& loaded, const Read& read) const;
-  void read_usual_jpeg(std::int64_t sample, Bytes file, const Read& read) const;
+  void read_usual_jpeg(std::int64_t sample, const Loaded& loaded, const Read& read) const;
 
   std::shared_ptr<SampleStore> store_;
   Cache& cache_;
   int channels_;
   std::vector<Form> forms_;
   std::int64_t visited_samples_;
+  int rank_;
+  int daemons_;
   /// Null where that tier is not used.
   Cache::Handle indexes_;
   Cache::Handle files_;

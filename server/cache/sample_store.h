@@ -1,13 +1,20 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
+#include <set>
 #include <vector>
 
 #include "server/dataset/dataset.h"
 #include "server/dataset/file.h"
 
 namespace stoker {
+
+/// The daemon that keeps a sample's file and index for all. A listing sorted by class is spread
+/// evenly this way.
+inline int owner_of(std::int64_t sample, int daemons) { return static_cast<int>(sample % daemons); }
 
 /// A dataset with the verdicts on its files, shared by all its streams. What the cache holds of the
 /// dataset lasts as long as this does. Thread-safe.
@@ -24,9 +31,26 @@ class SampleStore {
   /// Damage is not noted, but simply found again.
   void note_whole(std::int64_t sample, Stamp version) { whole_[sample] = version; }
 
+  /// Waits for any other thread's turn with this file, so that it is read only once.
+  [[nodiscard]] std::shared_ptr<void> take_turn(std::int64_t sample) {
+    std::unique_lock lock(mutex_);
+    turn_ended_.wait(lock, [&] { return being_read_.insert(sample).second; });
+    return {nullptr, [this, sample](void*) {
+              const std::lock_guard ending(mutex_);
+              being_read_.erase(sample);
+              turn_ended_.notify_all();
+            }};
+  }
+
+  /// This node reads other files than the leader does, as from a local disk.
+  std::atomic<bool> is_own_copy = false;
+
  private:
   std::shared_ptr<const Dataset> dataset_;
   std::vector<std::atomic<Stamp>> whole_;
+  std::mutex mutex_;
+  std::condition_variable turn_ended_;
+  std::set<std::int64_t> being_read_;
 };
 
 }  // namespace stoker

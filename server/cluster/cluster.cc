@@ -1,42 +1,63 @@
 #include "server/cluster/cluster.h"
 
+#include <spdlog/spdlog.h>
+
+#include "common/environment.h"
 #include "common/fail.h"
 #include "server/cluster/link_thread.h"
 
 namespace stoker {
 
-Cluster::Cluster(EventLoop& loop, int daemons, Handlers handlers)
-    : loop_(loop), handlers_(std::move(handlers)) {
-  if (daemons == 1) return;
-  link_ =
-      std::make_unique<LinkThread>([this](Link::Message message) { receive(std::move(message)); });
-  membership_ = link_->membership();
-  if (membership_.size != daemons) {
-    fail<ServiceError>("{} daemons were launched, but MPI joined {}; launch with `srun --mpi=pmix`",
-                       daemons, membership_.size);
+Cluster::Cluster(EventLoop& loop, const Launch& launch, Handlers handlers)
+    : loop_(loop), handlers_(std::move(handlers)), membership_(launch.membership) {
+  if (membership_.size == 1) return;
+  try {
+    join(launch);
+  } catch (const std::runtime_error& error) {
+    link_.reset();
+    spdlog::warn(
+        "rank {} of {} runs without MPI, since {}. Shards stay correct, but each node lists and "
+        "reads for itself. To share that work, launch with `srun --mpi=pmix` or mpirun",
+        membership_.rank, membership_.size, error.what());
   }
 }
 
-Cluster::~Cluster() {
+Cluster::~Cluster() = default;
+
+void Cluster::join(const Launch& launch) {
+  if (!launch.offers_mpi) throw ServiceError("the launcher offers none");
+  link_ =
+      std::make_unique<LinkThread>([this](Link::Message message) { receive(std::move(message)); });
+  if (link_->membership().size != membership_.size) {
+    fail<ServiceError>("MPI came up as a world of {}", link_->membership().size);
+  }
+  membership_ = link_->membership();
+  size_ = membership_.size;
+}
+
+void Cluster::leave() {
   proto::PeerMessage message;
   message.mutable_stop();
   // By way of the leader, so that a signal to every daemon does not have all write to all.
-  for (int peer = 0; peer < membership_.size; ++peer) {
-    const bool tell =
-        membership_.rank == kLeader ? peer != kLeader : peer == kLeader && !stopped_by_peer_;
+  for (int peer = 0; peer < size_; ++peer) {
+    const bool tell = rank() == kLeader ? peer != kLeader : peer == kLeader && !stopped_by_peer_;
     if (tell) send(peer, message);
   }
+  link_.reset();
 }
 
-std::shared_ptr<void> Cluster::ask(int peer, proto::PeerRequest request,
-                                   std::function<void(proto::PeerReply&)> on_reply) {
-  const std::uint64_t id = ++last_id_;
-  unanswered_[id] = std::move(on_reply);
+void Cluster::ask(int peer, proto::PeerRequest request, OnReply on_reply) {
+  unanswered_[++last_id_] = std::move(on_reply);
   proto::PeerMessage message;
-  message.set_id(id);
+  message.set_id(last_id_);
   *message.mutable_request() = std::move(request);
   send(peer, message);
-  return {nullptr, [this, peer, id](void*) {
+}
+
+std::shared_ptr<void> Cluster::ask_revocably(int peer, proto::PeerRequest request,
+                                             OnReply on_reply) {
+  ask(peer, std::move(request), std::move(on_reply));
+  return {nullptr, [this, peer, id = last_id_](void*) {
             if (unanswered_.erase(id) == 0) return;
             proto::PeerMessage withdrawal;
             withdrawal.set_id(id);
@@ -45,27 +66,39 @@ std::shared_ptr<void> Cluster::ask(int peer, proto::PeerRequest request,
           }};
 }
 
-void Cluster::reply(Asker asker, proto::PeerReply reply) {
+std::future<proto::PeerReply> Cluster::ask_from_thread(int peer, proto::PeerRequest request) {
+  const auto promise = std::make_shared<std::promise<proto::PeerReply>>();
+  auto future = promise->get_future();
+  loop_.post([this, peer, promise, request = std::move(request)] {
+    ask(peer, request, [promise](auto& reply, auto&) { promise->set_value(std::move(reply)); });
+  });
+  return future;
+}
+
+void Cluster::reply(Asker asker, proto::PeerReply reply, std::vector<Attachment> attachments) {
+  static const std::string host = host_name();
+  reply.set_host(host);
   proto::PeerMessage message;
   message.set_id(asker.id);
   *message.mutable_reply() = std::move(reply);
-  send(asker.peer, message);
+  send(asker.peer, message, std::move(attachments));
 }
 
-void Cluster::send(int peer, const proto::PeerMessage& message) {
-  if (peer == membership_.rank) {
-    receive({peer, message.SerializeAsString()});
-  } else {
-    link_->send({peer, message.SerializeAsString()});
-  }
+void Cluster::send(int peer, const proto::PeerMessage& message,
+                   std::vector<Attachment> attachments) {
+  Link::Message outgoing{peer, message.SerializeAsString(), std::move(attachments)};
+  peer == rank() ? receive(std::move(outgoing)) : link_->send(std::move(outgoing));
 }
 
 // May run on the link's thread.
 void Cluster::receive(Link::Message message) {
   const auto parsed = std::make_shared<proto::PeerMessage>();
   if (!parsed->ParseFromString(message.bytes)) return;
-  loop_.post([this, parsed, asker = Asker{message.peer, parsed->id()}] {
-    if (parsed->has_request()) {
+  loop_.post([this, parsed, asker = Asker{message.peer, parsed->id()},
+              attachments = std::move(message.attachments)]() mutable {
+    if (parsed->request().has_ping()) {
+      reply(asker, {});
+    } else if (parsed->has_request()) {
       handlers_.request(asker, parsed->request());
     } else if (parsed->has_withdraw()) {
       handlers_.withdrawal(asker);
@@ -73,7 +106,7 @@ void Cluster::receive(Link::Message message) {
       stopped_by_peer_ = true;
       handlers_.stop();
     } else if (const auto waiting = unanswered_.extract(asker.id)) {
-      waiting.mapped()(*parsed->mutable_reply());
+      waiting.mapped()(*parsed->mutable_reply(), attachments);
     }
   });
 }

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 
 #include "proto/peer.pb.h"
-#include "server/cluster/link.h"
+#include "server/cluster/launch.h"
 #include "server/system/event_loop.h"
 
 namespace stoker {
@@ -13,7 +14,7 @@ namespace stoker {
 class LinkThread;
 
 /// Requests and replies among a service's daemons, a daemon and itself included. Nothing here is
-/// collective. For the event loop only.
+/// collective. For the event loop only, unless it says otherwise.
 class Cluster {
  public:
   /// Names one request throughout the service.
@@ -29,30 +30,43 @@ class Cluster {
     std::function<void(Asker)> withdrawal;
     std::function<void()> stop;
   };
+  using OnReply = std::function<void(proto::PeerReply&, std::vector<Attachment>&)>;
 
-  /// The daemon that lists datasets and holds meetings.
+  /// The daemon that directs listings and holds meetings.
   static constexpr int kLeader = 0;
 
-  /// Joins the MPI job, unless there is just one daemon. Throws if it has another size.
-  Cluster(EventLoop& loop, int daemons, Handlers handlers);
-  /// Has the other daemons stop too, since MPI lets none leave alone.
+  /// Joins the other daemons of the launch. Where it cannot, it logs why, and goes on alone.
+  Cluster(EventLoop& loop, const Launch& launch, Handlers handlers);
   ~Cluster();
 
+  /// This daemon's place in the launch, for trainers to shard by. From any thread.
   const Membership& membership() const { return membership_; }
+  /// Its place among the daemons that it can reach: the same, or 0 of 1. From any thread.
+  int rank() const { return size_ > 1 ? membership_.rank : 0; }
+  int size() const { return size_; }
+  bool is_cut_off() const { return size_ != membership_.size; }
+
+  void ask(int peer, proto::PeerRequest request, OnReply on_reply);
   /// Dropping the result withdraws the request, if it is still unanswered.
-  [[nodiscard]] std::shared_ptr<void> ask(int peer, proto::PeerRequest request,
-                                          std::function<void(proto::PeerReply&)> on_reply);
-  void reply(Asker asker, proto::PeerReply reply);
+  [[nodiscard]] std::shared_ptr<void> ask_revocably(int peer, proto::PeerRequest request,
+                                                    OnReply on_reply);
+  /// For any thread but the loop's.
+  std::future<proto::PeerReply> ask_from_thread(int peer, proto::PeerRequest request);
+  void reply(Asker asker, proto::PeerReply reply, std::vector<Attachment> attachments = {});
+  /// Has the other daemons stop too, since MPI lets none leave alone, and waits for them.
+  void leave();
 
  private:
-  void send(int peer, const proto::PeerMessage& message);
+  void join(const Launch& launch);
+  void send(int peer, const proto::PeerMessage& message, std::vector<Attachment> attachments = {});
   void receive(Link::Message message);
 
   EventLoop& loop_;
   Handlers handlers_;
   Membership membership_;
+  int size_ = 1;
   std::uint64_t last_id_ = 0;
-  std::map<std::uint64_t, std::function<void(proto::PeerReply&)>> unanswered_;
+  std::map<std::uint64_t, OnReply> unanswered_;
   bool stopped_by_peer_ = false;
   std::unique_ptr<LinkThread> link_;
 };

@@ -1,7 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 namespace stoker {
 
@@ -12,25 +16,35 @@ struct Membership {
   int host_size = 1;
 };
 
-/// Ordered messages between the daemons of a job. No call blocks but construction and destruction,
-/// which are collective. All calls, those two included, are made on one thread.
+/// Travels from where it lies, without a copy into the message. It arrives with a Buffer's slack.
+struct Attachment {
+  std::shared_ptr<const void> keeper;
+  std::span<const std::uint8_t> bytes;
+};
+
+/// Messages between the daemons of a job, in order for each pair. No call blocks but construction,
+/// which is collective. All calls, construction and destruction included, are made on one thread.
 class Link {
  public:
   struct Message {
     int peer = 0;
     std::string bytes;
+    std::vector<Attachment> attachments;
   };
 
   virtual ~Link() = default;
 
   virtual Membership membership() const = 0;
   virtual void send(Message message) = 0;
-  /// Also moves transfers along.
-  virtual std::optional<Message> receive() = 0;
+  /// Moves transfers along, and adds what has arrived. Tells whether anything happened.
+  virtual bool poll(std::vector<Message>& arrived) = 0;
   virtual bool is_transferring() const = 0;
+  /// Call after the last send, between polls, until it is true: then all daemons have sent their
+  /// last, and the link may be destroyed.
+  virtual bool try_to_leave() = 0;
 };
 
-/// The MPI module's one export. It returns a new Link.
+/// The MPI module's one export. It returns a new Link, or throws.
 extern "C" __attribute__((visibility("default"))) Link* stoker_open_mpi_link();
 
 }  // namespace stoker

@@ -8,14 +8,15 @@
 
 #include "common/environment.h"
 #include "common/fail.h"
-#include "common/launcher.h"
 
 namespace stoker {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::chrono::microseconds kShortestPause = 50us;
+constexpr std::chrono::microseconds kShortestPause = 100us;
+/// Nothing is under way, but more may soon be asked or answered.
+constexpr std::chrono::microseconds kFirstIdlePause = 1ms;
 constexpr std::chrono::microseconds kLongestPause = 20ms;
 constexpr auto kJoinDeadline = 300s;
 constexpr auto kLeaveDeadline = 10s;
@@ -28,7 +29,7 @@ std::unique_ptr<Link> open_link() {
   void* library = dlopen(module.c_str(), RTLD_NOW | RTLD_GLOBAL);
   void* entry = library != nullptr ? dlsym(library, "stoker_open_mpi_link") : nullptr;
   if (entry == nullptr) {
-    fail<ServiceError>("cannot load the MPI module: {}; build Stoker with this cluster's MPI",
+    fail<ServiceError>("its MPI module does not load ({}; build Stoker with this cluster's MPI)",
                        dlerror());
   }
   return std::unique_ptr<Link>(reinterpret_cast<decltype(&stoker_open_mpi_link)>(entry)());
@@ -42,24 +43,12 @@ std::unique_ptr<Link> open_link() {
 
 }  // namespace
 
-int launched_daemons() {
-  if (const auto size = env_integer("OMPI_COMM_WORLD_SIZE")) return *size;
-  const int tasks = slurm_step_tasks().value_or(1);
-  if (tasks > 1 && !env_text("PMIX_RANK") && !env_text("PMI_RANK")) {
-    spdlog::warn(
-        "this step has {} tasks but no MPI, so each daemon serves its node alone; "
-        "launch with `srun --mpi=pmix` to have them share work",
-        tasks);
-    return 1;
-  }
-  return tasks;
-}
-
 LinkThread::LinkThread(std::function<void(Link::Message)> on_message)
     : on_message_(std::move(on_message)) {
   std::promise<Membership> promise;
   auto joined = promise.get_future();
   thread_ = std::async(std::launch::async, [this, promise = std::move(promise)]() mutable {
+    pthread_setname_np(pthread_self(), "stoker-mpi");
     std::unique_ptr<Link> link;
     try {
       link = open_link();
@@ -96,17 +85,16 @@ void LinkThread::send(Link::Message message) {
 void LinkThread::serve(Link& link) {
   auto pause = kShortestPause;
   std::unique_lock lock(mutex_);
-  while (!stopping_ || !outbox_.empty() || link.is_transferring()) {
+  while (!stopping_ || !outbox_.empty() || !link.try_to_leave()) {
     std::vector<Link::Message> outgoing = std::exchange(outbox_, {});
     lock.unlock();
-    bool busy = !outgoing.empty();
     for (Link::Message& message : outgoing) link.send(std::move(message));
-    while (auto message = link.receive()) {
-      on_message_(std::move(*message));
-      busy = true;
-    }
-    const std::chrono::microseconds longest = link.is_transferring() ? 200us : kLongestPause;
-    pause = busy ? kShortestPause : std::min(pause + pause / 2, longest);
+    std::vector<Link::Message> arrived;
+    const bool moved = link.poll(arrived) || !outgoing.empty();
+    for (Link::Message& message : arrived) on_message_(std::move(message));
+    // A transfer to a stopped peer never ends, so that too is polled ever more slowly.
+    const auto restart = link.is_transferring() ? kShortestPause : kFirstIdlePause;
+    pause = moved ? restart : std::min(pause + pause / 2, kLongestPause);
     lock.lock();
     if (outbox_.empty()) wake_.wait_for(lock, pause);
   }

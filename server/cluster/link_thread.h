@@ -10,9 +10,6 @@
 
 namespace stoker {
 
-/// How many daemons the launcher says that it started. Above 1, they need a link.
-int launched_daemons();
-
 /// The one thread that calls MPI. A blocking MPI call would burn a core, so it polls, ever more
 /// slowly while nothing happens.
 class LinkThread {

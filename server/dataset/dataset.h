@@ -29,8 +29,8 @@ class Dataset {
   virtual std::optional<ImageView> pixels(std::int64_t /*sample*/) const { return std::nullopt; }
   /// Fills in the listing and the warnings.
   virtual void describe(bool with_samples, proto::Description& description) const = 0;
-  /// Asks the file system whether opening the dataset again would give the same.
-  virtual bool is_current() const = 0;
+  /// Whether the file system confirms at a glance that opening it again would give the same.
+  virtual bool is_current() const { return false; }
 };
 
 }  // namespace stoker

@@ -1,7 +1,10 @@
 #include "server/dataset/file.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <xxhash.h>
 
 #include <array>
@@ -14,6 +17,29 @@ namespace stoker {
 namespace {
 
 constexpr off_t kMaxFileBytes = off_t{1} << 30;
+
+thread_local std::chrono::nanoseconds waited_for_storage{};
+
+/// Time alone would also count large files and being preempted.
+class StorageTimer {
+ public:
+  ~StorageTimer() {
+    const auto taken = std::chrono::steady_clock::now() - began_;
+    if (taken > kSlowCall && times_blocked() > blocked_before_) waited_for_storage += taken;
+  }
+
+ private:
+  static constexpr std::chrono::microseconds kSlowCall{100};
+
+  static long times_blocked() {
+    rusage usage{};
+    getrusage(RUSAGE_THREAD, &usage);
+    return usage.ru_nvcsw;
+  }
+
+  long blocked_before_ = times_blocked();
+  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
+};
 
 [[noreturn]] void fail_to_read() {
   if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
@@ -41,11 +67,29 @@ Stamp stamp_of(const struct stat& status) {
 }
 
 Stamp stamp_of(const std::string& path) {
+  const StorageTimer timer;
   struct stat status{};
   return stat(path.c_str(), &status) == 0 ? stamp_of(status) : kNoStamp;
 }
 
+Stamp stamp_of_folder(int fd) {
+  struct stat status{};
+  struct statfs system{};
+  // Object stores are mounted through FUSE, and make up their folders' times.
+  const bool is_telling =
+      fstat(fd, &status) == 0 && fstatfs(fd, &system) == 0 && system.f_type != FUSE_SUPER_MAGIC;
+  return is_telling ? stamp_of(status) : kNoStamp;
+}
+
+Stamp stamp_of_folder(const std::string& path) {
+  // Opening has NFS ask its server, where a plain stat could be a minute old.
+  return stamp_of_folder(Descriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
+}
+
+std::chrono::nanoseconds storage_wait() { return waited_for_storage; }
+
 FileContent read_file(const std::string& path) {
+  const StorageTimer timer;
   // Without O_NONBLOCK, opening a named pipe would wait for ever.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -17,6 +18,9 @@ inline constexpr Stamp kNoStamp = 0;
 
 Stamp stamp_of(const struct stat& status);
 Stamp stamp_of(const std::string& path);
+/// None where a folder's times say nothing of its entries.
+Stamp stamp_of_folder(int fd);
+Stamp stamp_of_folder(const std::string& path);
 inline bool is_unchanged(const std::string& path, Stamp stamp) {
   return stamp != kNoStamp && stamp_of(path) == stamp;
 }
@@ -31,5 +35,8 @@ struct FileContent {
 
 /// Throws SampleError with the cause but no path, or ServiceError if the file is not to blame.
 FileContent read_file(const std::string& path);
+
+/// For how long read_file() and stamp_of() have blocked this thread, in all.
+std::chrono::nanoseconds storage_wait();
 
 }  // namespace stoker

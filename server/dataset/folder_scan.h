@@ -1,22 +1,46 @@
 #pragma once
 
+#include <memory>
 #include <string>
-#include <utility>
 #include <vector>
 
-#include "proto/pipeline.pb.h"
-#include "server/dataset/file.h"
+#include "proto/listing.pb.h"
 
 namespace stoker {
 
-struct FolderScan {
-  proto::Listing listing;
-  /// Every folder that was read. Adding, removing or renaming a file changes its folder's stamp.
-  std::vector<std::pair<std::string, Stamp>> folders;
-};
+using Tree = std::vector<std::shared_ptr<const proto::ClassScan>>;
+using ClassScans = google::protobuf::RepeatedPtrField<proto::ClassScan>;
 
-/// Lists a folder of class folders in torchvision's order, leaving out hidden entries, and without
-/// a system call per file where the file system reports entry types. Throws ConfigError.
-FolderScan scan_folder(const std::string& root);
+/// Lists these class folders in torchvision's order, several at a time, leaving out hidden entries,
+/// and without a system call per file where the file system reports entry types. Throws
+/// ConfigError.
+Tree scan_classes(const std::string& root, const std::vector<std::string>& names);
+
+Tree to_tree(ClassScans&& classes);
+/// Stays the same when the tree moves.
+std::uint64_t fingerprint_of(const Tree& tree);
+
+/// Puts together a folder of class folders as it is now, from what was listed before or elsewhere,
+/// and lists the rest. Throws ConfigError.
+class FolderScan {
+ public:
+  explicit FolderScan(std::string root);
+
+  /// Takes those that are missing and whose folders are still the same, at a stat per folder.
+  void adopt(const Tree& candidates);
+  std::vector<std::string> missing() const;
+  /// Returns how many folders that read.
+  std::int64_t scan(const std::vector<std::string>& names);
+  /// Once nothing is missing.
+  const Tree& tree() const { return tree_; }
+
+ private:
+  /// Null if the root has no such class.
+  Tree::value_type* place_of(const std::string& name);
+
+  std::string root_;
+  std::vector<std::string> names_;
+  Tree tree_;
+};
 
 }  // namespace stoker

@@ -1,44 +1,43 @@
 #include "server/dataset/image_folder.h"
 
 #include <fmt/format.h>
-#include <xxhash.h>
 
 #include <algorithm>
 
+#include "common/fail.h"
 #include "proto/protocol.pb.h"
 
 namespace stoker {
 
-ImageFolder::ImageFolder(std::string root, FolderScan scan)
-    : root_(std::move(root)), scan_(std::move(scan)) {
-  const std::string& paths = listing().paths();
-  path_offsets_.reserve(listing().labels_size());
-  for (std::size_t at = 0; at < paths.size(); at = paths.find('\0', at) + 1) {
-    path_offsets_.push_back(at);
+ImageFolder::ImageFolder(std::string root, Tree tree)
+    : root_(std::move(root)), tree_(std::move(tree)), fingerprint_(fingerprint_of(tree_)) {
+  for (const auto& scan : tree_) {
+    const std::string& paths = scan->paths();
+    for (std::size_t at = 0; at < paths.size(); at = paths.find('\0', at) + 1) {
+      paths_.push_back(&paths[at]);
+    }
+    class_ends_.push_back(std::ssize(paths_));
   }
-  // Paths begin with their class, so with the classes they settle the labels too.
-  fingerprint_ = XXH3_64bits(paths.data(), paths.size());
-  for (const std::string& name : listing().classes()) {
-    fingerprint_ = XXH3_64bits_withSeed(name.data(), name.size(), fingerprint_) | 1;
+  if (paths_.empty()) {
+    fail<ConfigError>("{} is empty: none of its {} class folders holds an image file", root_,
+                      tree_.size());
   }
 }
 
-std::string ImageFolder::path(std::int64_t sample) const {
-  return root_ + "/" + &listing().paths()[path_offsets_[sample]];
+std::int64_t ImageFolder::label(std::int64_t sample) const {
+  return std::ranges::upper_bound(class_ends_, sample) - class_ends_.begin();
 }
 
 void ImageFolder::describe(bool with_samples, proto::Description& description) const {
-  if (with_samples) {
-    *description.mutable_listing() = listing();
-  } else {
-    *description.mutable_listing()->mutable_classes() = listing().classes();
-  }
-
+  proto::Listing& listing = *description.mutable_listing();
   std::vector<std::string_view> empty;
-  for (int label = 0; label < listing().classes_size(); ++label) {
-    if (!std::ranges::binary_search(listing().labels(), label)) {
-      empty.emplace_back(listing().classes(label));
-    }
+  for (int label = 0; label < std::ssize(tree_); ++label) {
+    const proto::ClassScan& scan = *tree_[label];
+    listing.add_classes(scan.name());
+    if (scan.paths().empty()) empty.emplace_back(scan.name());
+    if (!with_samples) continue;
+    listing.mutable_paths()->append(scan.paths());
+    listing.mutable_labels()->Resize(static_cast<int>(class_ends_[label]), label);
   }
   if (!empty.empty()) {
     constexpr std::size_t kNamed = 10;
@@ -46,12 +45,6 @@ void ImageFolder::describe(bool with_samples, proto::Description& description) c
         "{} class folder(s) in {} hold no image, but keep their label numbers: {}", empty.size(),
         root_, fmt::join(std::span(empty).first(std::min(empty.size(), kNamed)), ", ")));
   }
-}
-
-bool ImageFolder::is_current() const {
-  return !scan_.folders.empty() && std::ranges::all_of(scan_.folders, [](const auto& folder) {
-    return is_unchanged(folder.first, folder.second);
-  });
 }
 
 }  // namespace stoker

@@ -9,26 +9,26 @@ namespace stoker {
 
 class ImageFolder final : public Dataset {
  public:
-  /// A listing that came from another daemon has no folders, and is never current.
-  ImageFolder(std::string root, FolderScan scan);
+  /// Throws ConfigError if the tree holds no image.
+  ImageFolder(std::string root, Tree tree);
 
-  std::int64_t size() const override { return listing().labels_size(); }
+  const Tree& tree() const { return tree_; }
+
+  std::int64_t size() const override { return std::ssize(paths_); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
   std::string name() const override { return root_; }
-  std::int64_t label(std::int64_t sample) const override {
-    return listing().labels(static_cast<int>(sample));
-  }
-  std::string path(std::int64_t sample) const override;
+  std::int64_t label(std::int64_t sample) const override;
+  std::string path(std::int64_t sample) const override { return root_ + "/" + paths_[sample]; }
   void describe(bool with_samples, proto::Description& description) const override;
-  bool is_current() const override;
 
  private:
-  const proto::Listing& listing() const { return scan_.listing; }
-
   std::string root_;
-  FolderScan scan_;
-  std::vector<std::size_t> path_offsets_;
-  std::uint64_t fingerprint_ = 0;
+  Tree tree_;
+  /// They point into the tree.
+  std::vector<const char*> paths_;
+  /// For each class, the number of the first sample after it.
+  std::vector<std::int64_t> class_ends_;
+  std::uint64_t fingerprint_;
 };
 
 }  // namespace stoker

@@ -6,8 +6,10 @@
 #include <string>
 
 #include "common/control_file.h"
+#include "server/cluster/drain.h"
 #include "server/cluster/meetings.h"
 #include "server/control/control_server.h"
+#include "server/service/lender.h"
 #include "server/service/session.h"
 
 namespace stoker {
@@ -16,12 +18,11 @@ struct DaemonOptions {
   std::string service;
   int threads = 1;
   std::size_t cache_bytes = 0;
-  /// How many daemons form the service.
-  int daemons = 1;
+  Launch launch;
   std::string control_host;
   int control_port = 0;
-  /// Belongs to one trainer, and ends when its standard input closes.
-  bool is_private = false;
+  /// See common/lifeline.h.
+  bool has_lifeline = false;
 };
 
 class Daemon {
@@ -34,7 +35,10 @@ class Daemon {
   [[noreturn]] void run();
 
  private:
+  void answer(Cluster::Asker asker, const proto::PeerRequest& request);
+  void give_sign(char sign) const;
   void await_clients();
+  void forget(const std::shared_ptr<Session>& session);
   /// Once a second, for as long as the cache is or may become large.
   void watch_memory();
   void publish_control_port();
@@ -44,9 +48,12 @@ class Daemon {
   EventLoop loop_;
   Cache cache_;
   bool is_watching_memory_ = false;
+  Cluster cluster_;
   Workshop workshop_;
-  std::unique_ptr<Cluster> cluster_;
   Catalog catalog_;
+  Lender lender_;
+  Drain drain_;
+  bool was_signalled_ = false;
   Meetings meetings_;
   Session::Host host_;
   std::set<std::shared_ptr<Session>> sessions_;

@@ -50,6 +50,8 @@ void Session::handle(proto::ClientMessage& message) {
       if (stream_) throw ServiceError("malformed frame: the connection has a stream already");
       stream_ = std::make_shared<Stream>(
           host_.workshop, pipeline_for(message.open().pipeline()),
+          host_.workshop.numa.node_of_cpus(
+              {message.open().cpus().begin(), message.open().cpus().end()}),
           Stream::Outlet{
               [this](const auto& ready, Descriptor ring) { send(ready, std::move(ring)); },
               [this](const std::exception_ptr& error) { end(error); }});
@@ -95,6 +97,7 @@ void Session::greet(const proto::Hello& hello) {
   welcome.set_size(membership.size);
   welcome.set_host_rank(membership.host_rank);
   welcome.set_host_size(membership.host_size);
+  welcome.set_is_cut_off(host_.cluster.is_cut_off());
   send(reply);
 }
 
@@ -142,16 +145,20 @@ void Session::fetch(const proto::Fetch& request) {
     if (const auto self = weak.lock()) self->send(*reply);
   };
   host_.workshop.workers.submit(
-      WorkerPool::new_lane(1),
+      host_.workshop.workers.new_lane(1),
       {.rows = 1, .run = render, .done = [&loop = host_.workshop.loop, answer] {
          loop.post(answer);
        }});
 }
 
 void Session::join(const proto::Join& request) {
+  if (host_.cluster.is_cut_off()) {
+    throw ConfigError(
+        "ranks cannot meet, since the daemons run without MPI; launch them with `srun --mpi=pmix`");
+  }
   proto::PeerRequest question;
   *question.mutable_join() = request;
-  meeting_ = host_.cluster.ask(Cluster::kLeader, question, [this](const proto::PeerReply& answer) {
+  meeting_ = host_.cluster.ask_revocably(Cluster::kLeader, question, [this](auto& answer, auto&) {
     proto::DaemonMessage reply;
     if (answer.has_failure()) {
       *reply.mutable_failure() = answer.failure();
@@ -164,7 +171,8 @@ void Session::join(const proto::Join& request) {
 
 std::shared_ptr<const ImagePipeline> Session::pipeline_for(const proto::Pipeline& spec) const {
   if (!store_) throw ServiceError("malformed frame: no dataset has been described");
-  return std::make_shared<ImagePipeline>(spec, store_, host_.workshop.cache);
+  return std::make_shared<ImagePipeline>(spec, store_, host_.workshop.cache, host_.cluster.rank(),
+                                         host_.cluster.size());
 }
 
 Stream& Session::open_stream() const {

@@ -26,13 +26,44 @@ BatchPlan::BatchPlan(Source source, const Schedule& schedule, Cursor cursor, boo
       schedule_(schedule),
       cursor_(cursor),
       shared_rows_(shared ? rows() : 0) {
-  if (!source_.pipeline->reads_files()) return;
-  loads_ = source_.read_ahead.start(
+  if (source_.pipeline->reads_files()) start_loads();
+}
+
+void BatchPlan::start_loads() {
+  const auto sample_at = [order = source_.order, schedule = schedule_,
+                          cursor = cursor_](int index) {
+    return order->sample_at(schedule.position(cursor.consumed, index));
+  };
+  loads_ = source_.read_ahead.new_group(
       rows(),
-      [pipeline = source_.pipeline, order = source_.order, schedule, cursor](int index) {
-        return pipeline->load(order->sample_at(schedule.position(cursor.consumed, index)));
+      [sample_at, pipeline = source_.pipeline](int index) {
+        return pipeline->load(sample_at(index));
       },
       source_.budget);
+  loans_.resize(rows());
+  std::vector<int> direct;
+  for (int index = 0; index < rows(); ++index) {
+    if (source_.borrower && source_.pipeline->source().is_worth_borrowing(sample_at(index))) {
+      loans_[index] = source_.borrower->want(
+          sample_at(index),
+          [&read_ahead = source_.read_ahead, weak = std::weak_ptr(loads_), index] {
+            if (const auto loads = weak.lock()) read_ahead.queue(loads, {&index, 1});
+          });
+    }
+    if (!loans_[index] || !source_.borrower->with_files()) direct.push_back(index);
+  }
+  source_.read_ahead.queue(loads_, direct);
+}
+
+Loaded BatchPlan::take_load(int index) {
+  if (!loans_[index]) return source_.read_ahead.take(*loads_, index);
+  Loaded lent = source_.borrower->collect(*loans_[index]);
+  if (lent.file) return lent;
+  Loaded loaded = source_.read_ahead.take(*loads_, index);
+  loaded.index_digest = lent.index_digest;
+  loaded.index_marks = std::move(lent.index_marks);
+  loaded.share_index = std::move(lent.share_index);
+  return loaded;
 }
 
 Row BatchPlan::row(int index) {
@@ -75,8 +106,7 @@ void BatchPlan::render_or_replace(int index, Row& row) {
     row.sample = order.sample_at(position + step * order.stride());
     row.valid = step == 0 && position < schedule_.epoch_size();
     try {
-      const Loaded loaded =
-          step == 0 && loads_ ? source_.read_ahead.take(*loads_, index) : pipeline.load(row.sample);
+      const Loaded loaded = step == 0 && loads_ ? take_load(index) : pipeline.load(row.sample);
       row.image = pipeline.render(row.sample, loaded, cursor_.epoch, position);
       return;
     } catch (const SampleError& error) {

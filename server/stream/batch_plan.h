@@ -10,6 +10,7 @@
 
 #include "common/order.h"
 #include "common/schedule.h"
+#include "server/cluster/borrower.h"
 #include "server/stream/image_pipeline.h"
 #include "server/stream/read_ahead.h"
 
@@ -42,6 +43,8 @@ class BatchPlan {
     std::shared_ptr<const EpochOrder> order;
     ReadAhead& read_ahead;
     std::shared_ptr<ReadAhead::Budget> budget;
+    /// Null if the stream reads everything itself.
+    std::shared_ptr<Borrower> borrower;
     std::atomic<std::int64_t>& samples_decoded;
   };
 
@@ -53,6 +56,8 @@ class BatchPlan {
   Row row(int index);
 
  private:
+  void start_loads();
+  Loaded take_load(int index);
   Row render(int index);
   void render_or_replace(int index, Row& row);
 
@@ -60,6 +65,8 @@ class BatchPlan {
   Schedule schedule_;
   Cursor cursor_;
   std::shared_ptr<ReadAhead::Group> loads_;
+  /// Null for the rows that are not borrowed.
+  std::vector<std::shared_ptr<Borrower::Loan>> loans_;
 
   std::mutex mutex_;
   std::condition_variable rendered_;

@@ -1,6 +1,7 @@
 #include "server/stream/image_pipeline.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "common/fail.h"
@@ -9,11 +10,15 @@
 #include "server/augment/renderer.h"
 #include "server/augment/transforms.h"
 #include "server/cache/kept_pixels.h"
+#include "server/system/crash_note.h"
 
 namespace stoker {
 namespace {
 
 constexpr int kMaxTransforms = 64;
+/// Keeping a sample's pixels pays from about its sixth visit. Under a global shuffle over more
+/// nodes than this, a run of usual length brings too few to each.
+constexpr int kMostNodesForPixels = 8;
 
 Renderer& renderer() {
   thread_local Renderer own;
@@ -42,18 +47,20 @@ Shape checked_shape(const proto::Pipeline& spec, const Dataset& dataset) {
   return shape;
 }
 
+/// The part of the dataset that a node visits over all epochs.
+double visited_part(const proto::Pipeline& spec) {
+  const double ranks = std::max(spec.share().world_size(), 1);
+  if (spec.order().kind() == proto::Order::SEQUENTIAL) return 1 / ranks;
+  return spec.order().node_ranks().empty() ? 1 : spec.order().node_ranks_size() / ranks;
+}
+
 /// The pipeline's deterministic start, and else the decoded image, which may be the smaller.
-std::vector<int> forms_to_keep(const proto::Pipeline& spec) {
-  if (spec.cache() != proto::CACHE_AUTO) return {};
+std::vector<int> forms_to_keep(const proto::Pipeline& spec, int daemons) {
+  const bool is_spread = visited_part(spec) == 1 && spec.share().world_size() > 1;
+  if (spec.cache() != proto::CACHE_AUTO || (is_spread && daemons > kMostNodesForPixels)) return {};
   const auto& all = spec.transforms();
   const auto fixed = static_cast<int>(std::ranges::find_if(all, is_random) - all.begin());
   return fixed > 0 ? std::vector{fixed, 0} : std::vector{0};
-}
-
-/// Into how many parts the dataset falls, where a stream stays on its own from epoch to epoch.
-int fixed_shards(const proto::Pipeline& spec) {
-  const bool is_sequential = spec.order().kind() == proto::Order::SEQUENTIAL;
-  return std::max(is_sequential ? spec.share().world_size() : spec.order().nodes(), 1);
 }
 
 /// Of the transforms from `first` up to `end`.
@@ -67,20 +74,26 @@ Geometry plan(const proto::Pipeline& spec, int first, int end, const Shape& imag
 }  // namespace
 
 ImagePipeline::ImagePipeline(proto::Pipeline spec, const std::shared_ptr<SampleStore>& store,
-                             Cache& cache)
+                             Cache& cache, int rank, int daemons)
     : spec_(std::move(spec)),
       expected_shape_(checked_shape(spec_, store->dataset())),
-      forms_(forms_to_keep(spec_)),
-      source_(store, cache, expected_shape_.channels, keeping(store->dataset().size())) {
+      // A node that stays on its shard is the only one to read it.
+      borrows_(daemons > 1 && spec_.cache() != proto::CACHE_NONE && visited_part(spec_) == 1 &&
+               spec_.order().kind() != proto::Order::NODE_SHUFFLED),
+      forms_(forms_to_keep(spec_, daemons)),
+      source_(store, cache, expected_shape_.channels,
+              keeping(store->dataset().size(), rank, daemons)) {
   // Checked here even where the client will apply it.
   finishing_ = make_finishing(spec_.finish(), expected_shape_.channels);
   if (spec_.finish_on_device()) finishing_ = {};
 }
 
-SampleSource::Keeping ImagePipeline::keeping(std::int64_t samples) const {
+SampleSource::Keeping ImagePipeline::keeping(std::int64_t samples, int rank, int daemons) const {
   SampleSource::Keeping keeping{.indexes = spec_.cache() <= proto::CACHE_INDEX,
                                 .files = spec_.cache() <= proto::CACHE_ENCODED,
-                                .visited_samples = samples / fixed_shards(spec_)};
+                                .visited_samples = std::llround(samples * visited_part(spec_)),
+                                .rank = borrows_ ? rank : 0,
+                                .daemons = borrows_ ? daemons : 1};
   for (const int transforms : forms_) keeping.forms.push_back(form_after(transforms));
   return keeping;
 }
@@ -117,6 +130,7 @@ std::vector<ArrayLayout> ImagePipeline::layout(const Shape& shape, int rows) con
 
 template <class Action>
 auto ImagePipeline::naming(std::int64_t sample, const Action& action) const {
+  const CrashNote note(reads_files() ? dataset().path(sample) : "");
   try {
     return action();
   } catch (const SampleError& error) {

@@ -13,14 +13,17 @@ namespace stoker {
 /// Turns sample numbers into the rows of "image" and "label" arrays. Any thread may use it.
 class ImagePipeline {
  public:
-  /// Throws ConfigError.
-  ImagePipeline(proto::Pipeline spec, const std::shared_ptr<SampleStore>& store, Cache& cache);
+  /// This daemon has that rank among so many that lend to each other. Throws ConfigError.
+  ImagePipeline(proto::Pipeline spec, const std::shared_ptr<SampleStore>& store, Cache& cache,
+                int rank, int daemons);
   ImagePipeline(const ImagePipeline&) = delete;
   ImagePipeline& operator=(const ImagePipeline&) = delete;
 
   const proto::Pipeline& spec() const { return spec_; }
   const Dataset& dataset() const { return source_.dataset(); }
+  const SampleSource& source() const { return source_; }
   bool reads_files() const { return !dataset().pixels(0); }
+  bool borrows() const { return borrows_ && reads_files(); }
   /// The width is 0 if only the images can tell.
   const Shape& expected_shape() const { return expected_shape_; }
   std::vector<ArrayLayout> layout(const Shape& shape, int rows) const;
@@ -37,11 +40,12 @@ class ImagePipeline {
   template <class Action>
   auto naming(std::int64_t sample, const Action& action) const;
 
-  SampleSource::Keeping keeping(std::int64_t samples) const;
+  SampleSource::Keeping keeping(std::int64_t samples, int rank, int daemons) const;
   SampleSource::Form form_after(int transforms) const;
 
   proto::Pipeline spec_;
   Shape expected_shape_;
+  bool borrows_;
   /// For each form in which pixels may be kept, how many of the transforms it has been through.
   std::vector<int> forms_;
   SampleSource source_;

@@ -12,10 +12,12 @@ constexpr std::int64_t kMaxEpoch = std::int64_t{1} << 32;
 
 }  // namespace
 
-Planner::Planner(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline, Cursor start,
-                 std::vector<std::int64_t> sent, std::function<void()> on_progress)
+Planner::Planner(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline,
+                 std::shared_ptr<Borrower> borrower, Cursor start, std::vector<std::int64_t> sent,
+                 std::function<void()> on_progress)
     : workshop_(workshop),
       pipeline_(std::move(pipeline)),
+      borrower_(std::move(borrower)),
       on_progress_(std::move(on_progress)),
       is_sent_(pipeline_->spec().order().kind() == proto::Order::SENT),
       schedule_(pipeline_->spec().share(),
@@ -61,7 +63,7 @@ void Planner::plan_ahead() {
     }
     const auto make = [&] {
       return std::make_shared<BatchPlan>(
-          BatchPlan::Source{pipeline_, order_, workshop_.read_ahead, budget_,
+          BatchPlan::Source{pipeline_, order_, workshop_.read_ahead, budget_, borrower_,
                             workshop_.counters.samples_decoded},
           schedule_, cursor, replicas_ != nullptr);
     };

@@ -15,8 +15,9 @@ class Planner : public std::enable_shared_from_this<Planner> {
  public:
   /// `sent` is the one epoch of a SENT order. `on_progress` is called when next() has more to
   /// give. Throws ConfigError.
-  Planner(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline, Cursor start,
-          std::vector<std::int64_t> sent, std::function<void()> on_progress);
+  Planner(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline,
+          std::shared_ptr<Borrower> borrower, Cursor start, std::vector<std::int64_t> sent,
+          std::function<void()> on_progress);
 
   /// Null while an epoch's order is being worked out, or if there is no more. Throws if that
   /// failed.
@@ -28,6 +29,7 @@ class Planner : public std::enable_shared_from_this<Planner> {
 
   Workshop& workshop_;
   std::shared_ptr<const ImagePipeline> pipeline_;
+  std::shared_ptr<Borrower> borrower_;
   std::function<void()> on_progress_;
   bool is_sent_;
   Schedule schedule_;

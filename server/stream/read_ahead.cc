@@ -1,9 +1,9 @@
 #include "server/stream/read_ahead.h"
 
-#include <sys/resource.h>
-
 #include <atomic>
 #include <chrono>
+#include <deque>
+#include <numeric>
 #include <system_error>
 #include <utility>
 
@@ -12,13 +12,6 @@ namespace {
 
 constexpr std::size_t kMaxReaders = 128;
 constexpr std::int64_t kBudgetBytes = std::int64_t{24} << 20;
-constexpr std::chrono::microseconds kSlowLoad{100};
-
-long times_blocked() {
-  rusage usage{};
-  getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_nvcsw;
-}
 
 }  // namespace
 
@@ -50,8 +43,11 @@ class ReadAhead::Group {
   std::function<Loaded(int)> run;
   std::shared_ptr<Budget> budget;
   std::vector<Load> loads;
-  /// All loads before this one have begun.
-  std::size_t next = 0;
+  std::deque<int> queued;
+  bool is_listed = false;
+  int running = 0;
+  /// Set while run_all() has steps to begin, since no worker will come for those.
+  std::shared_ptr<Group> self;
   std::condition_variable finished;
 };
 
@@ -63,17 +59,39 @@ ReadAhead::~ReadAhead() {
 
 std::shared_ptr<ReadAhead::Budget> ReadAhead::new_budget() { return std::make_shared<Budget>(); }
 
-std::shared_ptr<ReadAhead::Group> ReadAhead::start(int count, std::function<Loaded(int)> load,
-                                                   std::shared_ptr<Budget> budget) {
+std::shared_ptr<ReadAhead::Group> ReadAhead::new_group(int count, std::function<Loaded(int)> load,
+                                                       std::shared_ptr<Budget> budget) {
   auto group = std::make_shared<Group>();
   group->run = std::move(load);
   group->budget = std::move(budget);
   group->loads.resize(count);
-  const std::lock_guard lock(mutex_);
-  groups_.remove_if([](const auto& queued) { return queued.expired(); });
-  groups_.push_back(group);
-  wake_reader();
   return group;
+}
+
+void ReadAhead::queue(const std::shared_ptr<Group>& group, std::span<const int> indexes) {
+  const std::lock_guard lock(mutex_);
+  group->queued.insert(group->queued.end(), indexes.begin(), indexes.end());
+  if (!std::exchange(group->is_listed, true)) {
+    groups_.remove_if([](const auto& listed) { return listed.expired(); });
+    groups_.push_back(group);
+    if (group->self) ++unattended_;
+  }
+  wake_reader();
+}
+
+void ReadAhead::run_all(int count, std::function<void(int)> step, std::function<void()> done) {
+  const auto left = std::make_shared<std::atomic<int>>(count);
+  const auto load = [left, step = std::move(step), done = std::move(done)](int index) {
+    step(index);
+    if (--*left == 0) done();
+    return Loaded();
+  };
+  const auto group = new_group(count, load, new_budget());
+  group->budget->typical_bytes = 0;
+  group->self = group;
+  std::vector<int> all(count);
+  std::iota(all.begin(), all.end(), 0);
+  queue(group, all);
 }
 
 Loaded ReadAhead::take(Group& group, int index) {
@@ -90,24 +108,23 @@ Loaded ReadAhead::take(Group& group, int index) {
 void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& lock) {
   Group::Load& load = group.loads[index];
   load.begun = true;
+  ++group.running;
   group.charge(load, group.budget->typical_bytes);
   wake_reader();
   lock.unlock();
 
-  const long blocked_before = times_blocked();
-  const auto began = std::chrono::steady_clock::now();
+  const auto waited_before = storage_wait();
   try {
     load.result = group.run(index);
   } catch (...) {
     load.error = std::current_exception();
   }
-  // Time alone would also count large files and being preempted.
-  const bool blocked =
-      std::chrono::steady_clock::now() - began > kSlowLoad && times_blocked() > blocked_before;
+  const bool blocked = storage_wait() > waited_before;
 
   lock.lock();
+  --group.running;
   calm_loads_ = blocked ? 0 : std::min(calm_loads_ + 1, kCalmLoads);
-  const auto size_bytes = static_cast<std::int64_t>(load.result.size_bytes());
+  const auto size_bytes = static_cast<std::int64_t>(load.result.size_bytes);
   group.charge(load, size_bytes);
   group.budget->typical_bytes += (size_bytes - group.budget->typical_bytes) / 8;
   load.done = true;
@@ -115,18 +132,22 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
 }
 
 std::shared_ptr<ReadAhead::Group> ReadAhead::next_group() {
-  if (calm_loads_ >= kCalmLoads) return nullptr;
-  for (auto queued = groups_.begin(); queued != groups_.end();) {
-    auto group = queued->lock();
-    while (group && group->next < group->loads.size() && group->loads[group->next].begun) {
-      ++group->next;
+  const bool is_calm = calm_loads_ >= kCalmLoads;
+  if (is_calm && unattended_ == 0) return nullptr;
+  for (auto listed = groups_.begin(); listed != groups_.end();) {
+    auto group = listed->lock();
+    while (group && !group->queued.empty() && group->loads[group->queued.front()].begun) {
+      group->queued.pop_front();
     }
-    if (!group || group->next == group->loads.size()) {
-      queued = groups_.erase(queued);
-    } else if (group->budget->used_bytes < kBudgetBytes) {
+    if (!group || group->queued.empty()) {
+      if (group) group->is_listed = false;
+      if (group && std::exchange(group->self, nullptr)) --unattended_;
+      listed = groups_.erase(listed);
+    } else if (is_calm ? group->self && group->running == 0
+                       : group->budget->used_bytes < kBudgetBytes) {
       return group;
     } else {
-      ++queued;
+      ++listed;
     }
   }
   return nullptr;
@@ -154,7 +175,7 @@ void ReadAhead::read_until_stopped() {
   reader_is_waking_ = false;
   while (!stopping_) {
     if (const auto group = next_group()) {
-      run_load(*group, static_cast<int>(group->next), lock);
+      run_load(*group, group->queued.front(), lock);
       continue;
     }
     ++idle_readers_;

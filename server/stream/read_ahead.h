@@ -29,8 +29,12 @@ class ReadAhead {
   ~ReadAhead();
 
   static std::shared_ptr<Budget> new_budget();
-  std::shared_ptr<Group> start(int count, std::function<Loaded(int)> load,
-                               std::shared_ptr<Budget> budget);
+  /// Readers begin a load only once it has been queued.
+  std::shared_ptr<Group> new_group(int count, std::function<Loaded(int)> load,
+                                   std::shared_ptr<Budget> budget);
+  void queue(const std::shared_ptr<Group>& group, std::span<const int> indexes);
+  /// Has readers do all the steps, however fast storage is, and the last one call `done`.
+  void run_all(int count, std::function<void(int)> step, std::function<void()> done);
   /// Waits for one load, and throws what it threw. Call at most once per index.
   Loaded take(Group& group, int index);
 
@@ -47,6 +51,8 @@ class ReadAhead {
   std::list<std::weak_ptr<Group>> groups_;
   /// Loads in a row that did not block. From kCalmLoads on, storage counts as fast.
   int calm_loads_ = kCalmLoads;
+  /// Listed groups of run_all().
+  int unattended_ = 0;
   int idle_readers_ = 0;
   bool reader_is_waking_ = false;
   bool stopping_ = false;

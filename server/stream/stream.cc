@@ -20,19 +20,28 @@ int checked_prefetch_factor(int factor) {
 
 }  // namespace
 
-Stream::Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline, Outlet outlet)
+Stream::Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline,
+               std::optional<int> numa_node, Outlet outlet)
     : workshop_(workshop),
       pipeline_(std::move(pipeline)),
       outlet_(std::move(outlet)),
       slot_count_(ring_slots(checked_prefetch_factor(pipeline_->spec().prefetch_factor()))),
-      lane_(WorkerPool::new_lane(pipeline_->spec().threads())),
-      last_shape_(pipeline_->expected_shape()) {}
+      numa_node_(numa_node),
+      lane_(workshop.workers.new_lane(pipeline_->spec().threads(), numa_node)),
+      last_shape_(pipeline_->expected_shape()) {
+  if (!pipeline_->borrows()) return;
+  const proto::Pipeline& spec = pipeline_->spec();
+  borrower_ = std::make_shared<Borrower>(
+      Borrower::Peers{workshop.loop, workshop.cluster, workshop.patience, workshop.counters},
+      spec.dataset(), pipeline_->source().store(), spec.cache() <= proto::CACHE_ENCODED,
+      spec.share().batch_size());
+}
 
 Stream::~Stream() { drop_jobs(); }
 
 void Stream::seek(const proto::Seek& seek) {
   auto planner = std::make_shared<Planner>(
-      workshop_, pipeline_, Cursor{seek.epoch(), seek.consumed()},
+      workshop_, pipeline_, borrower_, Cursor{seek.epoch(), seek.consumed()},
       std::vector(seek.samples().begin(), seek.samples().end()), [this] { advance(); });
   drop_jobs();
   planner_ = std::move(planner);
@@ -134,19 +143,21 @@ void Stream::make_ring(std::size_t slot_bytes) {
   making_ring_ = true;
   ring_.reset();
   const auto ring = std::make_shared<std::shared_ptr<Ring>>();
-  workshop_.loop.offload([ring, slots = slot_count_,
-                          slot_bytes] { *ring = std::make_shared<Ring>(slots, slot_bytes); },
-                         [ring, weak = weak_from_this()](const std::exception_ptr& error) {
-                           const auto self = weak.lock();
-                           if (!self) return;
-                           self->making_ring_ = false;
-                           if (self->planner_) self->ring_ = *ring;
-                           for (const auto& job : self->jobs_) {
-                             if (error && job->state() == BatchJob::State::kWaiting)
-                               job->fail_with(error);
-                           }
-                           self->advance();
-                         });
+  const auto make = [ring, slots = slot_count_, slot_bytes, &numa = workshop_.numa,
+                     node = numa_node_] {
+    if (node) numa.bind_thread(*node);
+    *ring = std::make_shared<Ring>(slots, slot_bytes);
+  };
+  workshop_.loop.offload(make, [ring, weak = weak_from_this()](const std::exception_ptr& error) {
+    const auto self = weak.lock();
+    if (!self) return;
+    self->making_ring_ = false;
+    if (self->planner_) self->ring_ = *ring;
+    for (const auto& job : self->jobs_) {
+      if (error && job->state() == BatchJob::State::kWaiting) job->fail_with(error);
+    }
+    self->advance();
+  });
 }
 
 void Stream::report(proto::StreamStatus& status) const {

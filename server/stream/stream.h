@@ -29,7 +29,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   };
 
   /// These three throw if the client asks for something impossible.
-  Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline, Outlet outlet);
+  Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline,
+         std::optional<int> numa_node, Outlet outlet);
   void seek(const proto::Seek& seek);
   void release(const proto::Release& release);
   void park();
@@ -48,7 +49,10 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::shared_ptr<const ImagePipeline> pipeline_;
   Outlet outlet_;
   std::size_t slot_count_;
+  /// The trainer's, if it is bound to one.
+  std::optional<int> numa_node_;
   std::shared_ptr<WorkerPool::Lane> lane_;
+  std::shared_ptr<Borrower> borrower_;
 
   std::uint64_t run_ = 0;
   std::shared_ptr<Planner> planner_;

@@ -1,6 +1,7 @@
 #include "server/stream/worker_pool.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -17,6 +18,16 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::microseconds kTurn{100};
 constexpr int kMaxRowsPerTurn = 32;
 
+/// A trainer's thread launches the GPU's work, so it must get a CPU at once. A larger step would
+/// also let other users' programs starve the loader where no cgroup parts them.
+void yield_to_trainers() {
+  constexpr int kNiceness = 5;
+  const sched_param unused{};
+  pthread_setschedparam(pthread_self(), SCHED_BATCH, &unused);
+  // On Linux, this holds for the calling thread alone.
+  [[maybe_unused]] const int now = nice(kNiceness);
+}
+
 struct Progress {
   WorkerPool::Task task;
   int begun = 0;
@@ -27,24 +38,39 @@ struct Progress {
 
 struct WorkerPool::Lane {
   int max_threads = 0;
+  std::optional<int> node;
   int busy_threads = 0;
   int rows_per_turn = 1;
   std::deque<std::shared_ptr<Progress>> tasks;
+
+  bool is_home(int of_worker) const { return node.value_or(of_worker) == of_worker; }
+  bool has_room() const { return busy_threads < max_threads; }
+  bool has_backlog() const { return tasks.size() > 1; }
 };
 
-WorkerPool::WorkerPool(int threads) {
-  for (int i = 0; i < threads; ++i) workers_.emplace_back([this] { work_until_stopped(); });
+WorkerPool::WorkerPool(int threads, const Numa& numa) : nodes_(numa.nodes()) {
+  for (int i = 0; i < threads; ++i) {
+    const int node = numa.node_of_worker(i, threads);
+    ++nodes_[node].workers;
+    workers_.emplace_back([this, node, &numa] {
+      numa.bind_thread(node);
+      yield_to_trainers();
+      work_until_stopped(node);
+    });
+  }
 }
 
 WorkerPool::~WorkerPool() {
   const std::lock_guard lock(mutex_);
   stopping_ = true;
-  work_.notify_all();
+  for (Node& node : nodes_) node.work.notify_all();
 }
 
-std::shared_ptr<WorkerPool::Lane> WorkerPool::new_lane(int max_threads) {
+std::shared_ptr<WorkerPool::Lane> WorkerPool::new_lane(int max_threads,
+                                                       std::optional<int> numa_node) const {
+  if (numa_node && nodes_[*numa_node].workers == 0) numa_node.reset();
   return std::make_shared<Lane>(
-      Lane{.max_threads = max_threads > 0 ? max_threads : std::numeric_limits<int>::max()});
+      Lane{max_threads > 0 ? max_threads : std::numeric_limits<int>::max(), numa_node});
 }
 
 void WorkerPool::submit(const std::shared_ptr<Lane>& lane, Task task) {
@@ -52,17 +78,33 @@ void WorkerPool::submit(const std::shared_ptr<Lane>& lane, Task task) {
   const int wanted = std::min({task.rows, lane->max_threads - lane->busy_threads, threads()});
   if (lane->tasks.empty()) lanes_.push_back(lane);
   lane->tasks.push_back(std::make_shared<Progress>(Progress{std::move(task)}));
-  for (int i = 0; i < wanted; ++i) work_.notify_one();
+  for (int node = 0; node < std::ssize(nodes_); ++node) {
+    if (!lane->is_home(node) && !lane->has_backlog()) continue;
+    for (int i = 0; i < std::min(wanted, nodes_[node].workers); ++i) nodes_[node].work.notify_one();
+  }
 }
 
-void WorkerPool::work_until_stopped() {
+WorkerPool::Lanes::iterator WorkerPool::find_lane(int node) {
+  const auto home = std::ranges::find_if(
+      lanes_, [&](const auto& lane) { return lane->has_room() && lane->is_home(node); });
+  if (home != lanes_.end() || nodes_.size() == 1) return home;
+  return std::ranges::find_if(
+      lanes_, [](const auto& lane) { return lane->has_room() && lane->has_backlog(); });
+}
+
+void WorkerPool::work_until_stopped(int node) {
   pthread_setname_np(pthread_self(), "stoker-worker");
-  const auto has_room = [](const auto& lane) { return lane->busy_threads < lane->max_threads; };
+  const auto wake_others = [&] {
+    for (int other = 0; other < std::ssize(nodes_); ++other) {
+      if (find_lane(other) != lanes_.end()) nodes_[other].work.notify_one();
+    }
+  };
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    const auto found = std::ranges::find_if(lanes_, has_room);
+    const auto found = find_lane(node);
     if (found == lanes_.end()) {
-      work_.wait(lock);
+      wake_others();
+      nodes_[node].work.wait(lock);
       continue;
     }
     const std::shared_ptr<Lane> lane = *found;
@@ -78,7 +120,7 @@ void WorkerPool::work_until_stopped() {
       lanes_.splice(lanes_.end(), lanes_, found);
     }
     // This worker may have left a lane that only it had room in.
-    if (std::ranges::any_of(lanes_, has_room)) work_.notify_one();
+    wake_others();
 
     lock.unlock();
     const auto began = Clock::now();

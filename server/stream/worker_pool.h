@@ -1,7 +1,9 @@
 #pragma once
 
 // Workers visit the lanes that have work in turn, so streams share the pool fairly however large
-// their batches are. Within a lane, rows are begun in order. One mutex guards all state.
+// their batches are. Within a lane, rows are begun in order. Each worker stays on one NUMA node,
+// and serves a lane of another only while that has a backlog and its own node has nothing to do.
+// One mutex guards all state.
 
 #include <condition_variable>
 #include <functional>
@@ -10,6 +12,8 @@
 #include <mutex>
 #include <thread>
 #include <vector>
+
+#include "server/system/numa.h"
 
 namespace stoker {
 
@@ -25,22 +29,30 @@ class WorkerPool {
     std::function<void()> done;
   };
 
-  explicit WorkerPool(int threads);
+  WorkerPool(int threads, const Numa& numa);
   /// Waits for running rows, and drops the others.
   ~WorkerPool();
 
   int threads() const { return static_cast<int>(workers_.size()); }
   /// `max_threads` is 0 for all.
-  static std::shared_ptr<Lane> new_lane(int max_threads);
+  std::shared_ptr<Lane> new_lane(int max_threads, std::optional<int> numa_node = {}) const;
   void submit(const std::shared_ptr<Lane>& lane, Task task);
 
  private:
-  void work_until_stopped();
+  using Lanes = std::list<std::shared_ptr<Lane>>;
+
+  struct Node {
+    int workers = 0;
+    std::condition_variable work;
+  };
+
+  Lanes::iterator find_lane(int node);
+  void work_until_stopped(int node);
 
   std::mutex mutex_;
-  std::condition_variable work_;
+  std::vector<Node> nodes_;
   /// The lanes with rows not yet begun; the one served last is at the back.
-  std::list<std::shared_ptr<Lane>> lanes_;
+  Lanes lanes_;
   bool stopping_ = false;
   std::vector<std::jthread> workers_;
 };

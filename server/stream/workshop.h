@@ -1,23 +1,27 @@
 #pragma once
 
-#include "server/stream/meter.h"
+#include "server/cluster/cluster.h"
+#include "server/cluster/patience.h"
 #include "server/stream/read_ahead.h"
 #include "server/stream/replica_group.h"
 #include "server/stream/worker_pool.h"
-#include "server/system/event_loop.h"
+#include "server/system/meter.h"
 
 namespace stoker {
 
 /// What all the streams of a daemon share.
 struct Workshop {
-  Workshop(EventLoop& loop, Cache& cache, int threads)
-      : loop(loop), cache(cache), workers(threads) {}
+  Workshop(EventLoop& loop, Cache& cache, Cluster& cluster, int threads)
+      : loop(loop), cache(cache), cluster(cluster), workers(threads, numa) {}
 
   EventLoop& loop;
   Cache& cache;
+  Cluster& cluster;
+  Patience patience{cluster.size()};
   Counters counters;
   ReplicaGroup::Registry replica_groups;
   ReadAhead read_ahead;
+  Numa numa;
   WorkerPool workers;
 };
 

@@ -13,6 +13,17 @@ namespace stoker {
 namespace asio = boost::asio;
 using boost::system::error_code;
 
+namespace {
+
+void await_signals(const std::shared_ptr<asio::signal_set>& set, EventLoop::Callback callback) {
+  set->async_wait([set, callback = std::move(callback)](const error_code&, int) {
+    callback();
+    await_signals(set, callback);
+  });
+}
+
+}  // namespace
+
 struct EventLoop::State {
   asio::io_context context;
 };
@@ -68,7 +79,7 @@ void EventLoop::after(std::chrono::milliseconds delay, Callback callback) {
 void EventLoop::on_signal(const std::vector<int>& signals, Callback callback) {
   const auto set = std::make_shared<asio::signal_set>(state_->context);
   for (const int signal : signals) set->add(signal);
-  set->async_wait([set, callback = std::move(callback)](const error_code&, int) { callback(); });
+  await_signals(set, std::move(callback));
 }
 
 void EventLoop::offload(Callback work, std::function<void(std::exception_ptr)> then) {

@@ -38,6 +38,7 @@ class EventLoop {
   void stop();
   void post(Callback callback);
   void after(std::chrono::milliseconds delay, Callback callback);
+  /// Each time that one arrives.
   void on_signal(const std::vector<int>& signals, Callback callback);
   /// Runs slow or blocking work on a thread of its own, then `then` on the loop, with what the
   /// work threw.

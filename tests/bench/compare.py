@@ -14,10 +14,11 @@ from pathlib import Path
 
 import psutil
 
+from support.storage import storage
 from workloads import make_tree
 
 HERE = Path(__file__).parent
-SLOW_STORAGE = {"LD_PRELOAD": f"{os.environ.get('STOKER_BUILD')}/lib/libslow_storage.so"}
+SLOW_STORAGE = storage(delay_ms=5)
 
 
 @dataclass

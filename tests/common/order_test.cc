@@ -12,11 +12,9 @@ namespace {
 
 using Samples = std::vector<std::int64_t>;
 
-Samples epoch_of(proto::Order::Kind kind, std::int64_t size, std::int64_t epoch = 0,
-                 int nodes = 0) {
+Samples epoch_of(proto::Order::Kind kind, std::int64_t size, std::int64_t epoch = 0) {
   proto::Order spec;
   spec.set_kind(kind);
-  spec.set_nodes(nodes);
   const auto order = computed_order(spec, epoch, size);
   Samples samples(size);
   for (std::int64_t position = 0; position < size; ++position) {
@@ -46,10 +44,25 @@ TEST(Order, AHugeShuffleIsAPermutationThatMixesAndChangesByEpoch) {
 }
 
 TEST(Order, ANodeShuffleKeepsSamplesOnTheirNode) {
-  for (const std::int64_t size : {1, 2, 3, 100, 101}) {
-    const Samples samples = epoch_of(proto::Order::NODE_SHUFFLED, size, 4, 3);
+  constexpr int kWorld = 6;
+  for (const std::int64_t size : {1, 2, 5, 6, 100, 101}) {
+    Samples samples(size);
+    for (const std::vector<int>& ranks : {std::vector{0, 2, 5}, {1, 3}, {4}}) {
+      proto::Order spec;
+      spec.set_kind(proto::Order::NODE_SHUFFLED);
+      spec.set_world_size(kWorld);
+      spec.mutable_node_ranks()->Assign(ranks.begin(), ranks.end());
+      const auto order = computed_order(spec, 4, size);
+      for (const int rank : ranks) {
+        for (std::int64_t at = rank; at < size; at += kWorld) {
+          samples[at] = order->sample_at(at);
+          EXPECT_EQ(std::ranges::count(ranks, samples[at] % kWorld), 1);
+        }
+        EXPECT_LT(order->sample_at(size * kWorld + rank), size);
+      }
+    }
     EXPECT_TRUE(is_permutation(samples));
-    for (std::int64_t at = 0; at < size; ++at) EXPECT_EQ(samples[at] % 3, at % 3);
+    EXPECT_TRUE(size < 100 || !std::ranges::is_sorted(samples));
   }
 }
 

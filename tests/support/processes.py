@@ -24,11 +24,11 @@ def lacking(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def wait_until(condition, seconds=30):
+def wait_until(condition, seconds=30, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition did not come true in time"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
 
 
@@ -64,8 +64,9 @@ def python(script, *arguments, torch=False):
     return [sys.executable, "-u", "-c", prelude + textwrap.dedent(script), *map(str, arguments)]
 
 
-def mpirun(ranks):
-    return ["mpirun", "--bind-to", "none", "--mca", "btl", "self,vader", "-n", str(ranks)]
+def mpirun(ranks, transports="self,vader"):
+    network = ["--mca", "btl", transports, "--mca", "btl_tcp_if_include", "lo"]
+    return ["mpirun", "--bind-to", "none", *network, "-n", str(ranks)]
 
 
 @contextmanager
@@ -114,7 +115,7 @@ class Service:
 @contextmanager
 def daemons(*flags, ranks=1, name=None, launcher=(), **variables):
     name = name or f"test-{uuid.uuid4().hex[:12]}"
-    launcher = mpirun(ranks) if ranks > 1 else launcher
+    launcher = launcher or (mpirun(ranks) if ranks > 1 else ())
     command = [*launcher, BIN / "stokerd", "--service", name, *flags]
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "log"

@@ -7,7 +7,8 @@ import stoker
 from stoker import transforms as T
 from support.batches import AUGMENT, rows
 from support.files import let_files_settle, make_folder, paths_in, picture, public_data
-from support.processes import BUILD, daemons, python, run
+from support.processes import daemons, python, run
+from support.storage import storage
 
 LEVELS = ["none", "index", "encoded", "auto"]
 RECIPES = {
@@ -125,7 +126,7 @@ def test_slow_storage_is_read_by_more_threads_than_decode(folder):
         assert [len(list(loader)) for _ in range(5)] == [5] * 5
         print(psutil.Process().children()[0].num_threads())
     """
-    slow = run(*python(script, folder), LD_PRELOAD=BUILD / "lib/libslow_storage.so")
+    slow = run(*python(script, folder), **storage(delay_ms=5))
     assert int(slow.stdout) >= 10 + os.cpu_count()
 
 

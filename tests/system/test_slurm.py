@@ -1,34 +1,238 @@
+"""Jobs on a real Slurm cluster of two nodes, with PMIx."""
+
 import json
-import os
 import re
+import shutil
+import sys
 
-from support.processes import BIN, ROOT, lacking, python, run
+import pytest
 
-TRAINER = """
-    data = stoker.ImageFolder(sys.argv[1], T.RandomResizedCrop(32))
-    loader = stoker.DataLoader(data, 2, shuffle=True, distributed=True)
-    seen = [index for batch in loader for index in batch.indices[batch.valid].tolist()]
-    json.dump(seen, open(f"{sys.argv[2]}/rank{os.environ['SLURM_PROCID']}.json", "w"))
+import stoker
+from support.batches import AUGMENT, interleaved, rows
+from support.files import let_files_settle, make_folder, make_idx, paths_in
+from support.processes import ROOT, python, wait_until
+from support.slurm import SCRIPTS, cluster_in
+from support.storage import calls, storage
+
+TRAINER = ROOT / "tests/system/slurm_trainer.py"
+RUN = 'stoker run -- srun -K1 "$@"'
+
+
+@pytest.fixture(scope="module")
+def slurm(tmp_path_factory):
+    with cluster_in(tmp_path_factory.mktemp("slurm")) as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(slurm):
+    yield slurm
+    slurm.run("scancel", "--user=root")
+
+
+@pytest.fixture
+def trainer(folder, tmp_path):
+    return [sys.executable, TRAINER, folder, tmp_path]
+
+
+def taken(out, name="seed0"):
+    """By rank."""
+    count = len(list(out.glob(f"{name}-*.json")))
+    files = (out / f"{name}-{rank}.json" for rank in range(count))
+    return [[tuple(row) for row in json.loads(file.read_text())] for file in files]
+
+
+def expected(folder, world, seed=0, epochs=1):
+    data = stoker.ImageFolder(folder, AUGMENT)
+    ranks = (
+        stoker.DataLoader(data, 1, True, rank=rank, world_size=world, seed=seed)
+        for rank in range(world)
+    )
+    return [[row for _ in range(epochs) for row in rows(rank)] for rank in ranks]
+
+
+def daemons_in(output):
+    """Those that served batches and ended in good order."""
+    return sorted(re.findall(r"rank (\d) on (\w+) served [1-9]", output))
+
+
+def await_pause(job, out, ranks):
+    wait_until(lambda: len(list(out.glob("paused*"))) == ranks or "Error" in job.output(), 90)
+
+
+BOTH = [("0", "node1"), ("1", "node2")]
+
+
+def test_every_script_has_a_test():
+    tests = {name.removeprefix("test_the_").split("_script")[0] for name in globals()}
+    assert {script.stem for script in SCRIPTS.iterdir()} <= tests
+
+
+def test_the_one_node_script(cluster, trainer, folder, tmp_path):
+    output = cluster.submit(cluster.shipped("one_node.sbatch"), *trainer).finish()
+    assert taken(tmp_path) == expected(folder, 4)
+    assert len(daemons_in(output)) == 1
+
+
+def test_the_many_nodes_script_reads_each_file_once(cluster, trainer, folder, tmp_path):
+    script, log = cluster.shipped("many_nodes.sbatch"), tmp_path / "log"
+    output = cluster.submit(script, *trainer, "--epochs=3", **storage(log=log)).finish()
+    assert taken(tmp_path) == expected(folder, 8, epochs=3)
+    assert daemons_in(output) == BOTH
+    assert list(calls(log, "open").values()) == [1] * 37
+
+
+def test_the_torchrun_script(cluster, trainer, folder, tmp_path):
+    output = cluster.submit(cluster.shipped("torchrun.sbatch"), *trainer[1:]).finish()
+    assert taken(tmp_path) == expected(folder, 8)
+    assert daemons_in(output) == BOTH
+
+
+def test_the_array_script_runs_several_jobs_on_one_node(cluster, trainer, folder, tmp_path):
+    script = cluster.shipped("array.sbatch")
+    job = cluster.submit("--nodelist=node1", script, *trainer, "--pause-at=3")
+    daemons = ["pgrep", "--count", "--exact", "stokerd"]
+    wait_until(lambda: cluster.run(*daemons, check=False).stdout == "4\n", 60, pause=0.3)
+    (tmp_path / "go").touch()
+    assert job.exit_codes() == [0] * 4
+    for seed in range(4):
+        assert taken(tmp_path, f"seed{seed}") == expected(folder, 1, seed)
+
+
+def test_the_requeue_script(cluster, trainer, folder, tmp_path):
+    script = cluster.shipped("requeue.sbatch")
+    (tmp_path / "checkpoint").symlink_to("saved")
+    job = cluster.submit(script, *trainer, "--pause-at=1", "--save-at=3")
+    await_pause(job, tmp_path, 8)
+    cluster.run("scancel", "--signal=USR1", job.number)
+    assert daemons_in(job.finish()) == sorted(BOTH * 2)
+    halves = zip(taken(tmp_path), taken(tmp_path, "resumed"), strict=True)
+    assert [before + after for before, after in halves] == expected(folder, 8)
+
+
+def test_a_job_warned_by_sigterm_resumes_on_another_layout(cluster, trainer, folder, tmp_path):
+    script = cluster.script(RUN.replace("-K1", "-K0"))
+    job = cluster.submit(
+        "-N2", "--ntasks-per-node=2", script, *trainer, "--pause-at=1", "--save-at=7"
+    )
+    await_pause(job, tmp_path, 4)
+    cluster.run("scancel", "--signal=TERM", job.number)
+    assert job.exit_codes() == [75], job.output()
+    assert "serving on" in job.output()
+    assert "starting it again" not in job.output()
+
+    (tmp_path / "saved").rename(tmp_path / "checkpoint")
+    cluster.submit("-N1", "-n3", script, *trainer).finish()
+    whole = interleaved(taken(tmp_path)) + interleaved(taken(tmp_path, "resumed"))
+    assert whole == expected(folder, 1)[0]
+
+
+@pytest.mark.parametrize("node", ["node1", "node2"])
+def test_a_killed_daemon_costs_no_batch(cluster, trainer, folder, tmp_path, node):
+    job = cluster.submit("-N2", "-n4", cluster.script(RUN), *trainer, "--epochs=2", "--pause-at=3")
+    await_pause(job, tmp_path, 4)
+    on_node = ["srun", "--overlap", f"--jobid={job.number}", f"--nodelist={node}", "-N1", "-n1"]
+    status = cluster.run(*on_node, "stoker", "status", "--json", f"--service={job.number}").stdout
+    (pid,) = [daemon["pid"] for daemon in json.loads(status)["daemons"] if daemon["host"] == node]
+    cluster.run("kill", "-KILL", pid)
+    (tmp_path / "go").touch()
+    assert job.finish().count("died on a node; starting it again") == 1
+    assert taken(tmp_path) == expected(folder, 4, epochs=2)
+
+
+@pytest.mark.parametrize("distribution", ["block", "cyclic"])
+def test_a_node_shuffle_over_uneven_nodes(cluster, trainer, tmp_path, distribution):
+    script = cluster.script(
+        f'stoker run -- sh -c \'srun -n5 --ntasks-per-node=4 -m {distribution} "$@" &&'
+        ' stoker status --json\' srun "$@"'
+    )
+    job = cluster.submit(
+        "-N2", "--ntasks-per-node=4", script, *trainer, "--shuffle=node", "--epochs=2"
+    )
+    (line,) = [line for line in job.finish().splitlines() if line.startswith("{")]
+    assert {daemon["peers"]["requests"] for daemon in json.loads(line)["daemons"]} == {0}
+
+    ranks = taken(tmp_path)
+    assert [len(rank) for rank in ranks] == [16] * 5
+    first_node = {"block": [0, 1, 2], "cyclic": [0, 2, 4]}[distribution]
+    shards = []
+    for epoch in (slice(8), slice(8, 16)):
+        valid = [{sample for sample, is_valid, *_ in rank[epoch] if is_valid} for rank in ranks]
+        assert sorted(sample for rank in valid for sample in rank) == list(range(37))
+        shards.append([valid[rank] for rank in first_node])
+    assert shards[0] != shards[1]
+    assert set().union(*shards[0]) == set().union(*shards[1])
+
+
+@pytest.mark.parametrize("mpi", ["none", "pmi2"])
+def test_without_pmix_shards_are_correct_and_stop_ends_the_step(
+    cluster, trainer, folder, tmp_path, mpi
+):
+    script = cluster.shipped("many_nodes.sbatch")
+    script.write_text(script.read_text().replace("--mpi=pmix", f"--mpi={mpi}"))
+    output = cluster.submit(script, *trainer).finish()
+    assert taken(tmp_path) == expected(folder, 8)
+    assert output.count("runs without MPI") == 2
+    assert daemons_in(output) == BOTH
+
+
+def test_stop_from_the_login_node(cluster):
+    job = cluster.submit("-N2", cluster.script("srun --mpi=pmix stokerd"))
+    wait_until(lambda: job.output().count("serves") == 2, 60)
+    cluster.run("stoker", "stop", "--service", job.number)
+    assert job.finish().count("served") == 2
+
+
+def test_stoker_run_under_salloc_returns_the_exit_code(cluster):
+    command = ["stoker", "run", "--", "srun", "sh", "-c", "stoker status && exit 9"]
+    result = cluster.run("salloc", "-N2", *command, check=False)
+    assert result.returncode == 9, result.stderr
+    assert "rank 1 of 2 on node2" in result.stdout
+    assert cluster.run("pgrep", "--exact", "stokerd", check=False).stdout == ""
+
+
+@pytest.mark.parametrize("memory", ["--mem=800M", "--mem-per-cpu=200M"])
+def test_the_cache_is_sized_from_the_jobs_memory(cluster, memory):
+    script = cluster.script("stoker run -- stoker status --json 2>/dev/null")
+    (daemon,) = json.loads(cluster.submit("-n4", "-N1", memory, script).finish())["daemons"]
+    assert daemon["cache"]["capacity_bytes"] == 200 << 20
+
+
+READ_ALL = """
+    path = sys.argv[1]
+    data = stoker.Idx(f"{path}/images", f"{path}/labels") if "idx" in path else stoker.ImageFolder(path)
+    try:
+        loader = stoker.DataLoader(data, 1, True, distributed=True, cache="encoded")
+        print(sum(len(list(loader)) for _ in range(6)), "batches")
+    except stoker.ConfigError as error:
+        print(error)
 """
 
 
-def test_the_sbatch_script_on_two_nodes(folder, tmp_path):
-    if run("unshare", "--net", "--mount", "true", check=False).returncode != 0:
-        lacking("a test cluster needs root, and the right to make namespaces")
-    script, log = tmp_path / "train.sbatch", tmp_path / "job.out"
-    shipped = (ROOT / "deploy/slurm/train.sbatch").read_text()
-    script.write_text(re.sub(r"#SBATCH --gpus.*\n", "", shipped))
+def edit(path):
+    content = bytearray(path.read_bytes())
+    content[-5] ^= 1
+    path.write_bytes(content)
 
-    sbatch = ["sbatch", "--wait", f"--output={log}", script, *python(TRAINER, folder, tmp_path)]
-    cluster = [ROOT / "tests/system/slurm_cluster", tmp_path]
-    result = run(*cluster, *sbatch, check=False, PATH=f"{BIN}:{os.environ['PATH']}")
-    assert log.exists(), result.stderr
-    output = log.read_text()
-    assert result.returncode == 0, output
 
-    ranks = [json.loads(file.read_text()) for file in tmp_path.glob("rank*.json")]
-    assert len(ranks) == 8
-    assert sorted(index for rank in ranks for index in rank) == list(range(37))
-    served = sorted(re.findall(r"rank (\d) on (\w+) served (\d+) batches", output))
-    assert [(rank, node) for rank, node, _ in served] == [("0", "node1"), ("1", "node2")], output
-    assert all(int(batches) >= 4 * 3 for *_, batches in served)
+@pytest.mark.parametrize(
+    ("kind", "change", "message"),
+    [
+        ("tree", lambda copy: None, "36 batches\n36 batches"),
+        ("tree", lambda copy: list(map(shutil.rmtree, copy.iterdir())), "on node2: .* no class"),
+        ("tree", lambda copy: paths_in(copy)[5].unlink(), "on node2: .* other data .*/class1"),
+        ("tree", lambda copy: list(map(edit, paths_in(copy))), "node2 sees other data than node1"),
+        ("idx", lambda copy: edit(copy / "images"), "on node2: .* other data than node1"),
+    ],
+)
+def test_a_node_with_a_copy_of_its_own(cluster, tmp_path_factory, kind, change, message):
+    data = tmp_path_factory.mktemp(kind)
+    make_idx(data, 12) if kind == "idx" else make_folder(data, 12)
+    copy = shutil.copytree(data, tmp_path_factory.mktemp("copy"), dirs_exist_ok=True)
+    change(copy)
+    let_files_settle()
+    with cluster.mounted("node2", copy, data):
+        result = cluster.run(
+            "salloc", "-N2", "stoker", "run", "--", "srun", *python(READ_ALL, data)
+        )
+    assert re.search(message, result.stdout), result.stdout

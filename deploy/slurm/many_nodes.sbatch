@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
-# A Stoker daemon on each node, beside one trainer per GPU:
+# A daemon on each node beside one trainer per GPU, with each step spelt out:
 #
-#   sbatch deploy/slurm/train.sbatch python train.py
+#   sbatch deploy/slurm/many_nodes.sbatch python train.py
+#
+# `stoker run -- srun "$@"` does the same, and also restarts daemons that die.
 #
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4

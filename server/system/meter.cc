@@ -1,4 +1,4 @@
-#include "server/stream/meter.h"
+#include "server/system/meter.h"
 
 #include <algorithm>
 

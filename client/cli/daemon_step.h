@@ -1,0 +1,46 @@
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <vector>
+
+#include "client/src/child.h"
+
+namespace stoker {
+
+/// One launch of a service's daemons. They end when this object or this process does.
+class DaemonStep {
+ public:
+  enum class State : std::uint8_t { kStarting, kServing, kStopped, kFailed };
+
+  /// The words must start so many daemons with a lifeline.
+  DaemonStep(const std::vector<std::string>& words, int daemons);
+  DaemonStep(const DaemonStep&) = delete;
+  DaemonStep& operator=(const DaemonStep&) = delete;
+  /// Waits for them, and kills them if they do not go.
+  ~DaemonStep();
+
+  /// Readable when they have said something. The state also changes with time, and at SIGCHLD.
+  int news() const { return output_.read_end.get(); }
+  State state();
+  bool has_served() const { return listening_ >= daemons_; }
+  /// What went wrong, such as "exited with code 1".
+  const std::string& fault() const { return fault_; }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  void read_signs();
+
+  const int daemons_;
+  Pipe lifeline_;
+  Pipe output_;
+  Child launcher_;
+  const Clock::time_point started_at_ = Clock::now();
+  int listening_ = 0;
+  int signalled_ = 0;
+  Clock::time_point last_signalled_at_;
+  std::string fault_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,140 @@
+#include <poll.h>
+#include <sys/signalfd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "client/cli/commands.h"
+#include "client/cli/daemon_step.h"
+#include "client/cli/slurm.h"
+#include "client/src/host_program.h"
+#include "common/environment.h"
+#include "common/fail.h"
+#include "common/service_socket.h"
+
+namespace stoker {
+namespace {
+
+constexpr int kMaxFailedStarts = 3;
+
+std::string choose_service(const std::optional<std::string>& given) {
+  if (given) return *given;
+  const auto job = service_of_slurm_job();
+  if (job && can_start_slurm_steps() && !connect_to_service(*job, 0)) return *job;
+  return fmt::format("{}-{}", job.value_or("run"), getpid());
+}
+
+/// Keeps the daemons up for as long as the command runs.
+class Supervisor {
+ public:
+  explicit Supervisor(const RunOptions& options)
+      : options_(options), service_(choose_service(options.service)) {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int signal : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2}) {
+      sigaddset(&signals, signal);
+    }
+    std::signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_BLOCK, &signals, nullptr);
+    signals_ = Descriptor(checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "wait"));
+    setenv("STOKER_SERVICE", service_.c_str(), 1);
+    if (nodes_ > 1 && !with_pmix_) {
+      hooks().warn("this Slurm has no PMIx plugin; ask its keepers for one");
+    }
+  }
+
+  int run() {
+    start_daemons();
+    while (true) {
+      if (const auto code = pass_on_signals()) return *code;
+      if (const auto code = command_ ? command_->exit_code() : std::nullopt) return *code;
+      if (daemons_) tend_daemons();
+      if (!command_ && daemons_ && daemons_->has_served()) {
+        if (const auto code = start_command()) return *code;
+      }
+      std::array<pollfd, 2> watches{
+          {{signals_.get(), POLLIN}, {daemons_ ? daemons_->news() : -1, POLLIN}}};
+      poll(watches.data(), watches.size(), 250);
+    }
+  }
+
+ private:
+  void start_daemons() {
+    std::vector<std::string> words;
+    if (in_allocation_) words = daemon_step_words(with_pmix_);
+    words.insert(words.end(), {daemon_program(), "--lifeline"});
+    if (!in_allocation_) words.emplace_back("--alone");
+    words.insert(words.end(), options_.daemon_flags.begin(), options_.daemon_flags.end());
+    daemons_.emplace(words, nodes_);
+  }
+
+  void tend_daemons() {
+    const auto state = daemons_->state();
+    if (state == DaemonStep::State::kStarting || state == DaemonStep::State::kServing) return;
+    const bool was_stopped = state == DaemonStep::State::kStopped;
+    const std::string fate = was_stopped ? "was stopped" : daemons_->fault();
+    failed_starts_ = daemons_->has_served() ? 0 : failed_starts_ + 1;
+    daemons_.reset();
+    if (was_stopped && command_) return;
+
+    if (!command_ && std::exchange(with_pmix_, false)) {
+      hooks().warn(fmt::format("stokerd {} as it started under PMIx; trying without", fate));
+    } else if (!command_) {
+      fail<ServiceError>("stokerd {} as it started; see its message above", fate);
+    } else if (failed_starts_ == kMaxFailedStarts) {
+      hooks().warn("stokerd does not start any more, so the loaders will time out");
+      return;
+    } else {
+      hooks().warn(fmt::format("stokerd {}; starting it again", fate));
+    }
+    start_daemons();
+  }
+
+  /// A shell's exit code, if it cannot.
+  std::optional<int> start_command() {
+    const auto launches = [](const std::string& word) {
+      return word.find("srun") != word.npos || word.find("mpirun") != word.npos;
+    };
+    if (nodes_ > 1 && std::ranges::none_of(options_.command, launches)) {
+      hooks().warn(
+          "the command runs once, here; for a trainer per task, use `stoker run -- srun ...`");
+    }
+    try {
+      command_.emplace(options_.command, Child::Setup());
+    } catch (const std::system_error& error) {
+      hooks().warn(error.what());
+      return error.code() == std::errc::no_such_file_or_directory ? 127 : 126;
+    }
+    return std::nullopt;
+  }
+
+  /// The exit code, if one has come before there is a command to give it to.
+  std::optional<int> pass_on_signals() {
+    for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
+      const auto signal = static_cast<int>(info.ssi_signo);
+      if (signal == SIGCHLD) continue;
+      if (!command_) return 128 + signal;
+      // The terminal has signalled the command too.
+      if (info.ssi_code != SI_KERNEL || signal == SIGHUP) command_->signal(signal);
+    }
+    return std::nullopt;
+  }
+
+  const RunOptions& options_;
+  const std::string service_;
+  const bool in_allocation_ = can_start_slurm_steps();
+  const int nodes_ = in_allocation_ ? slurm_job_nodes() : 1;
+  bool with_pmix_ = nodes_ > 1 && slurm_offers_pmix();
+  Descriptor signals_;
+  /// Empty once they have been stopped on purpose, or given up.
+  std::optional<DaemonStep> daemons_;
+  int failed_starts_ = 0;
+  std::optional<Child> command_;
+};
+
+}  // namespace
+
+int run_with_daemons(const RunOptions& options) { return Supervisor(options).run(); }
+
+}  // namespace stoker

@@ -1,0 +1,12 @@
+#pragma once
+
+// A daemon with a lifeline ends when its standard input closes. If anything arrives there, it ends
+// without waiting for the other daemons. It writes these signs to its standard output, each on a
+// line. Slurm's plugins may write there too, but hardly these.
+
+namespace stoker {
+
+inline constexpr char kListeningSign = '\6';
+inline constexpr char kSignalledSign = '\7';
+
+}  // namespace stoker

@@ -1,0 +1,206 @@
+#include "server/cluster/borrower.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "common/environment.h"
+#include "common/fail.h"
+
+namespace stoker {
+namespace {
+
+using Clock = Patience::Clock;
+
+constexpr std::int64_t kWindowSamples = 512;
+constexpr std::int64_t kWindowBytes = std::int64_t{128} << 20;
+constexpr std::int64_t kSmallestWindow = 16;
+constexpr int kComparedFiles = 32;
+/// They pile up only while their owner is silent.
+constexpr int kMaxLearnt = 4096;
+
+}  // namespace
+
+struct Borrower::Loan {
+  std::int64_t sample = 0;
+  std::function<void()> when_denied;
+  std::optional<Clock::time_point> asked;
+  /// Those that the same request asks for.
+  std::shared_ptr<const Loans> request;
+  std::shared_ptr<void> outstanding;
+  bool is_settled = false;
+  Loaded result;
+  /// Set if it has another copy of the dataset than this node.
+  std::string other_host;
+};
+
+Borrower::Borrower(Peers peers, const proto::Dataset& spec,
+                   std::shared_ptr<const SampleStore> store, bool with_files, int batch_size)
+    : peers_(peers), store_(std::move(store)), batch_size_(batch_size) {
+  *form_.mutable_dataset() = spec;
+  form_.set_fingerprint(store_->dataset().fingerprint());
+  form_.set_with_files(with_files);
+}
+
+std::shared_ptr<Borrower::Loan> Borrower::want(std::int64_t sample,
+                                               std::function<void()> when_denied) {
+  auto loan = std::make_shared<Loan>(Loan{sample, std::move(when_denied)});
+  const std::lock_guard lock(mutex_);
+  unasked_.push_back(loan);
+  ask_soon();
+  return loan;
+}
+
+Loaded Borrower::collect(Loan& loan) {
+  const int owner = owner_of(loan.sample, peers_.cluster.size());
+  std::unique_lock lock(mutex_);
+  // Making an index anew costs less than waiting for one.
+  if (with_files()) await(loan, lock);
+  loan.is_settled = true;
+  loan.outstanding.reset();
+  Loaded loaded = std::move(loan.result);
+  ask_soon();
+  lock.unlock();
+
+  if (loaded.file && !loan.other_host.empty()) check_against_own_copy(loan, loaded.bytes);
+  loaded.share_index = [this, owner, sample = loan.sample](std::uint64_t digest, Bytes marks) {
+    const std::lock_guard learning(mutex_);
+    if (learnt_[owner].size() >= kMaxLearnt) return;
+    proto::SeekIndex& index = *learnt_[owner].Add();
+    index.set_sample(sample);
+    index.set_digest(digest);
+    index.set_marks(marks.data(), marks.size());
+  };
+  return loaded;
+}
+
+void Borrower::await(Loan& loan, std::unique_lock<std::mutex>& lock) {
+  while (!loan.is_settled && !loan.asked) {
+    urgent_ = &loan;
+    ask_soon();
+    changed_.wait(lock);
+  }
+  if (loan.is_settled || !loan.asked) return;
+  const int owner = owner_of(loan.sample, peers_.cluster.size());
+  const auto began = Clock::now();
+  // The deadline moves with what this daemon learns of the storage meanwhile.
+  for (auto now = began; !loan.is_settled; now = Clock::now()) {
+    const auto deadline = peers_.patience.deadline(owner, *loan.asked, now);
+    if (now < deadline) {
+      changed_.wait_until(lock, deadline);
+      continue;
+    }
+    peers_.counters.late_loans += std::ssize(*loan.request);
+    deny(*loan.request);
+  }
+  peers_.patience.note_wait(owner, *loan.asked, began, Clock::now());
+}
+
+std::int64_t Borrower::window() const {
+  const std::int64_t affordable = kWindowBytes / std::max<std::int64_t>(typical_bytes_, 1);
+  return std::clamp(affordable, kSmallestWindow, std::max(kWindowSamples, 4 * batch_size_));
+}
+
+void Borrower::ask_soon() {
+  const bool is_due = urgent_ != nullptr || outstanding_.use_count() <= window() / 2;
+  if (unasked_.empty() || !is_due || std::exchange(is_asking_, true)) return;
+  peers_.loop.post([self = shared_from_this()] { self->ask(); });
+}
+
+void Borrower::ask() {
+  const std::lock_guard lock(mutex_);
+  is_asking_ = false;
+  std::map<int, Loans> by_owner;
+  while (!unasked_.empty() && (urgent_ != nullptr || outstanding_.use_count() <= window())) {
+    const auto loan = unasked_.front().lock();
+    unasked_.pop_front();
+    if (loan.get() == urgent_) urgent_ = nullptr;
+    if (!loan || loan->is_settled) continue;
+    loan->outstanding = outstanding_;
+    by_owner[owner_of(loan->sample, peers_.cluster.size())].push_back(loan);
+  }
+  for (const auto& [owner, loans] : by_owner) ask_owner(owner, loans);
+  changed_.notify_all();
+}
+
+void Borrower::ask_owner(int owner, const Loans& loans) {
+  const auto now = Clock::now();
+  if (unable_.contains(owner) || !peers_.patience.note_question(owner, now)) {
+    deny(loans);
+    return;
+  }
+  proto::PeerRequest request;
+  proto::PeerRequest::Borrow& borrow = *request.mutable_borrow() = form_;
+  borrow.mutable_learnt()->Swap(&learnt_[owner]);
+  const auto asked = std::make_shared<Loans>();
+  for (const auto& weak : loans) {
+    const auto loan = weak.lock();
+    if (!loan) continue;
+    loan->asked = now;
+    loan->request = asked;
+    asked->push_back(loan);
+    borrow.add_samples(loan->sample);
+  }
+  ++peers_.counters.peer_requests;
+  peers_.cluster.ask(owner, std::move(request),
+                     [weak = weak_from_this(), &patience = peers_.patience, owner, now, asked](
+                         proto::PeerReply& reply, std::vector<Attachment>& attachments) {
+                       patience.note_answer(owner, now);
+                       if (const auto self = weak.lock()) {
+                         self->settle(owner, *asked, reply, attachments);
+                       }
+                     });
+}
+
+void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
+                      std::vector<Attachment>& attachments) {
+  const std::lock_guard lock(mutex_);
+  if (reply.has_failure() && unable_.insert(owner).second) {
+    spdlog::warn("reading the files of rank {} directly: {}", owner, reply.failure().message());
+  }
+  auto attachment = attachments.begin();
+  for (int i = 0; i < reply.lent().samples_size(); ++i) {
+    auto& lent = *reply.mutable_lent()->mutable_samples(i);
+    Loaded loaded{.version = lent.stamp(),
+                  .index_digest = lent.index().digest(),
+                  .index_marks = std::move(*lent.mutable_index()->mutable_marks())};
+    if (lent.is_attached()) {
+      loaded.file = std::move(attachment->keeper);
+      loaded.bytes = attachment++->bytes;
+      typical_bytes_ += (std::ssize(loaded.bytes) - typical_bytes_) / 16;
+      ++peers_.counters.files_borrowed;
+    }
+    peers_.counters.indexes_borrowed += loaded.index_marks.empty() ? 0 : 1;
+    peers_.counters.bytes_borrowed += std::ssize(loaded.bytes) + std::ssize(loaded.index_marks);
+    const auto loan = loans[i].lock();
+    if (!loan || loan->is_settled) continue;
+    if (reply.has_own_copy() || store_->is_own_copy) loan->other_host = reply.host();
+    loan->is_settled = lent.is_attached();
+    loan->result = std::move(loaded);
+  }
+  deny(loans);
+}
+
+void Borrower::deny(const Loans& loans) {
+  for (const auto& weak : loans) {
+    const auto loan = weak.lock();
+    if (loan && !std::exchange(loan->is_settled, true)) loan->when_denied();
+  }
+  changed_.notify_all();
+}
+
+// The listing compares only names. A local disk can afford a few reads, and a stat for the rest.
+void Borrower::check_against_own_copy(const Loan& loan, Bytes lent) {
+  const std::string path = store_->dataset().path(loan.sample);
+  std::error_code error;
+  if (std::filesystem::file_size(path, error) == lent.size() &&
+      (copies_compared_ >= kComparedFiles || ++copies_compared_ > kComparedFiles ||
+       std::ranges::equal(read_file(path).bytes(), lent))) {
+    return;
+  }
+  fail<ConfigError>("{} sees other data than {}: their copies of {} differ; copy the dataset again",
+                    host_name(), loan.other_host, path);
+}
+
+}  // namespace stoker

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "server/cluster/link.h"
+
+namespace stoker {
+
+/// What the launcher's environment says of this daemon.
+struct Launch {
+  Membership membership;
+  /// The launcher has prepared for MPI_Init.
+  bool offers_mpi = false;
+  /// As JOB.STEP, where daemons are that step's very tasks.
+  std::string slurm_step;
+
+  static Launch from_environment();
+};
+
+}  // namespace stoker

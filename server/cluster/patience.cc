@@ -1,0 +1,51 @@
+#include "server/cluster/patience.h"
+
+#include <algorithm>
+
+namespace stoker {
+
+Patience::Clock::duration Patience::Peer::allowance_at(Time now) const {
+  return std::min<Clock::duration>(allowance + (now - charged_until) / kRefillDivisor, kAllowance);
+}
+
+Patience::Clock::duration Patience::usual_wait(Time now) const {
+  const auto faded = own_answer_ - (now - own_answer_at_) / 4;
+  return kPrompt + 2 * std::max(faded, Clock::duration());
+}
+
+void Patience::note_own_answer(Time asked, Time now) {
+  const std::lock_guard lock(mutex_);
+  if (kPrompt + 2 * (now - asked) < usual_wait(now)) return;
+  own_answer_ = now - asked;
+  own_answer_at_ = now;
+}
+
+bool Patience::note_question(int peer, Time now) {
+  const std::lock_guard lock(mutex_);
+  std::multiset<Time>& unanswered = peers_[peer].unanswered;
+  if (!unanswered.empty() && now - *unanswered.begin() >= usual_wait(now) + kAllowance)
+    return false;
+  unanswered.insert(now);
+  return true;
+}
+
+void Patience::note_answer(int peer, Time asked) {
+  const std::lock_guard lock(mutex_);
+  peers_[peer].unanswered.extract(asked);
+}
+
+Patience::Time Patience::deadline(int peer, Time asked, Time now) {
+  const std::lock_guard lock(mutex_);
+  return asked + usual_wait(now) + peers_[peer].allowance_at(now);
+}
+
+void Patience::note_wait(int peer, Time asked, Time began, Time now) {
+  const std::lock_guard lock(mutex_);
+  Peer& lender = peers_[peer];
+  const Time from = std::max({began, asked + usual_wait(now), lender.charged_until});
+  if (now <= from) return;
+  lender.allowance = std::max(lender.allowance_at(from) - (now - from), Clock::duration());
+  lender.charged_until = now;
+}
+
+}  // namespace stoker

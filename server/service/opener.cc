@@ -1,0 +1,153 @@
+#include "server/service/opener.h"
+
+#include <algorithm>
+
+#include "common/fail.h"
+#include "server/dataset/idx.h"
+#include "server/dataset/image_folder.h"
+#include "server/dataset/saved_listing.h"
+
+namespace stoker {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr int kFanOut = 8;
+
+bool is_ready(const std::future<proto::PeerReply>& reply, Clock::time_point deadline) {
+  return reply.wait_until(deadline) == std::future_status::ready;
+}
+
+const Tree* tree_of(const std::shared_ptr<const Dataset>& dataset) {
+  const auto* folder = dynamic_cast<const ImageFolder*>(dataset.get());
+  return folder != nullptr ? &folder->tree() : nullptr;
+}
+
+std::string first_difference(const Tree& own, const Tree& other) {
+  const auto [here, there] = std::ranges::mismatch(own, other, [](const auto& a, const auto& b) {
+    return a->name() == b->name() && a->paths() == b->paths();
+  });
+  if (here == own.end()) return there == other.end() ? "" : (*there)->name();
+  return there == other.end() ? (*here)->name() : std::min((*here)->name(), (*there)->name());
+}
+
+void check_agreement(const proto::PeerReply& other, std::uint64_t fingerprint,
+                     const std::string& where) {
+  if (!other.has_listed() || other.listed().fingerprint() == fingerprint) return;
+  fail<ConfigError>(
+      "this node sees other data than {} in {}; give all nodes the same files, and leave those "
+      "unchanged while the job starts",
+      other.host(), where);
+}
+
+}  // namespace
+
+proto::PeerReply Opened::to_reply(std::uint64_t known_fingerprint) const {
+  proto::PeerReply reply;
+  reply.set_has_own_copy(is_own_copy);
+  proto::PeerReply::Listed& listed = *reply.mutable_listed();
+  listed.set_fingerprint(dataset->fingerprint());
+  listed.set_root_stamp(root_stamp);
+  if (const Tree* tree = tree_of(dataset); tree && known_fingerprint != dataset->fingerprint()) {
+    for (const auto& scan : *tree) *listed.add_classes() = *scan;
+  }
+  return reply;
+}
+
+Opened Opener::open(const proto::Dataset& spec, const std::shared_ptr<const Dataset>& known) const {
+  if (spec.has_image_folder()) return open_folder(spec, known);
+  if (!spec.has_idx()) {
+    throw ConfigError("the dataset's kind is unknown to this daemon; use your client's stokerd");
+  }
+  const auto dataset =
+      known && known->is_current() ? known : open_idx(spec.idx().images(), spec.idx().labels());
+  check_agreement(ask_upwards(spec, 0), dataset->fingerprint(), dataset->name());
+  return {dataset};
+}
+
+Opened Opener::open_folder(const proto::Dataset& spec,
+                           const std::shared_ptr<const Dataset>& known) const {
+  const std::string& root = spec.image_folder().root();
+  FolderScan scan(root);
+  const Tree earlier = known ? *tree_of(known) : load_listing(root);
+  scan.adopt(earlier);
+
+  proto::PeerReply other = ask_upwards(spec, fingerprint_of(earlier));
+  Tree others_tree;
+  if (other.has_listed()) {
+    others_tree = to_tree(std::move(*other.mutable_listed()->mutable_classes()));
+    scan.adopt(others_tree);
+  } else if (cluster_.rank() == Cluster::kLeader) {
+    scan_together(root, scan);
+  }
+  counters_.folders_listed += scan.scan(scan.missing());
+
+  const Tree& tree = scan.tree();
+  const bool is_known = known && tree == earlier;
+  Opened opened{is_known ? known : std::make_shared<ImageFolder>(root, tree)};
+  if (other.listed().fingerprint() != opened.dataset->fingerprint()) {
+    check_agreement(
+        other, opened.dataset->fingerprint(),
+        root + "/" + first_difference(tree, others_tree.empty() ? earlier : others_tree));
+  }
+  opened.root_stamp = stamp_of_folder(root);
+  const Stamp others_stamp = other.listed().root_stamp();
+  opened.is_own_copy =
+      other.has_own_copy() || (opened.root_stamp != others_stamp && opened.root_stamp != kNoStamp &&
+                               others_stamp != kNoStamp);
+  if (cluster_.rank() == Cluster::kLeader && tree != earlier) save_listing(root, tree);
+  return opened;
+}
+
+void Opener::scan_together(const std::string& root, FolderScan& scan) const {
+  const std::vector<std::string> missing = scan.missing();
+  const std::size_t daemons = std::min<std::size_t>(cluster_.size(), missing.size());
+  // Where folders have no stamps, another daemon's work could not be checked.
+  if (daemons < 2 || stamp_of_folder(root + "/" + missing.front()) == kNoStamp) return;
+  std::vector<std::vector<std::string>> shares(daemons);
+  for (std::size_t i = 0; i < missing.size(); ++i) shares[i % daemons].push_back(missing[i]);
+
+  const auto began = Clock::now();
+  std::vector<std::future<proto::PeerReply>> replies;
+  for (int peer = 1; peer < std::ssize(shares); ++peer) {
+    proto::PeerRequest request;
+    request.mutable_scan()->set_root(root);
+    request.mutable_scan()->mutable_classes()->Add(shares[peer].begin(), shares[peer].end());
+    replies.push_back(cluster_.ask_from_thread(peer, std::move(request)));
+  }
+  counters_.folders_listed += scan.scan(shares[Cluster::kLeader]);
+  const auto deadline = Clock::now() + (Clock::now() - began) + 2s;
+  for (auto& reply : replies) {
+    if (!is_ready(reply, deadline)) continue;
+    scan.adopt(to_tree(std::move(*reply.get().mutable_listed()->mutable_classes())));
+  }
+}
+
+proto::PeerReply Opener::scan(const proto::PeerRequest::Scan& request) const {
+  proto::PeerReply reply;
+  for (const auto& scan :
+       scan_classes(request.root(), {request.classes().begin(), request.classes().end()})) {
+    counters_.folders_listed += scan->folders_size();
+    *reply.mutable_listed()->add_classes() = *scan;
+  }
+  return reply;
+}
+
+proto::PeerReply Opener::ask_upwards(const proto::Dataset& spec,
+                                     std::uint64_t known_fingerprint) const {
+  if (cluster_.rank() == Cluster::kLeader) return {};
+  const int peer = (cluster_.rank() - 1) / kFanOut;
+  proto::PeerRequest request;
+  *request.mutable_list()->mutable_dataset() = spec;
+  request.mutable_list()->set_known_fingerprint(known_fingerprint);
+  auto reply = cluster_.ask_from_thread(peer, request);
+  // A listing may take any time, so what counts is whether the daemon is alive.
+  request.mutable_ping();
+  while (!is_ready(reply, Clock::now() + 1s)) {
+    if (!is_ready(cluster_.ask_from_thread(peer, request), Clock::now() + 4s)) return {};
+  }
+  return reply.get();
+}
+
+}  // namespace stoker

@@ -1,0 +1,184 @@
+"""Measures what grows with a job: file opens and CPU with peers, start-up, and recovery."""
+
+import argparse
+import os
+import statistics
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import psutil
+
+from support.processes import BIN, daemons, mpirun, python, run, started
+from support.slurm import cluster_in
+from support.storage import calls, storage
+from workloads import SAMPLES, make_tree
+
+# One process takes all ranks' batches in turn, so that each set-up has the same trainers.
+TRAINERS = """
+    root, world, cache = sys.argv[1], int(sys.argv[2]), sys.argv[3]
+    steps = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize(0.5, 0.2)]
+    data = stoker.ImageFolder(root, T.Compose(steps))
+    ranks = [
+        stoker.DataLoader(data, 64, True, rank=rank, world_size=world, cache=cache)
+        for rank in range(world)
+    ]
+    # Resting within a pass, the loaders keep their rings.
+    steps = (batches for _ in iter(int, 1) for batches in zip(*ranks))
+    next(steps)
+    for line in sys.stdin:
+        for _ in range(int(line) * len(ranks[0])):
+            next(steps)
+        print()
+"""
+RANKS = 8
+FIRST_BATCH = """
+    began = time.perf_counter()
+    data = stoker.ImageFolder(sys.argv[1], T.RandomResizedCrop(224))
+    next(iter(stoker.DataLoader(data, 128, True)))
+    print(time.perf_counter() - began)
+"""
+# Rank 0 kills its node's daemon.
+RECOVERY = """
+    import subprocess
+    data = stoker.ImageFolder(sys.argv[1], T.RandomResizedCrop(224))
+    longest, last = 0, None
+    for step, batch in enumerate(stoker.DataLoader(data, 32, True, distributed=True)):
+        longest = max(longest, time.perf_counter() - (last or time.perf_counter()))
+        if step == 8 and os.environ.get("SLURM_PROCID", "0") == "0":
+            status = json.loads(subprocess.check_output(["stoker", "status", "--json"]))
+            os.kill(status["daemons"][0]["pid"], 9)
+        last = time.perf_counter()
+    print(longest)
+"""
+
+
+class Job:
+    def __init__(self, stack, root, count, cache="encoded", tcp=False, **variables):
+        # Between real nodes, the least that there is is TCP.
+        launcher = mpirun(count, "self,tcp" if tcp else "self,vader") if count > 1 else ()
+        self.service = stack.enter_context(
+            daemons("--cache-size", "4G", ranks=count, launcher=launcher, **variables)
+        )
+        self.processes = [psutil.Process(status["pid"]) for status in self.service.statuses()]
+        command = python(TRAINERS, root, RANKS, cache)
+        self.trainers = stack.enter_context(started(command, STOKER_SERVICE=self.service.name))
+
+    def cpu_seconds(self):
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes)
+
+    def epochs(self, count):
+        """Daemons' CPU seconds per sample, from rest to rest."""
+        cpu = self.cpu_seconds()
+        print(count, file=self.trainers.stdin, flush=True)
+        self.trainers.stdout.readline()
+        before = -1
+        while (now := self.cpu_seconds()) - before > 0.05:
+            before = now
+            time.sleep(0.3)
+        return (now - cpu) / (count * SAMPLES)
+
+
+def table(*columns):
+    print(f"\n| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def opens(root, scratch, _rounds):
+    table(
+        "Daemons", "Opens, start and first epoch", "Opens per later epoch", "Stats per later epoch"
+    )
+    for count in (1, 2, 4, 8):
+        log = scratch / f"calls{count}"
+        with ExitStack() as stack:
+            job = Job(stack, root, count, **storage(log=log))
+            job.epochs(1)
+            first = [calls(log, kind).total() for kind in ("open", "stat")]
+            job.epochs(3)
+            later = [calls(log, kind).total() for kind in ("open", "stat")]
+        row(count, first[0], *(f"{(b - a) / 3:.0f}" for a, b in zip(first, later, strict=True)))
+
+
+def cpu(root, _scratch, rounds):
+    table("Daemons", "CPU ms per sample", "Of one daemon's (range)", "Idle, % of a core")
+    for count, tcp in [(2, False), (4, False), (8, False), (2, True), (8, True)]:
+        with ExitStack() as stack:
+            jobs = [Job(stack, root, 1), Job(stack, root, count, tcp=tcp)]
+            for job in jobs:
+                job.epochs(2)
+            turns = [[job.epochs(2) for job in jobs] for _ in range(rounds)]
+            before = jobs[1].cpu_seconds()
+            time.sleep(5)
+            idle = (jobs[1].cpu_seconds() - before) / 5 / count
+        ratios = [many / one for one, many in turns]
+        row(
+            f"{count}, {'TCP' if tcp else 'shared memory'}",
+            f"{1e3 * statistics.median(many for _, many in turns):.2f}",
+            f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+            f"{100 * idle:.1f}",
+        )
+
+
+def start(root, scratch, rounds):
+    photos = sorted(root.glob("*/*"))
+    million = scratch / "million"
+    for folder in range(1000):
+        (million / f"n{folder:08}").mkdir(parents=True)
+        for file in range(1000):
+            name = f"{million}/n{folder:08}/n{folder:08}_{file}.JPEG"
+            os.link(photos[(folder + file) % len(photos)], name)
+    table("A million files", "Seconds to the first batch", "With a saved listing")
+    for count in (0, 2, 8):
+        turns = []
+        for number in range(rounds):
+            home = {"XDG_CACHE_HOME": scratch / f"home{count}-{number}"}
+            turns.append([first_batch(million, count, home) for _ in range(2)])
+        medians = (f"{statistics.median(times):.2f}" for times in zip(*turns, strict=True))
+        row(f"{count} daemons, running" if count else "A private daemon, with its start", *medians)
+
+
+def first_batch(root, count, home):
+    os.environ.update({name: str(value) for name, value in home.items()})
+    if count == 0:
+        return float(run(*python(FIRST_BATCH, root)).stdout)
+    with daemons(ranks=count) as service:
+        last = {"RANK": count - 1, "WORLD_SIZE": count, "STOKER_SERVICE": service.name}
+        return float(run(*python(FIRST_BATCH, root), **last).stdout)
+
+
+def recovery(root, scratch, rounds):
+    def longest(runner, *launcher):
+        command = [*launcher, *python(RECOVERY, root)]
+        results = [runner(*command, **path).stdout.split() for _ in range(rounds)]
+        return f"{max(float(wait) for result in results for wait in result):.2f}"
+
+    path = {"PATH": f"{BIN}:{os.environ['PATH']}"}
+    table("After SIGKILL of a daemon", "Longest wait for a batch, seconds")
+    row("Private", longest(run))
+    row("stoker run", longest(run, "stoker", "run", "--"))
+    if os.geteuid() == 0:
+        with cluster_in(scratch) as cluster:
+            words = "salloc -N2 -n4 stoker run -- srun".split()
+            row("stoker run on two Slurm nodes", longest(cluster.run, *words))
+
+
+def main():
+    cases = {case.__name__: case for case in (opens, cpu, start, recovery)}
+    parser = argparse.ArgumentParser(prog="tests/bench/run --scale", description=__doc__)
+    parser.add_argument("photos", type=Path, help="a folder with JPEG photographs, at any depth")
+    parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["XDG_CACHE_HOME"] = scratch
+        root = make_tree("photos", arguments.photos, Path(scratch))
+        for case in arguments.cases:
+            cases[case](root, Path(scratch), arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()

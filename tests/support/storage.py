@@ -1,0 +1,21 @@
+"""Watches and disturbs a daemon's calls on ".jpg" files, through storage_shim.cc."""
+
+from collections import Counter
+
+from support.processes import BUILD
+
+
+def storage(delay_ms=None, log=None):
+    """Variables for the daemon. It will also crash on any file named crash.jpg.
+
+    The delay is added to each open, read and stat, as on a busy network file system.
+    """
+    variables = {"LD_PRELOAD": BUILD / "lib/libstorage_shim.so"}
+    variables |= {"SHIM_DELAY_MS": delay_ms, "SHIM_LOG": log}
+    return {name: str(value) for name, value in variables.items() if value is not None}
+
+
+def calls(log, kind):
+    """How often each file has seen an "open" or a "stat"."""
+    lines = log.read_text().splitlines() if log.exists() else []
+    return Counter(line.split(" ", 1)[1] for line in lines if line.startswith(kind))

@@ -1,0 +1,114 @@
+"""Daemons lend each other files and seek indexes."""
+
+import os
+import signal
+
+import pytest
+
+import stoker
+from support.batches import AUGMENT, rows
+from support.files import let_files_settle, make_folder, paths_in, picture, truncate
+from support.processes import daemons, wait_until
+from support.storage import calls, storage
+
+COUNT = 150
+
+
+@pytest.fixture(scope="module")
+def photos(tmp_path_factory):
+    root = make_folder(tmp_path_factory.mktemp("photos"), COUNT, (200, 160), quality=95)
+    let_files_settle()
+    return root
+
+
+def loaders(root, world, service=None, **arguments):
+    arguments |= {"world_size": world, "seed": 3, "service": service and service.name}
+    return [
+        stoker.DataLoader(stoker.ImageFolder(root, AUGMENT), 8, True, rank=rank, **arguments)
+        for rank in range(world)
+    ]
+
+
+def epochs(ranks, count=4):
+    return [[rows(rank) for rank in ranks] for _ in range(count)]
+
+
+def peers(service, field):
+    return [status["peers"][field] for status in service.statuses()]
+
+
+@pytest.mark.parametrize(("ranks", "cache"), [(2, "auto"), (4, "encoded")])
+def test_each_file_is_opened_once_and_the_bytes_are_the_same(photos, tmp_path, ranks, cache):
+    with daemons(ranks=ranks, **storage(log=tmp_path / "log")) as service:
+        assert epochs(loaders(photos, 4, service, cache=cache)) == epochs(loaders(photos, 4))
+        assert calls(tmp_path / "log", "open") == dict.fromkeys(map(str, paths_in(photos)), 1)
+        assert min(peers(service, "indexes_borrowed")) > 0
+        assert sum(peers(service, "requests")) < sum(peers(service, "files_borrowed"))
+
+
+def test_data_that_fits_only_in_all_nodes_together_is_read_once(photos, tmp_path):
+    size = sum(path.stat().st_size for path in paths_in(photos)) // 2
+    with daemons("--cache-size", size, ranks=4, **storage(log=tmp_path / "log")) as service:
+        epochs(loaders(photos, 4, service))
+        assert calls(tmp_path / "log", "open").total() == COUNT
+
+
+@pytest.mark.parametrize("size", ["0", "600K"])
+def test_what_does_not_fit_is_read_directly(photos, tmp_path, size):
+    with daemons("--cache-size", size, ranks=2, **storage(log=tmp_path / "log")) as service:
+        assert epochs(loaders(photos, 2, service)) == epochs(loaders(photos, 2))
+        opens = sorted(calls(tmp_path / "log", "open").values())
+        assert opens[-1] >= 4
+        assert (opens[20] == 1) == (size != "0")
+        assert (sum(peers(service, "files_borrowed")) > 0) == (size != "0")
+
+
+@pytest.mark.parametrize(("cache", "lends_indexes"), [("index", True), ("none", False)])
+def test_lower_levels_borrow_no_more_than_they_would_keep(photos, cache, lends_indexes):
+    with daemons(ranks=2) as service:
+        assert epochs(loaders(photos, 2, service, cache=cache), 8) == epochs(loaders(photos, 2), 8)
+        assert peers(service, "files_borrowed") == [0, 0]
+        assert (sum(peers(service, "indexes_borrowed")) > 0) == lends_indexes
+
+
+def test_a_stopped_peer_costs_direct_reads_until_it_is_back(photos):
+    def borrowed():
+        return peers(service, "files_borrowed")[0]
+
+    with daemons(ranks=2) as service:
+        pid = service.statuses()[1]["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        data = stoker.ImageFolder(photos, AUGMENT)
+        arguments = {"cache": "encoded", "service": service.name, "timeout": 20}
+        loader = stoker.DataLoader(data, 8, True, seed=3, rank=0, world_size=2, **arguments)
+        assert epochs([loader], 20) == epochs(loaders(photos, 2)[:1], 20)
+
+        os.kill(pid, signal.SIGCONT)
+        assert peers(service, "late")[0] > 0
+        before = borrowed()
+        wait_until(lambda: rows(loader) and borrowed() > before + 200)
+
+
+def test_changed_damaged_and_removed_files_give_what_one_daemon_gives(tmp_path):
+    paths = paths_in(make_folder(tmp_path, 24, (200, 160)))
+    let_files_settle()
+    with daemons(ranks=2) as service:
+        shared, alone = (loaders(tmp_path, 2, which, on_error="skip") for which in (service, None))
+        assert epochs(shared, 3) == epochs(alone, 3)
+        for first in (0, 1):
+            picture(99, 200, 160).save(paths[first])
+            truncate(paths[first + 2])
+            paths[first + 4].unlink()
+        # A jump drops what was prefetched from the old files.
+        for loader in shared + alone:
+            loader.set_epoch(50)
+        with pytest.warns(UserWarning, match="skipped a sample"):
+            assert epochs(shared, 2) == epochs(alone, 2)
+
+
+def test_a_stopped_trainer_holds_up_no_other(photos):
+    with daemons(ranks=2) as service:
+        ranks = loaders(photos, 4, service, timeout=20)
+        held = [next(iter(rank)) for rank in ranks[1:]]
+        assert epochs(ranks[:1]) == epochs(loaders(photos, 4)[:1])
+        assert len(held) == 3
