@@ -15,11 +15,13 @@ add_library(stoker_engine OBJECT
   src/loader.cc
   src/meeting.cc
   src/node_share.cc
+  src/pipeline_file.cc
   src/private_daemon.cc
   src/progress.cc
   src/report.cc
   src/resume_state.cc
   src/sharding.cc
+  src/stopwatch.cc
   src/transform_spec.cc)
 target_include_directories(stoker_engine PUBLIC include)
 target_link_libraries(stoker_engine PUBLIC stoker_common ${CMAKE_DL_LIBS})

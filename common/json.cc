@@ -1,12 +1,22 @@
 #include "common/json.h"
 
+#include <google/protobuf/stubs/common.h>
 #include <google/protobuf/util/json_util.h>
+
+#include <algorithm>
 
 #include "common/fail.h"
 
 namespace stoker {
 
 namespace util = google::protobuf::util;
+
+std::string as_text(std::string bytes) {
+  if (!google::protobuf::internal::IsStructurallyValidUTF8(bytes)) {
+    std::ranges::replace_if(bytes, [](unsigned char byte) { return byte >= 0x80; }, '?');
+  }
+  return bytes;
+}
 
 std::string to_json(const google::protobuf::Message& message) {
   util::JsonPrintOptions options;

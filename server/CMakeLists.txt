@@ -7,7 +7,15 @@ pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy>=1.0.3)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
+file(READ control/page.html page)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS control/page.html)
+file(CONFIGURE OUTPUT page.cc @ONLY CONTENT [[
+#include "server/control/page.h"
+const char* const stoker::kPage = R"page(@page@)page";
+]])
+
 add_library(stoker_server STATIC
+  ${CMAKE_CURRENT_BINARY_DIR}/page.cc
   augment/filter.cc
   augment/finish.cc
   augment/geometry.cc
@@ -25,6 +33,7 @@ add_library(stoker_server STATIC
   cluster/launch.cc
   cluster/link_thread.cc
   cluster/meetings.cc
+  cluster/mpi_module.cc
   cluster/patience.cc
   codec/decode.cc
   codec/jpeg/automaton.cc
@@ -37,7 +46,11 @@ add_library(stoker_server STATIC
   codec/jpeg/seek_index.cc
   codec/libjpeg_reader.cc
   codec/png_reader.cc
-  control/control_server.cc
+  control/control_port.cc
+  control/http_server.cc
+  control/metrics.cc
+  control/stats_csv.cc
+  control/verdict.cc
   dataset/file.cc
   dataset/folder_scan.cc
   dataset/idx.cc
@@ -45,11 +58,15 @@ add_library(stoker_server STATIC
   dataset/saved_listing.cc
   service/catalog.cc
   service/daemon.cc
+  service/errands.cc
   service/lender.cc
+  service/machine.cc
   service/opener.cc
+  service/reporter.cc
   service/session.cc
   stream/batch_job.cc
   stream/batch_plan.cc
+  stream/gauges.cc
   stream/image_pipeline.cc
   stream/planner.cc
   stream/read_ahead.cc
@@ -59,7 +76,7 @@ add_library(stoker_server STATIC
   stream/worker_pool.cc
   system/crash_note.cc
   system/event_loop.cc
-  system/meter.cc
+  system/ledger.cc
   system/numa.cc
   system/resources.cc)
 # The kernels need vectors of a fixed size, of 128 bits or more.

@@ -10,8 +10,10 @@
 #include <filesystem>
 
 #include "common/fail.h"
+#include "common/json.h"
 #include "common/service_socket.h"
 #include "server/service/daemon.h"
+#include "server/service/machine.h"
 #include "server/system/crash_note.h"
 #include "server/system/resources.h"
 
@@ -76,6 +78,10 @@ int run(int argc, char** argv) {
       ->envname("STOKER_CACHE_SIZE");
   app.add_option("--control", control, "Where to answer HTTP. Default: loopback, a free port")
       ->type_name("HOST:PORT");
+  app.add_option("--stats-csv", options.stats_csv, "Add a row for each stream every second")
+      ->type_name("FILE");
+  bool is_describing = false;
+  app.add_flag("--describe", is_describing)->group("");
   bool is_private = false;
   bool is_alone = false;
   app.add_flag("--alone", is_alone)->group("");
@@ -83,6 +89,10 @@ int run(int argc, char** argv) {
   app.add_flag("--lifeline", options.has_lifeline)->group("");
   CLI11_PARSE(app, argc, argv);
   split_address(control, options);
+  if (is_describing) {
+    std::puts(to_json(describe_machine()).c_str());
+    return EXIT_SUCCESS;
+  }
 
   if (is_private) {
     close_inherited_descriptors();

@@ -18,7 +18,8 @@ add_suite(server_test
   server/jpeg_oracle.cc
   server/jpeg_test.cc
   server/patience_test.cc
-  server/resources_test.cc)
+  server/resources_test.cc
+  server/verdict_test.cc)
 target_link_libraries(server_test PRIVATE stoker_server)
 
 add_suite(client_test client/loader_test.cc ../client/nccl/batch_outline.cc)
@@ -30,7 +31,14 @@ if(WITH_MPI)
   target_link_libraries(meet PRIVATE stoker::client)
 endif()
 
+add_library(nvml_double SHARED cuda/nvml_double.cc)
+set_target_properties(nvml_double PROPERTIES
+  OUTPUT_NAME nvidia-ml SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/double)
+
 if(WITH_CUDA)
+  add_library(nvtx_listener MODULE cuda/nvtx_listener.cc)
+  target_include_directories(nvtx_listener SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+
   add_library(cuda_double OBJECT cuda/double.cc)
   target_link_libraries(cuda_double PUBLIC stoker_staging)
 

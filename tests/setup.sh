@@ -7,9 +7,17 @@ source "$(dirname "${BASH_SOURCE[0]}")/../deploy/setup.sh"
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev
 python=$tools/venv/bin/python
 
-install_packages "${build_packages[@]}" dataset-fashion-mnist iproute2 libbenchmark-dev \
-  libgmock-dev libgtest-dev munge python3-dev python3-venv slurm-client slurm-wlm-basic-plugins \
-  slurmctld slurmd
+install_packages "${build_packages[@]}" chromium dataset-fashion-mnist fonts-dejavu-core iproute2 \
+  libbenchmark-dev libgmock-dev libgtest-dev munge procps python3-dev python3-venv slurm-client \
+  slurm-wlm-basic-plugins slurmctld slurmd
+
+# Only unpacked, since installing it would start a server on this machine.
+if [[ ! -x $tools/prometheus/usr/bin/promtool ]]; then
+  mkdir -p "$tools/prometheus"
+  as_root apt-get update -qq
+  (cd "$tools/prometheus" && apt-get download -qq prometheus && dpkg -x prometheus_*.deb . && rm ./*.deb)
+fi
+PATH=$PATH:$tools/prometheus/usr/bin
 
 if ! cmp -s "$root/tests/requirements.txt" "$tools/venv/requirements.txt"; then
   python3 -m venv "$tools/venv"

@@ -1,6 +1,24 @@
+find_package(PNG REQUIRED)
+
 add_executable(stoker_cli
-  control_client.cc daemon_step.cc main.cc run.cc slurm.cc status.cc stop.cc)
+  bench.cc
+  check.cc
+  control_client.cc
+  daemon_step.cc
+  doctor.cc
+  main.cc
+  preview.cc
+  run.cc
+  slurm.cc
+  status.cc
+  stop.cc
+  survey.cc
+  terminal.cc
+  trial.cc
+  work.cc)
 set_target_properties(stoker_cli PROPERTIES OUTPUT_NAME stoker)
-target_compile_definitions(stoker_cli PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
-target_link_libraries(stoker_cli PRIVATE stoker_engine stoker_gpu Boost::headers CLI11::CLI11)
+set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
+# Nothing here is hot, so a quick build counts for more.
+target_compile_options(stoker_cli PRIVATE -O1)
+target_link_libraries(stoker_cli PRIVATE stoker_engine stoker_gpu Boost::headers CLI11::CLI11 PNG::PNG)
 install(TARGETS stoker_cli DESTINATION bin)

@@ -1,10 +1,17 @@
 #pragma once
 
+// Each command returns the program's exit code, or throws.
+
 #include <optional>
 #include <string>
 #include <vector>
 
 namespace stoker {
+
+/// The command has worked, and found something amiss.
+inline constexpr int kFoundFault = 1;
+inline constexpr int kBadUsage = 2;
+inline constexpr int kFailed = 3;
 
 struct RunOptions {
   std::optional<std::string> service;
@@ -15,10 +22,58 @@ struct RunOptions {
 /// Starts daemons, runs the command while it keeps them up, ends them, and returns its exit code.
 int run_with_daemons(const RunOptions& options);
 
-/// Reports this user's daemons on this host: those of one service, or else all.
-void show_status(const std::optional<std::string>& service, bool as_json);
+/// Ends a service on all its nodes.
+int stop_service(const std::string& service);
 
-/// Ends a service on all its nodes, and waits for its daemon here to go.
-void stop_service(const std::string& service);
+struct StatusOptions {
+  /// A name or a Slurm job's id. Without one, all of the user's on this host.
+  std::optional<std::string> service;
+  bool as_json = false;
+  bool as_url = false;
+  double interval_seconds = 1;
+  /// 0 for no end.
+  int count = 0;
+};
+
+int show_status(const StatusOptions& options);
+int show_top(const StatusOptions& options);
+
+/// A dataset and what to do with its samples.
+struct WorkOptions {
+  std::string dataset;
+  std::string labels;
+  std::string preset;
+  std::string pipeline;
+  std::optional<std::string> service;
+  bool as_json = false;
+};
+
+int check_dataset(const WorkOptions& work);
+
+struct PreviewOptions {
+  std::string output;
+  int count = 32;
+  std::uint64_t seed = 0;
+};
+
+int preview_dataset(const WorkOptions& work, const PreviewOptions& options);
+
+/// An empty list stands for the pipeline's value, or under `sweep` for a few usual ones.
+struct BenchOptions {
+  std::vector<int> threads;
+  std::vector<int> ranks;
+  std::vector<int> batch_sizes;
+  std::vector<int> prefetch_factors;
+  std::vector<int> pinning;
+  bool sweep = false;
+  std::string cache = "none";
+  std::optional<std::string> device;
+  double seconds = 2;
+  std::optional<double> target;
+};
+
+int bench_dataset(const WorkOptions& work, const BenchOptions& options);
+
+int run_doctor(bool as_json);
 
 }  // namespace stoker

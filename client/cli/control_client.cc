@@ -4,6 +4,7 @@
 #include <boost/beast/core/tcp_stream.hpp>
 #include <boost/beast/http.hpp>
 
+#include "common/environment.h"
 #include "common/fail.h"
 
 namespace stoker {
@@ -12,7 +13,34 @@ namespace asio = boost::asio;
 namespace beast = boost::beast;
 namespace http = beast::http;
 
+namespace {
+
+std::string host_to_ask(const proto::ControlAddress& daemon) {
+  const auto address = asio::ip::make_address(daemon.address());
+  if (address.is_loopback() && daemon.host() != host_name()) {
+    const std::string there = daemon.slurm_job().empty()
+                                  ? "ssh " + daemon.host()
+                                  : "srun --overlap -N1 -n1 --jobid=" + daemon.slurm_job();
+    fail<ServiceError>(
+        "service '{}' listens only within {}; ask there, as with `{} stoker status`, or start it "
+        "with --control 0.0.0.0:0",
+        daemon.service(), daemon.host(), there);
+  }
+  if (!address.is_unspecified()) return daemon.address();
+  return daemon.host() == host_name() ? "localhost" : daemon.host();
+}
+
+}  // namespace
+
+std::string page_url(const proto::ControlAddress& daemon) {
+  const std::string host = host_to_ask(daemon);
+  return fmt::format("http://{}:{}/?token={}",
+                     host.find(':') == host.npos ? host : "[" + host + "]", daemon.port(),
+                     daemon.token());
+}
+
 std::string ask_control_port(const proto::ControlAddress& daemon, const char* route) {
+  const std::string host = host_to_ask(daemon);
   asio::io_context context;
   beast::tcp_stream stream(context);
   stream.expires_after(std::chrono::seconds(5));
@@ -24,14 +52,16 @@ std::string ask_control_port(const proto::ControlAddress& daemon, const char* ro
     context.run();
     if (!error) return;
     fail<ServiceError>("rank {} of service '{}' does not answer on {}:{}: {}", daemon.rank(),
-                       daemon.service(), daemon.address(), daemon.port(), error.message());
+                       daemon.service(), host, daemon.port(), error.message());
   };
 
-  const asio::ip::tcp::endpoint endpoint(asio::ip::make_address(daemon.address()), daemon.port());
-  stream.async_connect(endpoint, note);
+  const auto endpoints =
+      asio::ip::tcp::resolver(context).resolve(host, std::to_string(daemon.port()), error);
+  finish();
+  stream.async_connect(endpoints, note);
   finish();
   http::request<http::empty_body> request(http::verb::get, route, 11);
-  request.set(http::field::host, daemon.address());
+  request.set(http::field::host, host);
   request.set(http::field::authorization, "Bearer " + daemon.token());
   http::async_write(stream, request, note);
   finish();
@@ -41,7 +71,8 @@ std::string ask_control_port(const proto::ControlAddress& daemon, const char* ro
   finish();
   if (response.result() != http::status::ok) {
     fail<ServiceError>("rank {} of service '{}' answered {}: {}", daemon.rank(), daemon.service(),
-                       response.result_int(), response.body());
+                       response.result_int(),
+                       response.body().substr(0, response.body().find('\n')));
   }
   return response.body();
 }

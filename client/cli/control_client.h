@@ -1,5 +1,7 @@
 #pragma once
 
+// Both throw ServiceError for a daemon that listens on another host's loopback.
+
 #include <string>
 
 #include "proto/status.pb.h"
@@ -8,5 +10,8 @@ namespace stoker {
 
 /// The body of a route of a daemon's control port. Throws ServiceError within a few seconds.
 std::string ask_control_port(const proto::ControlAddress& daemon, const char* route);
+
+/// Of the live page, with the token.
+std::string page_url(const proto::ControlAddress& daemon);
 
 }  // namespace stoker

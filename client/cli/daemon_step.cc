@@ -20,7 +20,9 @@ constexpr auto kSignalSpread = 1s;
 
 DaemonStep::DaemonStep(const std::vector<std::string>& words, int daemons)
     : daemons_(daemons),
-      launcher_(words, {lifeline_.read_end.get(), output_.write_end.get(), true}) {
+      launcher_(words, {.input = lifeline_.read_end.get(),
+                        .output = output_.write_end.get(),
+                        .is_apart = true}) {
   fcntl(output_.read_end.get(), F_SETFL, O_NONBLOCK);
 }
 

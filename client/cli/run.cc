@@ -16,7 +16,11 @@
 namespace stoker {
 namespace {
 
-constexpr int kMaxFailedStarts = 3;
+using Clock = std::chrono::steady_clock;
+
+/// Slurm may refuse a step for a while.
+constexpr std::chrono::seconds kPauseAfterFailedStart{5};
+constexpr int kMaxFailedStarts = 20;
 
 std::string choose_service(const std::optional<std::string>& given) {
   if (given) return *given;
@@ -39,17 +43,19 @@ class Supervisor {
     sigprocmask(SIG_BLOCK, &signals, nullptr);
     signals_ = Descriptor(checked(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK), "wait"));
     setenv("STOKER_SERVICE", service_.c_str(), 1);
+    // Before 22.05, a step shares CPUs with the daemons only if it asks to itself.
+    if (in_allocation_ && slurm_version() < "22.05") setenv("SLURM_OVERLAP", "1", 0);
     if (nodes_ > 1 && !with_pmix_) {
       hooks().warn("this Slurm has no PMIx plugin; ask its keepers for one");
     }
   }
 
   int run() {
-    start_daemons();
     while (true) {
       if (const auto code = pass_on_signals()) return *code;
       if (const auto code = command_ ? command_->exit_code() : std::nullopt) return *code;
       if (daemons_) tend_daemons();
+      if (next_start_ && Clock::now() >= *next_start_) start_daemons();
       if (!command_ && daemons_ && daemons_->has_served()) {
         if (const auto code = start_command()) return *code;
       }
@@ -61,6 +67,7 @@ class Supervisor {
 
  private:
   void start_daemons() {
+    next_start_.reset();
     std::vector<std::string> words;
     if (in_allocation_) words = daemon_step_words(with_pmix_);
     words.insert(words.end(), {daemon_program(), "--lifeline"});
@@ -88,7 +95,8 @@ class Supervisor {
     } else {
       hooks().warn(fmt::format("stokerd {}; starting it again", fate));
     }
-    start_daemons();
+    const bool must_pause = command_ && failed_starts_ > 0;
+    next_start_ = Clock::now() + (must_pause ? kPauseAfterFailedStart : Clock::duration());
   }
 
   /// A shell's exit code, if it cannot.
@@ -127,7 +135,8 @@ class Supervisor {
   const int nodes_ = in_allocation_ ? slurm_job_nodes() : 1;
   bool with_pmix_ = nodes_ > 1 && slurm_offers_pmix();
   Descriptor signals_;
-  /// Empty once they have been stopped on purpose, or given up.
+  /// Both are empty once the daemons have been stopped on purpose, or given up.
+  std::optional<Clock::time_point> next_start_ = Clock::now();
   std::optional<DaemonStep> daemons_;
   int failed_starts_ = 0;
   std::optional<Child> command_;

@@ -1,10 +1,8 @@
 #include "client/cli/slurm.h"
 
-#include <cstdio>
-#include <memory>
+#include <sstream>
 
 #include "client/src/child.h"
-#include "client/src/host_program.h"
 #include "common/environment.h"
 #include "common/fail.h"
 #include "common/launcher.h"
@@ -19,7 +17,16 @@ bool can_start_slurm_steps() {
 
 int slurm_job_nodes() { return env_integer("SLURM_JOB_NUM_NODES").value_or(1); }
 
-bool slurm_offers_pmix() { return std::system("srun --mpi=list 2>&1 | grep -q pmix") == 0; }
+std::optional<std::string> slurm_version() {
+  std::istringstream words(output_of({"srun", "--version"}).value_or(""));
+  std::string word;
+  while (words >> word && std::isdigit(static_cast<unsigned char>(word[0])) == 0) continue;
+  return words ? std::optional(word) : std::nullopt;
+}
+
+bool slurm_offers_pmix() {
+  return output_of({"srun", "--mpi=list"}).value_or("").find("pmix") != std::string::npos;
+}
 
 std::vector<std::string> daemon_step_words(bool with_pmix) {
   std::vector<std::string> words{"env"};
@@ -40,9 +47,7 @@ std::vector<std::string> daemon_step_words(bool with_pmix) {
 }
 
 void stop_slurm_step(const std::string& step) {
-  Child scancel({"scancel", "--signal=QUIT", "--", step}, {});
-  if (!poll_for(Seconds(60), [&] { return scancel.exit_code().has_value(); }) ||
-      scancel.exit_code() != 0) {
+  if (!output_of({"scancel", "--signal=QUIT", "--", step})) {
     fail<ServiceError>("scancel did not reach the daemons of step {}", step);
   }
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,8 @@ namespace stoker {
 /// the launcher has placed this process already.
 bool can_start_slurm_steps();
 int slurm_job_nodes();
+/// Such as "22.05.8". Nothing without srun.
+std::optional<std::string> slurm_version();
 bool slurm_offers_pmix();
 
 /// The words that go before stokerd to start one on each node, beside the trainers.

@@ -1,67 +1,139 @@
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "client/cli/commands.h"
 #include "client/cli/control_client.h"
-#include "common/control_file.h"
-#include "common/environment.h"
+#include "client/cli/survey.h"
+#include "client/cli/terminal.h"
 #include "common/fail.h"
-#include "common/json.h"
 
 namespace stoker {
 namespace {
 
-/// A name must not steer the terminal.
-std::string printable(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char byte) { return std::iscntrl(byte) != 0; }, '?');
+std::string percent(double part, double all = 1) {
+  return fmt::format("{:.0f}%", all > 0 ? 100 * part / all : 0);
+}
+
+std::string describe_node(const proto::Status& node) {
+  std::string text = fmt::format("  rank {} of {} on {}: {}", node.rank(), node.size(),
+                                 printable(node.host()), node.state());
+  if (node.state() == "silent") return text + "\n";
+  const proto::CacheStatus& cache = node.cache();
+  text += fmt::format(", {} worker(s), {} samples/s, {} samples in all\n", node.threads(),
+                      with_commas(node.flow().samples_per_second()),
+                      with_commas(node.flow().totals().samples()));
+  text += fmt::format(
+      "    cache: {:.0f} MB of indexes, {:.0f} of files and {:.0f} of pixels, within {:.0f}\n",
+      cache.index_bytes() / 1e6, cache.file_bytes() / 1e6, cache.pixel_bytes() / 1e6,
+      cache.capacity_bytes() / 1e6);
+  if (const proto::Totals& recent = node.flow().recent(); recent.samples() > 0) {
+    const double scale = 1e3 / recent.samples();
+    text += fmt::format(
+        "    ms a sample: read {:.2f}, decode {:.2f}, augment {:.2f}, finish {:.2f}; waiting for "
+        "storage {:.2f}, for peers {:.2f}\n",
+        scale * recent.read_seconds(), scale * recent.decode_seconds(),
+        scale * recent.augment_seconds(), scale * recent.finish_seconds(),
+        scale * recent.storage_wait_seconds(), scale * recent.peer_wait_seconds());
+  }
+  if (node.peers().daemons() < node.size()) text += "    without MPI, so it reads for itself\n";
+  for (const proto::Gpu& gpu : node.gpus()) {
+    text += fmt::format("    GPU {}: {}, {} in use, {:.1f} of {:.1f} GB\n", gpu.index(),
+                        printable(gpu.name()), gpu.has_use() ? percent(gpu.use()) : "?",
+                        gpu.memory_used_bytes() / 1e9, gpu.memory_bytes() / 1e9);
+  }
   return text;
 }
 
-void print(const proto::Status& status) {
-  fmt::print("{}: rank {} of {} on {}, {} thread(s), {:.0f} samples/s, {:.0f} samples in all\n",
-             printable(status.service()), status.rank(), status.size(), status.host(),
-             status.threads(), status.samples_per_second(), status.samples());
-  const proto::CacheStatus& cache = status.cache();
-  fmt::print("  cache: {:.0f} MB of indexes, {:.0f} of files and {:.0f} of pixels, within {:.0f}\n",
-             cache.index_bytes() / 1e6, cache.file_bytes() / 1e6, cache.pixel_bytes() / 1e6,
-             cache.capacity_bytes() / 1e6);
-  for (const proto::StreamStatus& stream : status.streams()) {
-    fmt::print("  trainer {} of {}: {:.0f} samples/s, ring {:.0f} MB, {}\n", stream.rank(),
-               stream.world_size(), stream.samples_per_second(), stream.ring_bytes() / 1e6,
-               printable(stream.dataset()));
+std::vector<std::string> stream_row(const proto::Status& node, const proto::StreamStatus& stream) {
+  const proto::Flow& flow = stream.flow();
+  return {node.host(),
+          std::to_string(stream.rank()),
+          with_commas(stream.epoch()),
+          percent(stream.position(), stream.epoch_size()),
+          with_commas(flow.samples_per_second()),
+          with_commas(flow.bytes_per_second() / 1e6),
+          percent(flow.waiting_share()),
+          fmt::format("{:.1f}", 1e3 * stream.wait_p99_seconds()),
+          percent(stream.ring_fill()),
+          percent(flow.recent().samples() - flow.recent().files_read(), flow.recent().samples()),
+          with_commas(flow.totals().damaged_samples()),
+          stream.dataset()};
+}
+
+/// The verdict comes first, so that it stays on the screen however large the job.
+std::string describe(const proto::StatusReport& report) {
+  std::string text;
+  std::vector<std::string> services;
+  for (const auto& job : report.jobs()) {
+    if (std::ranges::count(services, job.service()) == 0) services.push_back(job.service());
   }
+  for (const std::string& service : services) {
+    for (const auto& job : report.jobs()) {
+      if (job.service() != service) continue;
+      text += printable(service + ": " + job.verdict().finding()) + "\n";
+      if (!job.verdict().remedy().empty()) text += "  " + printable(job.verdict().remedy()) + "\n";
+    }
+    std::vector<std::vector<std::string>> rows{{"node", "rank", "epoch", "done", "samples/s",
+                                                "MB/s", "waiting", "p99 ms", "ring", "cached",
+                                                "damaged", "dataset"}};
+    std::string nodes;
+    for (const proto::Status& node : report.daemons()) {
+      if (node.service() != service) continue;
+      nodes += describe_node(node);
+      for (const auto& stream : node.streams()) rows.push_back(stream_row(node, stream));
+    }
+    text += "\n" + (rows.size() > 1 ? as_table(rows, true) + "\n" : "") + nodes + "\n";
+  }
+  return text;
+}
+
+int show(const StatusOptions& options, const char* prefix) {
+  const Survey found = survey(find_daemons(options.service));
+  if (found.report.jobs().empty()) fail<ServiceError>("{}", fmt::join(found.failures, "; "));
+  if (options.as_json) {
+    print_json(found.report);
+  } else {
+    fmt::print("{}{}", prefix, describe(found.report));
+    std::fflush(stdout);
+  }
+  for (const std::string& failure : found.failures) {
+    fmt::print(stderr, "stoker: {}\n", printable(failure));
+  }
+  const auto is_amiss = [](const auto& node) {
+    return node.state() == "silent" || node.state() == "stuck";
+  };
+  const bool is_well =
+      found.failures.empty() && std::ranges::none_of(found.report.daemons(), is_amiss);
+  return is_well ? EXIT_SUCCESS : kFoundFault;
 }
 
 }  // namespace
 
-void show_status(const std::optional<std::string>& service, bool as_json) {
-  auto daemons = live_control_addresses();
-  std::erase_if(daemons, [&](const auto& found) { return service && found.service() != service; });
-  if (daemons.empty()) {
-    fail<ServiceError>("no daemon of yours{} runs on {}",
-                       service ? fmt::format(" named '{}'", *service) : "", host_name());
+int show_status(const StatusOptions& options) {
+  if (!options.as_url) return show(options, "");
+  for (const proto::ControlAddress& daemon : find_daemons(options.service)) {
+    fmt::print("{}\n", page_url(daemon));
   }
-  std::vector<std::string> answers;
-  std::vector<std::string> failures;
-  for (const proto::ControlAddress& daemon : daemons) {
+  return EXIT_SUCCESS;
+}
+
+int show_top(const StatusOptions& options) {
+  const char* clear = isatty(STDOUT_FILENO) != 0 ? "\033[H\033[J" : "";
+  for (int shown = 1;; ++shown) {
     try {
-      answers.push_back(ask_control_port(daemon, "/v1/status"));
-      answers.back().pop_back();
+      if (const int code = show(options, clear); shown == options.count) return code;
     } catch (const ServiceError& error) {
-      failures.emplace_back(error.what());
+      // The daemons may be back in a moment.
+      if (shown == 1 || shown == options.count) throw;
+      fmt::print("{}", clear);
+      std::fflush(stdout);
+      fmt::print(stderr, "stoker: {}\n", printable(error.what()));
     }
+    std::this_thread::sleep_for(std::chrono::duration<double>(options.interval_seconds));
   }
-  if (as_json) {
-    fmt::print("{{\"daemons\":[{}]}}\n", fmt::join(answers, ","));
-  } else {
-    for (const std::string& answer : answers) {
-      proto::Status status;
-      from_json(answer, status);
-      print(status);
-    }
-  }
-  if (!failures.empty()) fail<ServiceError>("{}", fmt::join(failures, "; "));
 }
 
 }  // namespace stoker

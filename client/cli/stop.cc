@@ -41,16 +41,17 @@ bool stop_through_slurm(const std::string& service,
 
 }  // namespace
 
-void stop_service(const std::string& service) {
+int stop_service(const std::string& service) {
   const auto first = connect(service, 0);
   if (!first) {
-    if (stop_through_slurm(service, remote_control_addresses())) return;
+    if (stop_through_slurm(service, remote_control_addresses())) return EXIT_SUCCESS;
     fail<ServiceError>("no daemon of yours named '{}' runs on {}", service, host_name());
   }
   const proto::Welcome& daemon = first->welcome();
-  if (daemon.is_cut_off() && stop_through_slurm(service, live_control_addresses())) return;
+  if (daemon.is_cut_off() && stop_through_slurm(service, live_control_addresses()))
+    return EXIT_SUCCESS;
   stop(*first);
-  if (!daemon.is_cut_off()) return;
+  if (!daemon.is_cut_off()) return EXIT_SUCCESS;
   for (int host_rank = 1; host_rank < daemon.host_size(); ++host_rank) {
     if (const auto other = connect(service, host_rank)) stop(*other);
   }
@@ -58,6 +59,7 @@ void stop_service(const std::string& service) {
     fail<ServiceError>(
         "the daemons of '{}' run without MPI; run `stoker stop` on the other nodes too", service);
   }
+  return EXIT_SUCCESS;
 }
 
 }  // namespace stoker

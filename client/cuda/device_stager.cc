@@ -17,6 +17,7 @@
 
 #include "client/cuda/block_pool.h"
 #include "client/cuda/finish_kernel.h"
+#include "client/cuda/range.h"
 #include "client/cuda/runtime.h"
 #include "client/src/host_memory.h"
 #include "client/src/host_program.h"
@@ -97,6 +98,7 @@ class DeviceStager final : public Stager {
   }
 
   void admit(MappedRing& ring) override {
+    const Range range("stoker: pin ring");
     pin_ring(gpu_, ring, *setup_.report);
     slot_bytes_ = ring.mapping.size_bytes() / setup_.slots;
   }
@@ -136,6 +138,7 @@ class DeviceStager final : public Stager {
   void recycle() override { Fence::begin(); }
 
   Handed hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) override {
+    const Range range("stoker: hand over");
     const auto transfer = std::static_pointer_cast<Transfer>(delivery.transfer);
     await_copy_queued(*transfer);
     const GpuScope scope(gpu_);
@@ -183,6 +186,7 @@ class DeviceStager final : public Stager {
     // Without pinning, the copy blocks.
     lock.unlock();
 
+    const Range range("stoker: copy");
     const std::size_t size_bytes = extent_bytes(transfer->arrays);
     if (inbox->size_bytes < size_bytes) {
       // Freeing would synchronise the GPU.
@@ -217,6 +221,7 @@ class DeviceStager final : public Stager {
 
   /// Needs mutex_, an offer that suits, and the transfer's copy queued.
   void finish(const std::shared_ptr<Transfer>& transfer) {
+    const Range range("stoker: finish");
     cudaStream_t stream = finish_stream_.get();
     if (transfer->copied) transfer->copied->order_before(stream);
     if (offer_->allocated) offer_->allocated->order_before(stream);

@@ -1,4 +1,5 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
@@ -130,6 +131,7 @@ void bind_loader(nb::module_& module) {
       .def("state", &Engine::state)
       .def("load_state", &Engine::load_state)
       .def("stats", [](const Engine& self) { return to_dict(self.stats()); })
+      .def("save_pipeline", &Engine::save_pipeline)
       .def("choose_gpu", &Engine::choose_gpu)
       .def("close", &Engine::close);
   nb::class_<EnginePass>(module, "Pass")

@@ -9,6 +9,7 @@
 #include <csignal>
 #include <filesystem>
 
+#include "client/src/host_program.h"
 #include "common/environment.h"
 #include "common/fail.h"
 
@@ -26,6 +27,7 @@ Child::Child(std::vector<std::string> words, const Setup& setup) {
   posix_spawn_file_actions_init(&files);
   if (setup.input >= 0) posix_spawn_file_actions_adddup2(&files, setup.input, STDIN_FILENO);
   if (setup.output >= 0) posix_spawn_file_actions_adddup2(&files, setup.output, STDOUT_FILENO);
+  if (setup.error >= 0) posix_spawn_file_actions_adddup2(&files, setup.error, STDERR_FILENO);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes,
@@ -55,6 +57,26 @@ std::string Child::fate() const {
 
 void Child::signal(int number) {
   if (!exit_code()) kill(pid_, number);
+}
+
+std::optional<std::string> output_of(const std::vector<std::string>& words) {
+  const Pipe pipe;
+  fcntl(pipe.read_end.get(), F_SETFL, O_NONBLOCK);
+  std::optional<Child> child;
+  try {
+    child.emplace(words,
+                  Child::Setup{.output = pipe.write_end.get(), .error = pipe.write_end.get()});
+  } catch (const std::system_error&) {
+    return std::nullopt;
+  }
+  std::string text;
+  poll_for(Seconds(60), [&] {
+    const bool has_ended = child->exit_code().has_value();
+    for (char byte = 0; read(pipe.read_end.get(), &byte, 1) == 1;) text += byte;
+    return has_ended;
+  });
+  child->signal(SIGKILL);
+  return child->exit_code() == 0 ? std::optional(text) : std::nullopt;
 }
 
 std::string daemon_program() {

@@ -21,9 +21,10 @@ struct Pipe {
 class Child {
  public:
   struct Setup {
-    /// Its standard input and output; negative for this process's own.
+    /// Its standard input, output and error; negative for this process's own.
     int input = -1;
     int output = -1;
+    int error = -1;
     /// In a process group of its own, it does not get the terminal's Ctrl-C.
     bool is_apart = false;
   };
@@ -41,6 +42,9 @@ class Child {
   pid_t pid_ = 0;
   std::optional<int> status_;
 };
+
+/// All that a brief program writes. Nothing if it does not start, fails, or takes over a minute.
+std::optional<std::string> output_of(const std::vector<std::string>& words);
 
 /// STOKER_DAEMON, else the stokerd that was installed with this code, else the one on PATH.
 std::string daemon_program();

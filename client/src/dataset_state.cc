@@ -12,12 +12,12 @@ void DatasetState::set_transform(transforms::Compose transform) {
 }
 
 proto::Pipeline DatasetState::pipeline(std::optional<DType> dtype) const {
-  proto::Pipeline pipeline;
+  proto::Pipeline pipeline = described_.value_or(proto::Pipeline());
   pipeline.set_version(kPipelineVersion);
   *pipeline.mutable_dataset() = spec_;
   pipeline.set_grayscale(grayscale_);
   const std::lock_guard lock(mutex_);
-  describe_transforms(transform_, dtype, pipeline);
+  if (!described_) describe_transforms(transform_, dtype, pipeline);
   return pipeline;
 }
 

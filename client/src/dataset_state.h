@@ -14,6 +14,10 @@ class DatasetState {
   DatasetState(proto::Dataset spec, bool grayscale, transforms::Compose transform)
       : spec_(std::move(spec)), grayscale_(grayscale), transform_(std::move(transform)) {}
 
+  /// `steps` has transforms and a finish that were described earlier, and stand for a Compose.
+  DatasetState(proto::Dataset spec, bool grayscale, proto::Pipeline steps)
+      : spec_(std::move(spec)), grayscale_(grayscale), described_(std::move(steps)) {}
+
   static const std::shared_ptr<DatasetState>& of(const Dataset& dataset) { return dataset.state_; }
 
   const proto::Dataset& spec() const { return spec_; }
@@ -32,6 +36,7 @@ class DatasetState {
 
   const proto::Dataset spec_;
   const bool grayscale_;
+  const std::optional<proto::Pipeline> described_;
 
   mutable std::mutex mutex_;
   transforms::Compose transform_;

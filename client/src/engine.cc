@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "client/src/host_stager.h"
+#include "client/src/pipeline_file.h"
 #include "client/src/resume_state.h"
 #include "common/fail.h"
 #include "common/order.h"
@@ -84,6 +85,10 @@ void Engine::load_state(const std::string& json) {
   progress_.restore(read_state(json, fingerprint_, sharding_));
 }
 
+void Engine::save_pipeline(const std::filesystem::path& path) const {
+  write_pipeline_file(path, pipeline(), options_.pin_memory);
+}
+
 void Engine::close() {
   is_closed_ = true;
   if (feed_ && !feed_mark_.is_inherited()) {
@@ -128,7 +133,7 @@ std::shared_ptr<Feed> Engine::feed_for(const std::string& key) {
   pipeline.ParseFromString(key);
   auto connection = open_stream(dataset_->connect(caller_), pipeline);
   check_open();
-  feed_ = make_uninherited<Feed>(std::move(connection), make_stager(pipeline), passes_);
+  feed_ = make_uninherited<Feed>(std::move(connection), make_stager(pipeline), report_, passes_);
   feed_key_ = key;
   feed_mark_ = {};
   return feed_;

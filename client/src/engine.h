@@ -28,6 +28,7 @@ class Engine {
   std::string state() const;
   void load_state(const std::string& json);
   Stats stats() const { return report_->stats(); }
+  void save_pipeline(const std::filesystem::path& path) const;
   /// Settles which GPU "cuda" means, unless that is settled. Otherwise the first pass does.
   int choose_gpu(int device) { return gpu_.emplace(gpu_.value_or(device)); }
   void close();

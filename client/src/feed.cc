@@ -15,13 +15,15 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kIdleBeforeParking = 10s;
+constexpr auto kBetweenReports = 100ms;
 
 }  // namespace
 
 Feed::Feed(std::unique_ptr<Connection> connection, std::shared_ptr<Stager> stager,
-           std::weak_ptr<void> interest)
+           std::shared_ptr<const Report> report, std::weak_ptr<void> interest)
     : connection_(std::move(connection)),
       stager_(std::move(stager)),
+      report_(std::move(report)),
       interest_(std::move(interest)),
       thread_([this] { run(); }) {}
 
@@ -34,7 +36,8 @@ void Feed::aim(Cursor cursor, const SentSamples& samples) {
   const std::lock_guard lock(mutex_);
   last_use_ = Clock::now();
   if (aim_ == cursor && samples_ == samples) return;
-  aim_ = cursor;
+  aim_ = position_ = cursor;
+  is_new_pass_ = true;
   samples_ = samples;
   proto::ClientMessage message;
   proto::Seek& seek = *message.mutable_seek();
@@ -47,6 +50,13 @@ void Feed::aim(Cursor cursor, const SentSamples& samples) {
 }
 
 Delivery Feed::take(Cursor following, Seconds limit) {
+  std::unique_lock beginning(mutex_);
+  stopwatch_.begin_wait(std::exchange(is_new_pass_, following.consumed == 0));
+  beginning.unlock();
+  const std::shared_ptr<void> timing(nullptr, [this](void*) {
+    const std::lock_guard ending(mutex_);
+    stopwatch_.end_wait();
+  });
   const bool arrived = wait_for(limit, [&](std::chrono::milliseconds slice) {
     stager_->recycle();
     std::unique_lock lock(mutex_);
@@ -62,13 +72,16 @@ Delivery Feed::take(Cursor following, Seconds limit) {
   if (error_) std::rethrow_exception(error_);
   Delivery delivery = std::move(queue_.front());
   queue_.pop_front();
-  aim_ = following;
+  aim_ = position_ = following;
   return delivery;
 }
 
 Handed Feed::hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) {
+  const auto began = Clock::now();
   Handed handed = stager_->hand_over(delivery, consumer, next_rows);
   if (delivery.transfer) outbox_->wake();
+  const std::lock_guard lock(mutex_);
+  stopwatch_.note_hand_over(began);
   return handed;
 }
 
@@ -91,9 +104,13 @@ void Feed::run() {
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   try {
     while (!has_failed()) {
-      exchange(stager_->pump());
+      const bool is_copying = stager_->pump();
+      const bool has_news = report_usage(false);
+      exchange(is_copying ? 400us : has_news ? kBetweenReports : 1000ms);
       park_if_idle();
     }
+    report_usage(true);
+    connection_->channel().flush();
   } catch (...) {
     fail(std::current_exception());
   }
@@ -101,12 +118,32 @@ void Feed::run() {
   stager_->abandon(error_);
 }
 
-void Feed::exchange(bool busy) {
+bool Feed::report_usage(bool at_once) {
+  const std::lock_guard lock(mutex_);
+  if (!stopwatch_.has_news() && queue_.size() == reported_batches_) return false;
+  // A daemon that is stopped must not find a flood when it wakes.
+  const bool is_due =
+      Clock::now() - last_report_ >= kBetweenReports && connection_->channel().unsent_frames() == 0;
+  if (!at_once && !is_due) return true;
+  last_report_ = Clock::now();
+  reported_batches_ = queue_.size();
+  proto::ClientMessage message;
+  proto::Usage& usage = *message.mutable_usage() = stopwatch_.take();
+  const double copy_seconds = report_->stats().copy_seconds;
+  usage.set_copy_seconds(copy_seconds - std::exchange(reported_copy_seconds_, copy_seconds));
+  usage.set_epoch(position_.epoch);
+  usage.set_position(position_.consumed);
+  usage.set_ready_batches(static_cast<int>(reported_batches_));
+  connection_->channel().queue(message);
+  return stopwatch_.has_news();
+}
+
+void Feed::exchange(std::chrono::microseconds patience) {
   Channel& channel = connection_->channel();
   std::array<pollfd, 2> watches{{{connection_->socket(), POLLIN}, {outbox_->signal(), POLLIN}}};
   if (channel.unsent_frames() > 0) watches[0].events |= POLLOUT;
-  const timespec patience = busy ? timespec{0, 400'000} : timespec{1, 0};
-  ppoll(watches.data(), watches.size(), &patience, nullptr);
+  const timespec limit{patience / 1s, patience % 1s / 1ns};
+  ppoll(watches.data(), watches.size(), &limit, nullptr);
 
   if (watches[1].revents != 0) {
     for (const proto::ClientMessage& message : outbox_->drain()) channel.queue(message);

@@ -11,6 +11,7 @@
 
 #include "client/src/connection.h"
 #include "client/src/stager.h"
+#include "client/src/stopwatch.h"
 
 namespace stoker {
 
@@ -22,7 +23,7 @@ class Feed {
  public:
   /// The stream is parked when `interest` has had just its one owner for a while.
   Feed(std::unique_ptr<Connection> connection, std::shared_ptr<Stager> stager,
-       std::weak_ptr<void> interest);
+       std::shared_ptr<const Report> report, std::weak_ptr<void> interest);
   ~Feed();
 
   /// Makes this the next batch. What was prefetched for another is dropped, with its errors.
@@ -38,16 +39,22 @@ class Feed {
 
  private:
   void run();
-  void exchange(bool busy);
+  void exchange(std::chrono::microseconds patience);
   void accept(proto::Ready& ready);
+  /// Tells the daemon what is new, unless it has just done so. Returns whether any news is left.
+  bool report_usage(bool at_once);
   void park_if_idle();
 
   const std::unique_ptr<Connection> connection_;
   const std::shared_ptr<Outbox> outbox_ = std::make_shared<Outbox>();
   const std::shared_ptr<Stager> stager_;
+  const std::shared_ptr<const Report> report_;
   const std::weak_ptr<void> interest_;
   /// For the feed's thread alone.
   std::shared_ptr<MappedRing> ring_;
+  std::chrono::steady_clock::time_point last_report_;
+  std::size_t reported_batches_ = 0;
+  double reported_copy_seconds_ = report_->stats().copy_seconds;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
@@ -57,6 +64,10 @@ class Feed {
   std::uint64_t run_ = 0;
   std::deque<Delivery> queue_;
   std::chrono::steady_clock::time_point last_use_;
+  Stopwatch stopwatch_;
+  bool is_new_pass_ = true;
+  /// Where the trainer is, which `aim_` forgets while the stream is parked.
+  Cursor position_;
   std::exception_ptr error_;
 
   std::thread thread_;

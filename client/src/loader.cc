@@ -25,6 +25,10 @@ void Loader::load_state_dict(const std::string& json) { engine_->load_state(json
 
 Stats Loader::stats() const { return engine_->stats(); }
 
+void Loader::save_pipeline(const std::filesystem::path& path) const {
+  engine_->save_pipeline(path);
+}
+
 void Loader::close() { engine_->close(); }
 
 }  // namespace stoker

@@ -23,9 +23,13 @@ std::vector<int> served_alike(Placement::Local trainer, int daemons) {
 NodeShare node_share(const Placement& placement, int replicas, const proto::Welcome& daemon) {
   if (replicas == 1 && placement.local &&
       std::ssize(placement.host_ranks) == placement.local->size) {
-    // The launcher's rank, since a script may have numbered its trainers otherwise.
-    NodeShare share{placement.host_ranks[placement.local->rank],
-                    served_alike(*placement.local, daemon.host_size())};
+    if (placement.host_ranks[placement.local->rank] != placement.rank) {
+      fail<ConfigError>(
+          "shuffle=\"node\" takes each node's ranks from the launcher, but this trainer is rank {} "
+          "and was launched as {}; keep the launcher's ranks, or use shuffle=True",
+          placement.rank, placement.host_ranks[placement.local->rank]);
+    }
+    NodeShare share{placement.rank, served_alike(*placement.local, daemon.host_size())};
     for (int& rank : share.ranks) rank = placement.host_ranks[rank];
     std::ranges::sort(share.ranks);
     return share;

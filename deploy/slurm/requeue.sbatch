@@ -16,8 +16,8 @@
 #SBATCH --open-mode=append
 set -uo pipefail
 
-# Without -K0, the first trainer to exit could get the one that is still saving killed.
-stoker run -- srun -K0 --wait=300 --cpus-per-task="$SLURM_CPUS_PER_TASK" "$@"
+# Without -K0 and --wait=0, the first trainer to exit could get one that is still saving killed.
+stoker run -- srun -K0 --wait=0 --cpus-per-task="$SLURM_CPUS_PER_TASK" "$@"
 code=$?
 ((code == 75)) || exit "$code"
 scontrol requeue "$SLURM_JOB_ID"

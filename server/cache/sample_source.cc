@@ -18,12 +18,12 @@ void use_kept(const Item& pixels, std::size_t form, const SampleSource::Use& use
 }
 
 Loaded from_cache(const std::shared_ptr<const Item>& file) {
-  return {file, file->bytes(), file->version};
+  return {file, file->bytes(), file->version, 0, Origin::kKeptFile};
 }
 
 Loaded from_storage(const std::string& path) {
   const auto file = std::make_shared<FileContent>(read_file(path));
-  return {file, file->bytes(), file->stamp, file->size_bytes};
+  return {file, file->bytes(), file->stamp, file->size_bytes, Origin::kStorage};
 }
 
 jpeg::SeekIndex as_index(Bytes marks) {
@@ -61,7 +61,10 @@ Loaded SampleSource::load(std::int64_t sample) const {
   };
   for (std::size_t form = 0; form < pixels_.size(); ++form) {
     if (const auto pixels = current(pixels_[form])) {
-      return {.version = pixels->version, .kept_pixels = pixels, .form = form};
+      return {.version = pixels->version,
+              .origin = Origin::kKeptPixels,
+              .kept_pixels = pixels,
+              .form = form};
     }
   }
   if (const auto file = current(files_)) return from_cache(file);
@@ -164,11 +167,13 @@ void SampleSource::read_usual_jpeg(std::int64_t sample, const Loaded& loaded,
   // A stale index would give wrong pixels in silence, so it is tied to the very bytes.
   const std::uint64_t digest = indexes_ ? XXH3_64bits(file.data(), file.size()) : 0;
   const auto kept = indexes_ ? cache_.find(indexes_, sample) : nullptr;
+  thread_effort.had_index = true;
   if (!loaded.index_marks.empty() && loaded.index_digest == digest) {
     reader->open(file, channels_, as_index(bytes_of(loaded.index_marks)));
   } else if (kept && kept->version == digest) {
     reader->open(file, channels_, as_index(kept->bytes()));
   } else {
+    thread_effort.had_index = false;
     reader->open(file, channels_);
     if (indexes_) {
       const std::vector<jpeg::Mark> marks = thin_out(reader->index(), file.size());

@@ -8,6 +8,7 @@
 
 #include "server/cache/cache.h"
 #include "server/cache/sample_store.h"
+#include "server/system/effort.h"
 
 namespace stoker {
 
@@ -19,6 +20,7 @@ struct Loaded {
   Stamp version = kNoStamp;
   /// The memory that this takes outside the cache.
   std::size_t size_bytes = 0;
+  Origin origin = Origin::kMemory;
 
   std::shared_ptr<const Item> kept_pixels;
   /// Which of the source's forms those pixels have.

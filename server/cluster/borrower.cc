@@ -14,6 +14,7 @@ namespace {
 using Clock = Patience::Clock;
 
 constexpr std::int64_t kWindowSamples = 512;
+constexpr std::int64_t kWindowSamplesPerOwner = 16;
 constexpr std::int64_t kWindowBytes = std::int64_t{128} << 20;
 constexpr std::int64_t kSmallestWindow = 16;
 constexpr int kComparedFiles = 32;
@@ -30,17 +31,23 @@ struct Borrower::Loan {
   std::shared_ptr<const Loans> request;
   std::shared_ptr<void> outstanding;
   bool is_settled = false;
+  /// Its owner was held up by storage, so a wait is not the network's fault.
+  bool waited_for_storage = false;
   Loaded result;
   /// Set if it has another copy of the dataset than this node.
   std::string other_host;
 };
 
-Borrower::Borrower(Peers peers, const proto::Dataset& spec,
-                   std::shared_ptr<const SampleStore> store, bool with_files, int batch_size)
-    : peers_(peers), store_(std::move(store)), batch_size_(batch_size) {
-  *form_.mutable_dataset() = spec;
+Borrower::Borrower(Peers peers, const proto::Pipeline& pipeline,
+                   std::shared_ptr<const SampleStore> store)
+    : peers_(peers),
+      store_(std::move(store)),
+      horizon_(std::max({kWindowSamples, std::int64_t{2} * pipeline.share().batch_size(),
+                         kWindowSamplesPerOwner * peers.cluster.size()})),
+      is_sharded_(pipeline.share().world_size() > 1) {
+  *form_.mutable_dataset() = pipeline.dataset();
   form_.set_fingerprint(store_->dataset().fingerprint());
-  form_.set_with_files(with_files);
+  form_.set_with_files(pipeline.cache() <= proto::CACHE_ENCODED);
 }
 
 std::shared_ptr<Borrower::Loan> Borrower::want(std::int64_t sample,
@@ -57,13 +64,24 @@ Loaded Borrower::collect(Loan& loan) {
   std::unique_lock lock(mutex_);
   // Making an index anew costs less than waiting for one.
   if (with_files()) await(loan, lock);
+  if (!dissenting_host_.empty()) {
+    fail<ConfigError>(
+        "{} sees other data than {} in {}, so their ranks' shares would overlap; leave the files "
+        "unchanged while the job starts",
+        host_name(), dissenting_host_, store_->dataset().name());
+  }
   loan.is_settled = true;
   loan.outstanding.reset();
   Loaded loaded = std::move(loan.result);
   ask_soon();
   lock.unlock();
+  thread_effort.peer_bytes += loaded.bytes.size() + loaded.index_marks.size();
 
-  if (loaded.file && !loan.other_host.empty()) check_against_own_copy(loan, loaded.bytes);
+  if (loaded.file && !loan.other_host.empty()) {
+    // Pixels that are kept of it will be checked against the local file.
+    loaded.version = stamp_of(store_->dataset().path(loan.sample));
+    check_against_own_copy(loan, loaded.bytes);
+  }
   loaded.share_index = [this, owner, sample = loan.sample](std::uint64_t digest, Bytes marks) {
     const std::lock_guard learning(mutex_);
     if (learnt_[owner].size() >= kMaxLearnt) return;
@@ -94,12 +112,15 @@ void Borrower::await(Loan& loan, std::unique_lock<std::mutex>& lock) {
     peers_.counters.late_loans += std::ssize(*loan.request);
     deny(*loan.request);
   }
-  peers_.patience.note_wait(owner, *loan.asked, began, Clock::now());
+  const auto ended = Clock::now();
+  peers_.patience.note_wait(owner, *loan.asked, began, ended);
+  (loan.waited_for_storage ? thread_effort.storage_wait : thread_effort.peer_wait) += ended - began;
 }
 
 std::int64_t Borrower::window() const {
-  const std::int64_t affordable = kWindowBytes / std::max<std::int64_t>(typical_bytes_, 1);
-  return std::clamp(affordable, kSmallestWindow, std::max(kWindowSamples, 4 * batch_size_));
+  if (!with_files()) return horizon_;
+  return std::clamp(kWindowBytes / (typical_bytes_.value_or(kWindowBytes) + 1), kSmallestWindow,
+                    horizon_);
 }
 
 void Borrower::ask_soon() {
@@ -127,6 +148,11 @@ void Borrower::ask() {
 void Borrower::ask_owner(int owner, const Loans& loans) {
   const auto now = Clock::now();
   if (unable_.contains(owner) || !peers_.patience.note_question(owner, now)) {
+    // These take no memory, and must not keep storage from being read ahead.
+    for (const auto& weak : loans) {
+      if (const auto loan = weak.lock()) loan->outstanding.reset();
+    }
+    ask_soon();
     deny(loans);
     return;
   }
@@ -156,7 +182,9 @@ void Borrower::ask_owner(int owner, const Loans& loans) {
 void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
                       std::vector<Attachment>& attachments) {
   const std::lock_guard lock(mutex_);
-  if (reply.has_failure() && unable_.insert(owner).second) {
+  if (reply.has_other_version() && is_sharded_) {
+    dissenting_host_ = reply.host();
+  } else if (reply.has_failure() && unable_.insert(owner).second) {
     spdlog::warn("reading the files of rank {} directly: {}", owner, reply.failure().message());
   }
   auto attachment = attachments.begin();
@@ -166,9 +194,11 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
                   .index_digest = lent.index().digest(),
                   .index_marks = std::move(*lent.mutable_index()->mutable_marks())};
     if (lent.is_attached()) {
+      loaded.origin = Origin::kPeer;
       loaded.file = std::move(attachment->keeper);
       loaded.bytes = attachment++->bytes;
-      typical_bytes_ += (std::ssize(loaded.bytes) - typical_bytes_) / 16;
+      const std::int64_t size_bytes = std::ssize(loaded.bytes);
+      typical_bytes_ = (15 * typical_bytes_.value_or(size_bytes) + size_bytes) / 16;
       ++peers_.counters.files_borrowed;
     }
     peers_.counters.indexes_borrowed += loaded.index_marks.empty() ? 0 : 1;
@@ -176,10 +206,14 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
     const auto loan = loans[i].lock();
     if (!loan || loan->is_settled) continue;
     if (reply.has_own_copy() || store_->is_own_copy) loan->other_host = reply.host();
+    loan->waited_for_storage = reply.lent().waited_for_storage();
     loan->is_settled = lent.is_attached();
     loan->result = std::move(loaded);
   }
   deny(loans);
+  // Where owners keep no files, the window only decides how far ahead storage is read.
+  if (!typical_bytes_ && reply.has_lent()) typical_bytes_ = kWindowBytes / kWindowSamples;
+  ask_soon();
 }
 
 void Borrower::deny(const Loans& loans) {

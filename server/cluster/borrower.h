@@ -12,7 +12,7 @@
 #include "server/cache/sample_source.h"
 #include "server/cluster/cluster.h"
 #include "server/cluster/patience.h"
-#include "server/system/meter.h"
+#include "server/system/counters.h"
 
 namespace stoker {
 
@@ -28,15 +28,16 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
   /// One sample that is wanted. Dropping it cancels that.
   struct Loan;
 
-  Borrower(Peers peers, const proto::Dataset& spec, std::shared_ptr<const SampleStore> store,
-           bool with_files, int batch_size);
+  Borrower(Peers peers, const proto::Pipeline& pipeline, std::shared_ptr<const SampleStore> store);
 
+  /// How many samples it would like to know in advance.
+  std::int64_t horizon() const { return horizon_; }
   bool with_files() const { return form_.with_files(); }
   /// On the event loop, in the order of need. `when_denied` is called on some thread if the file
   /// turns out to have to be read here.
   std::shared_ptr<Loan> want(std::int64_t sample, std::function<void()> when_denied);
   /// On a worker. Waits as long as is reasonable, and gives what has come, which may be nothing.
-  /// Throws ConfigError if the lender's copy of the file is not this node's.
+  /// Throws ConfigError if the lender sees other data than this node.
   Loaded collect(Loan& loan);
 
  private:
@@ -56,7 +57,8 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
   const std::shared_ptr<const SampleStore> store_;
   /// What all requests have in common.
   proto::PeerRequest::Borrow form_;
-  const std::int64_t batch_size_;
+  const std::int64_t horizon_;
+  const bool is_sharded_;
   /// Each loan that has been asked for and not yet collected holds a copy.
   const std::shared_ptr<void> outstanding_ = std::make_shared<int>();
   std::atomic<int> copies_compared_ = 0;
@@ -67,7 +69,10 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
   /// A worker waits for this one, so it is asked for whatever the window.
   const Loan* urgent_ = nullptr;
   bool is_asking_ = false;
-  std::int64_t typical_bytes_ = 1 << 18;
+  /// The mean size of the last files that were lent. Until some have come, they may be huge.
+  std::optional<std::int64_t> typical_bytes_;
+  /// Of an owner that has another version of the dataset, while ranks share it out.
+  std::string dissenting_host_;
   /// By owner.
   std::map<int, google::protobuf::RepeatedPtrField<proto::SeekIndex>> learnt_;
   /// The owners that cannot open the dataset.

@@ -35,15 +35,19 @@ void Cluster::join(const Launch& launch) {
   size_ = membership_.size;
 }
 
-void Cluster::leave() {
+std::string Cluster::host_of(int rank) const { return link_ ? link_->hosts()[rank] : host_name(); }
+
+std::vector<proto::Status> Cluster::leave(const proto::Status& last_words) {
   proto::PeerMessage message;
   message.mutable_stop();
+  if (rank() != kLeader) *message.mutable_last_status() = last_words;
   // By way of the leader, so that a signal to every daemon does not have all write to all.
   for (int peer = 0; peer < size_; ++peer) {
-    const bool tell = rank() == kLeader ? peer != kLeader : peer == kLeader && !stopped_by_peer_;
-    if (tell) send(peer, message);
+    if ((rank() == kLeader) == (peer == kLeader)) continue;
+    link_->send({.peer = peer, .bytes = message.SerializeAsString(), .is_confirmed = true});
   }
   link_.reset();
+  return std::move(last_words_);
 }
 
 void Cluster::ask(int peer, proto::PeerRequest request, OnReply on_reply) {
@@ -94,6 +98,7 @@ void Cluster::send(int peer, const proto::PeerMessage& message,
 void Cluster::receive(Link::Message message) {
   const auto parsed = std::make_shared<proto::PeerMessage>();
   if (!parsed->ParseFromString(message.bytes)) return;
+  if (parsed->has_last_status()) last_words_.push_back(parsed->last_status());
   loop_.post([this, parsed, asker = Asker{message.peer, parsed->id()},
               attachments = std::move(message.attachments)]() mutable {
     if (parsed->request().has_ping()) {
@@ -103,7 +108,6 @@ void Cluster::receive(Link::Message message) {
     } else if (parsed->has_withdraw()) {
       handlers_.withdrawal(asker);
     } else if (parsed->has_stop()) {
-      stopped_by_peer_ = true;
       handlers_.stop();
     } else if (const auto waiting = unanswered_.extract(asker.id)) {
       waiting.mapped()(*parsed->mutable_reply(), attachments);

@@ -46,6 +46,8 @@ class Cluster {
   int size() const { return size_; }
   bool is_cut_off() const { return size_ != membership_.size; }
 
+  std::string host_of(int rank) const;
+
   void ask(int peer, proto::PeerRequest request, OnReply on_reply);
   /// Dropping the result withdraws the request, if it is still unanswered.
   [[nodiscard]] std::shared_ptr<void> ask_revocably(int peer, proto::PeerRequest request,
@@ -53,8 +55,9 @@ class Cluster {
   /// For any thread but the loop's.
   std::future<proto::PeerReply> ask_from_thread(int peer, proto::PeerRequest request);
   void reply(Asker asker, proto::PeerReply reply, std::vector<Attachment> attachments = {});
-  /// Has the other daemons stop too, since MPI lets none leave alone, and waits for them.
-  void leave();
+  /// Has the other daemons stop too, since MPI lets none leave alone, and waits for them. The
+  /// leader gets their last words.
+  std::vector<proto::Status> leave(const proto::Status& last_words);
 
  private:
   void join(const Launch& launch);
@@ -67,7 +70,8 @@ class Cluster {
   int size_ = 1;
   std::uint64_t last_id_ = 0;
   std::map<std::uint64_t, OnReply> unanswered_;
-  bool stopped_by_peer_ = false;
+  /// For the link's thread, until that has ended.
+  std::vector<proto::Status> last_words_;
   std::unique_ptr<LinkThread> link_;
 };
 

@@ -30,11 +30,15 @@ class Link {
     int peer = 0;
     std::string bytes;
     std::vector<Attachment> attachments;
+    /// It reaches its peer even if both leave at once.
+    bool is_confirmed = false;
   };
 
   virtual ~Link() = default;
 
   virtual Membership membership() const = 0;
+  /// By rank.
+  virtual std::vector<std::string> hosts() const = 0;
   virtual void send(Message message) = 0;
   /// Moves transfers along, and adds what has arrived. Tells whether anything happened.
   virtual bool poll(std::vector<Message>& arrived) = 0;
@@ -44,7 +48,9 @@ class Link {
   virtual bool try_to_leave() = 0;
 };
 
-/// The MPI module's one export. It returns a new Link, or throws.
+// The MPI module's exports.
+extern "C" __attribute__((visibility("default"))) const char* stoker_mpi_library();
+/// Returns a new Link, or throws.
 extern "C" __attribute__((visibility("default"))) Link* stoker_open_mpi_link();
 
 }  // namespace stoker

@@ -1,13 +1,10 @@
 #include "server/cluster/link_thread.h"
 
-#include <dlfcn.h>
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <filesystem>
 
-#include "common/environment.h"
-#include "common/fail.h"
+#include "server/cluster/mpi_module.h"
 
 namespace stoker {
 namespace {
@@ -20,20 +17,6 @@ constexpr std::chrono::microseconds kFirstIdlePause = 1ms;
 constexpr std::chrono::microseconds kLongestPause = 20ms;
 constexpr auto kJoinDeadline = 300s;
 constexpr auto kLeaveDeadline = 10s;
-
-std::unique_ptr<Link> open_link() {
-  const auto beside = std::filesystem::read_symlink("/proc/self/exe").parent_path();
-  const std::string module =
-      env_text("STOKER_MPI_MODULE").value_or((beside / "../lib/libstoker_mpi.so").string());
-  // Open MPI's plugins look for its symbols in the global scope.
-  void* library = dlopen(module.c_str(), RTLD_NOW | RTLD_GLOBAL);
-  void* entry = library != nullptr ? dlsym(library, "stoker_open_mpi_link") : nullptr;
-  if (entry == nullptr) {
-    fail<ServiceError>("its MPI module does not load ({}; build Stoker with this cluster's MPI)",
-                       dlerror());
-  }
-  return std::unique_ptr<Link>(reinterpret_cast<decltype(&stoker_open_mpi_link)>(entry)());
-}
 
 [[noreturn]] void abandon(const char* cause) {
   // The thread is inside MPI, and nothing can call it back.
@@ -51,11 +34,12 @@ LinkThread::LinkThread(std::function<void(Link::Message)> on_message)
     pthread_setname_np(pthread_self(), "stoker-mpi");
     std::unique_ptr<Link> link;
     try {
-      link = open_link();
+      link = open_mpi_link();
     } catch (...) {
       promise.set_exception(std::current_exception());
       return;
     }
+    hosts_ = link->hosts();
     promise.set_value(link->membership());
     serve(*link);
   });

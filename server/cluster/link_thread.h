@@ -20,6 +20,7 @@ class LinkThread {
   ~LinkThread();
 
   Membership membership() const { return membership_; }
+  const std::vector<std::string>& hosts() const { return hosts_; }
   /// From any thread.
   void send(Link::Message message);
 
@@ -28,6 +29,7 @@ class LinkThread {
 
   std::function<void(Link::Message)> on_message_;
   Membership membership_;
+  std::vector<std::string> hosts_;
   std::mutex mutex_;
   std::condition_variable wake_;
   /// Both guarded by mutex_.

@@ -5,6 +5,7 @@
 // MPI message for each attachment. MPI keeps the order within a tag, so they need no names.
 
 #include <mpi.h>
+#include <unistd.h>
 
 #include <array>
 #include <climits>
@@ -43,10 +44,7 @@ int pop_count(std::string& bytes) {
 
 /// Open MPI would abort the process.
 void refuse_open_mpi_without_pmix() {
-  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> version{};
-  int length = 0;
-  MPI_Get_library_version(version.data(), &length);
-  if (std::string_view(version.data()).starts_with("Open MPI") &&
+  if (std::string_view(stoker_mpi_library()).starts_with("Open MPI") &&
       std::getenv("PMI_RANK") != nullptr && std::getenv("PMIX_RANK") == nullptr) {
     throw std::runtime_error("Open MPI cannot start from PMI-2");
   }
@@ -89,10 +87,22 @@ class MpiLink final : public Link {
     MPI_Comm_rank(host, &membership_.host_rank);
     MPI_Comm_size(host, &membership_.host_size);
     MPI_Comm_free(&host);
+    HostName own{};
+    gethostname(own.data(), own.size() - 1);
+    hosts_.resize(membership_.size);
+    MPI_Allgather(own.data(), own.size(), MPI_CHAR, hosts_.data(), own.size(), MPI_CHAR,
+                  MPI_COMM_WORLD);
   }
   ~MpiLink() override { MPI_Finalize(); }
 
   Membership membership() const override { return membership_; }
+
+  std::vector<std::string> hosts() const override {
+    std::vector<std::string> names;
+    names.reserve(hosts_.size());
+    for (const HostName& name : hosts_) names.emplace_back(name.data());
+    return names;
+  }
 
   void send(Message message) override {
     const int peer = message.peer;
@@ -104,8 +114,9 @@ class MpiLink final : public Link {
     }
     push_count(envelope, attachments.size());
     const auto start = [&](const void* data, std::size_t size_bytes, int tag) {
-      MPI_Isend(data, checked_count(size_bytes), MPI_BYTE, peer, tag, MPI_COMM_WORLD,
-                &transfer.requests.emplace_back());
+      const auto call = transfer.message.is_confirmed ? MPI_Issend : MPI_Isend;
+      call(data, checked_count(size_bytes), MPI_BYTE, peer, tag, MPI_COMM_WORLD,
+           &transfer.requests.emplace_back());
     };
     start(envelope.data(), envelope.size(), kEnvelopeTag);
     for (const Attachment& part : attachments) {
@@ -177,7 +188,10 @@ class MpiLink final : public Link {
     }
   }
 
+  using HostName = std::array<char, HOST_NAME_MAX + 1>;
+
   Membership membership_;
+  std::vector<HostName> hosts_;
   Queues sending_;
   Queues receiving_;
   bool is_leaving_ = false;
@@ -185,6 +199,13 @@ class MpiLink final : public Link {
 };
 
 }  // namespace
+
+const char* stoker_mpi_library() {
+  static std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> version{};
+  int length = 0;
+  MPI_Get_library_version(version.data(), &length);
+  return version.data();
+}
 
 Link* stoker_open_mpi_link() { return new MpiLink(); }
 

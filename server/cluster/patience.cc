@@ -16,7 +16,7 @@ Patience::Clock::duration Patience::usual_wait(Time now) const {
 void Patience::note_own_answer(Time asked, Time now) {
   const std::lock_guard lock(mutex_);
   if (kPrompt + 2 * (now - asked) < usual_wait(now)) return;
-  own_answer_ = now - asked;
+  own_answer_ = std::min<Clock::duration>(now - asked, kLongestUsualAnswer);
   own_answer_at_ = now;
 }
 

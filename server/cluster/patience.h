@@ -22,6 +22,7 @@ class Patience {
 
   static constexpr std::chrono::milliseconds kPrompt{100};
   static constexpr std::chrono::seconds kAllowance{2};
+  static constexpr std::chrono::seconds kLongestUsualAnswer{5};
   /// The allowance regains one second in this many.
   static constexpr int kRefillDivisor = 50;
 

@@ -11,6 +11,8 @@ namespace stoker {
 /// three channels would. The bytes and the scratch must outlive the reader.
 std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch);
 
+/// Such as "JPEG", or "unknown".
+const char* format_of(Bytes file);
 bool is_jpeg(Bytes file);
 std::unique_ptr<ImageReader> open_jpeg(Bytes file, int channels, Buffer& scratch);
 std::unique_ptr<ImageReader> open_png(Bytes file, int channels, Buffer& scratch);

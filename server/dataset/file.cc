@@ -12,20 +12,20 @@
 
 #include "common/descriptor.h"
 #include "common/fail.h"
+#include "server/system/effort.h"
 
 namespace stoker {
 namespace {
 
 constexpr off_t kMaxFileBytes = off_t{1} << 30;
 
-thread_local std::chrono::nanoseconds waited_for_storage{};
-
-/// Time alone would also count large files and being preempted.
+/// Books a call that has blocked to the thread's effort. Time alone would also count large files
+/// and being preempted.
 class StorageTimer {
  public:
   ~StorageTimer() {
     const auto taken = std::chrono::steady_clock::now() - began_;
-    if (taken > kSlowCall && times_blocked() > blocked_before_) waited_for_storage += taken;
+    if (taken > kSlowCall && times_blocked() > blocked_before_) thread_effort.storage_wait += taken;
   }
 
  private:
@@ -85,8 +85,6 @@ Stamp stamp_of_folder(const std::string& path) {
   // Opening has NFS ask its server, where a plain stat could be a minute old.
   return stamp_of_folder(Descriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
 }
-
-std::chrono::nanoseconds storage_wait() { return waited_for_storage; }
 
 FileContent read_file(const std::string& path) {
   const StorageTimer timer;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -35,8 +34,5 @@ struct FileContent {
 
 /// Throws SampleError with the cause but no path, or ServiceError if the file is not to blame.
 FileContent read_file(const std::string& path);
-
-/// For how long read_file() and stamp_of() have blocked this thread, in all.
-std::chrono::nanoseconds storage_wait();
 
 }  // namespace stoker

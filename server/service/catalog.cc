@@ -19,7 +19,7 @@ void Catalog::open(const proto::Dataset& spec, std::uint64_t fingerprint,
   }
   await_refresh(spec, [=](const Store& store, const Opened&, const std::exception_ptr& error) {
     if (store && fingerprint != 0 && store->dataset().fingerprint() != fingerprint) {
-      callback(nullptr, std::make_exception_ptr(ConfigError(fmt::format(
+      callback(nullptr, std::make_exception_ptr(ChangedDataset(fmt::format(
                             "the dataset {} has changed since it was opened; open it again",
                             store->dataset().name()))));
     } else {

@@ -10,8 +10,14 @@
 
 #include "server/cache/sample_store.h"
 #include "server/service/opener.h"
+#include "stoker/error.h"
 
 namespace stoker {
+
+class ChangedDataset : public ConfigError {
+ public:
+  using ConfigError::ConfigError;
+};
 
 /// Opens datasets, once for all their streams. For the event loop only.
 class Catalog {
@@ -23,7 +29,7 @@ class Catalog {
       : loop_(loop), cluster_(cluster), opener_(cluster, counters) {}
 
   /// With a fingerprint, gives that version of the dataset if it is still open or still the
-  /// current one, and otherwise a ConfigError.
+  /// current one, and otherwise a ChangedDataset.
   void open(const proto::Dataset& spec, std::uint64_t fingerprint, const Callback& callback);
   void answer(Cluster::Asker asker, const proto::PeerRequest::List& request);
   void answer(Cluster::Asker asker, const proto::PeerRequest::Scan& request);

@@ -5,12 +5,11 @@
 #include <set>
 #include <string>
 
-#include "common/control_file.h"
 #include "server/cluster/drain.h"
 #include "server/cluster/meetings.h"
-#include "server/control/control_server.h"
+#include "server/control/control_port.h"
 #include "server/service/lender.h"
-#include "server/service/session.h"
+#include "server/service/reporter.h"
 
 namespace stoker {
 
@@ -21,6 +20,8 @@ struct DaemonOptions {
   Launch launch;
   std::string control_host;
   int control_port = 0;
+  /// Empty for none.
+  std::string stats_csv;
   /// See common/lifeline.h.
   bool has_lifeline = false;
 };
@@ -39,15 +40,15 @@ class Daemon {
   void give_sign(char sign) const;
   void await_clients();
   void forget(const std::shared_ptr<Session>& session);
-  /// Once a second, for as long as the cache is or may become large.
-  void watch_memory();
-  void publish_control_port();
-  proto::Status status() const;
+  /// Once a second, for as long as there are trainers or peers, or the cache is large.
+  void tick();
 
   DaemonOptions options_;
   EventLoop loop_;
+  /// First, so that it answers while the rest starts.
+  ControlPort control_;
   Cache cache_;
-  bool is_watching_memory_ = false;
+  bool is_ticking_ = false;
   Cluster cluster_;
   Workshop workshop_;
   Catalog catalog_;
@@ -57,10 +58,9 @@ class Daemon {
   Meetings meetings_;
   Session::Host host_;
   std::set<std::shared_ptr<Session>> sessions_;
+  Reporter reporter_;
   std::optional<EventLoop::Watch> lifeline_;
   std::unique_ptr<EventLoop::Watch> listener_;
-  ControlServer control_;
-  std::optional<ControlFile> control_file_;
 };
 
 }  // namespace stoker

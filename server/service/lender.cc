@@ -6,16 +6,22 @@
 namespace stoker {
 
 void Lender::answer(Cluster::Asker asker, const proto::PeerRequest::Borrow& request) {
-  catalog_.open(request.dataset(), request.fingerprint(),
-                [=, this](const Catalog::Store& store, const std::exception_ptr& error) {
-                  if (store) {
-                    lend(asker, store, request);
-                    return;
-                  }
-                  proto::PeerReply reply;
-                  *reply.mutable_failure() = to_failure(error);
-                  workshop_.cluster.reply(asker, std::move(reply));
-                });
+  catalog_.open(
+      request.dataset(), request.fingerprint(),
+      [=, this](const Catalog::Store& store, const std::exception_ptr& error) {
+        if (store) {
+          lend(asker, store, request);
+          return;
+        }
+        proto::PeerReply reply;
+        *reply.mutable_failure() = to_failure(error);
+        try {
+          std::rethrow_exception(error);
+        } catch (const std::exception& caught) {
+          reply.set_has_other_version(dynamic_cast<const ChangedDataset*>(&caught) != nullptr);
+        }
+        workshop_.cluster.reply(asker, std::move(reply));
+      });
 }
 
 void Lender::lend(Cluster::Asker asker, const Catalog::Store& store,
@@ -29,7 +35,9 @@ void Lender::lend(Cluster::Asker asker, const Catalog::Store& store,
   }
 
   const auto loads = std::make_shared<std::vector<Loaded>>(request.samples_size());
-  const auto send = [this, asker, asked, loads, has_own_copy = store->is_own_copy.load()] {
+  // By all its readers together, which can only overstate storage's part.
+  const auto blocked = std::make_shared<std::atomic<Effort::Clock::rep>>();
+  const auto send = [this, asker, asked, loads, blocked, has_own_copy = store->is_own_copy.load()] {
     proto::PeerReply reply;
     reply.set_has_own_copy(has_own_copy);
     std::vector<Attachment> files;
@@ -42,16 +50,22 @@ void Lender::lend(Cluster::Asker asker, const Catalog::Store& store,
       lent.mutable_index()->set_marks(std::move(loaded.index_marks));
       if (loaded.file) files.push_back({std::move(loaded.file), loaded.bytes});
     }
-    workshop_.patience.note_own_answer(asked, Patience::Clock::now());
+    const auto now = Patience::Clock::now();
+    reply.mutable_lent()->set_waited_for_storage(now - asked > Patience::kPrompt / 20 &&
+                                                 Effort::Clock::duration(*blocked) >
+                                                     (now - asked) / 2);
+    workshop_.patience.note_own_answer(asked, now);
     workshop_.cluster.reply(asker, std::move(reply), std::move(files));
   };
   workshop_.read_ahead.run_all(
       request.samples_size() + 1,
-      [loads, request, source = stock.source](int step) {
+      [loads, blocked, request, source = stock.source](int step) {
         if (step > 0) {
           const std::int64_t sample = request.samples(step - 1);
           const CrashNote note(source->dataset().path(sample));
+          const auto waited_before = thread_effort.storage_wait;
           (*loads)[step - 1] = source->lend(sample, request.with_files());
+          *blocked += (thread_effort.storage_wait - waited_before).count();
           return;
         }
         for (const proto::SeekIndex& index : request.learnt()) {

@@ -72,6 +72,8 @@ Opened Opener::open_folder(const proto::Dataset& spec,
   FolderScan scan(root);
   const Tree earlier = known ? *tree_of(known) : load_listing(root);
   scan.adopt(earlier);
+  // No other daemon's listing could be checked, so waiting for one first would only add up.
+  if (stamp_of_folder(root) == kNoStamp) counters_.folders_listed += scan.scan(scan.missing());
 
   proto::PeerReply other = ask_upwards(spec, fingerprint_of(earlier));
   Tree others_tree;

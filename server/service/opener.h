@@ -10,7 +10,7 @@
 #include "server/dataset/dataset.h"
 #include "server/dataset/file.h"
 #include "server/dataset/folder_scan.h"
-#include "server/system/meter.h"
+#include "server/system/counters.h"
 
 namespace stoker {
 

@@ -68,7 +68,15 @@ void Session::handle(proto::ClientMessage& message) {
       open_stream().release(message.release());
       break;
     case proto::ClientMessage::kFetch:
-      fetch(message.fetch());
+      fetch_sample(host_.workshop, pipeline_for(message.fetch().pipeline()),
+                   message.fetch().sample(), answer_later());
+      break;
+    case proto::ClientMessage::kInspect:
+      inspect_samples(host_.workshop, pipeline_for(message.inspect().pipeline()),
+                      message.inspect().first(), message.inspect().count(), answer_later());
+      break;
+    case proto::ClientMessage::kUsage:
+      open_stream().note_usage(message.usage());
       break;
     case proto::ClientMessage::kJoin:
       join(message.join());
@@ -98,6 +106,7 @@ void Session::greet(const proto::Hello& hello) {
   welcome.set_host_rank(membership.host_rank);
   welcome.set_host_size(membership.host_size);
   welcome.set_is_cut_off(host_.cluster.is_cut_off());
+  welcome.set_threads(host_.workshop.workers.threads());
   send(reply);
 }
 
@@ -121,34 +130,10 @@ void Session::describe(const proto::Describe& request) {
                      });
 }
 
-void Session::fetch(const proto::Fetch& request) {
-  const auto pipeline = pipeline_for(request.pipeline());
-  const std::int64_t sample = request.sample();
-  if (sample < 0 || sample >= pipeline->dataset().size()) {
-    fail<ConfigError>("there is no sample {} among {}", sample, pipeline->dataset().size());
-  }
-  const auto reply = std::make_shared<proto::DaemonMessage>();
-  const auto render = [reply, pipeline, sample](int) {
-    try {
-      const ImageView image = pipeline->render(sample, pipeline->load(sample), 0, sample);
-      const auto layout = pipeline->layout(image.shape, 1);
-      proto::Fetched& fetched = *reply->mutable_fetched();
-      for (const ArrayLayout& array : layout) to_proto(array, *fetched.add_arrays());
-      fetched.mutable_data()->resize(extent_bytes(layout));
-      pipeline->write(sample, image, layout, 0,
-                      reinterpret_cast<std::uint8_t*>(fetched.mutable_data()->data()));
-    } catch (...) {
-      *reply->mutable_failure() = to_failure(std::current_exception());
-    }
+Answer Session::answer_later() {
+  return [weak = weak_from_this()](const proto::DaemonMessage& reply) {
+    if (const auto self = weak.lock()) self->send(reply);
   };
-  const auto answer = [reply, weak = weak_from_this()] {
-    if (const auto self = weak.lock()) self->send(*reply);
-  };
-  host_.workshop.workers.submit(
-      host_.workshop.workers.new_lane(1),
-      {.rows = 1, .run = render, .done = [&loop = host_.workshop.loop, answer] {
-         loop.post(answer);
-       }});
 }
 
 void Session::join(const proto::Join& request) {

@@ -5,6 +5,7 @@
 
 #include "common/channel.h"
 #include "server/service/catalog.h"
+#include "server/service/errands.h"
 #include "server/stream/stream.h"
 
 namespace stoker {
@@ -32,7 +33,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void handle(proto::ClientMessage& message);
   void greet(const proto::Hello& hello);
   void describe(const proto::Describe& request);
-  void fetch(const proto::Fetch& request);
+  Answer answer_later();
   void join(const proto::Join& request);
   std::shared_ptr<const ImagePipeline> pipeline_for(const proto::Pipeline& spec) const;
   Stream& open_stream() const;

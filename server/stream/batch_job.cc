@@ -2,6 +2,7 @@
 
 #include "common/fail.h"
 #include "common/failure.h"
+#include "server/stream/gauges.h"
 
 namespace stoker {
 
@@ -11,7 +12,14 @@ BatchJob::BatchJob(std::shared_ptr<const ImagePipeline> pipeline, std::shared_pt
       cursor_(plan->cursor()),
       plan_(std::move(plan)),
       rows_(plan_->rows()),
-      shape_(guess) {}
+      efforts_(rows_.size()),
+      shape_(guess) {
+  // The count runs on from batch to batch, however small those are.
+  static int until_timed = 0;
+  for (; until_timed < rows(); until_timed += kRowsPerTimedRow)
+    efforts_[until_timed].is_timed = true;
+  until_timed -= rows();
+}
 
 void BatchJob::begin_round(std::shared_ptr<const Slot> slot) {
   slot_ = std::move(slot);
@@ -22,10 +30,10 @@ void BatchJob::begin_round(std::shared_ptr<const Slot> slot) {
 void BatchJob::run_row(int index) {
   if (cancelled_) return;
   Row& row = rows_[index];
+  thread_effort = efforts_[index];
   try {
     if (plan_) row = plan_->row(index);
-    if (row.error) return;
-    if (row.image.shape == shape_) {
+    if (!row.error && row.image.shape == shape_) {
       pipeline_->write(row.sample, row.image, layout_, index, slot_->data);
       row.kept.reset();
     } else {
@@ -34,6 +42,14 @@ void BatchJob::run_row(int index) {
   } catch (...) {
     row.error = std::current_exception();
   }
+  efforts_[index] = thread_effort;
+}
+
+proto::Totals BatchJob::cost() const {
+  proto::Totals totals;
+  if (error_) return totals;
+  for (const Effort& effort : efforts_) book(effort, totals);
+  return totals;
 }
 
 void BatchJob::end_round() {

@@ -11,7 +11,8 @@ namespace stoker {
 
 namespace proto {
 class Ready;
-}
+class Totals;
+}  // namespace proto
 
 /// Fills one slot from a plan. The slot is laid out for a guess at the images' shape. Where the
 /// guess is wrong or there is none, rows are kept aside and written in a second round.
@@ -36,6 +37,9 @@ class BatchJob {
   /// May be called during a round, whose remaining rows then do nothing.
   void cancel() { cancelled_ = true; }
 
+  /// What making it took.
+  proto::Totals cost() const;
+  std::size_t size_bytes() const { return error_ ? 0 : extent_bytes(layout_); }
   /// Describes the batch or its failure, and gives up the slot, if there is one.
   std::shared_ptr<const Slot> deliver(proto::Ready& ready);
 
@@ -47,6 +51,7 @@ class BatchJob {
   /// Null after the first round.
   std::shared_ptr<BatchPlan> plan_;
   std::vector<Row> rows_;
+  std::vector<Effort> efforts_;
   Shape shape_;
   std::vector<ArrayLayout> layout_;
   std::shared_ptr<const Slot> slot_;

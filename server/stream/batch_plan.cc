@@ -56,6 +56,7 @@ void BatchPlan::start_loads() {
 }
 
 Loaded BatchPlan::take_load(int index) {
+  const StageTimer timer(Stage::kRead);
   if (!loans_[index]) return source_.read_ahead.take(*loads_, index);
   Loaded lent = source_.borrower->collect(*loans_[index]);
   if (lent.file) return lent;

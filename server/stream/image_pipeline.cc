@@ -25,6 +25,31 @@ Renderer& renderer() {
   return own;
 }
 
+/// Decoding and resizing take turns, strip by strip.
+class TimedReader final : public ImageReader {
+ public:
+  explicit TimedReader(ImageReader& reader) : reader_(reader) {}
+
+  Shape shape() const override { return reader_.shape(); }
+  void select(const Box& window) override {
+    const StageTimer timer(Stage::kDecode);
+    reader_.select(window);
+  }
+  ImageView next_rows(int count) override {
+    const StageTimer timer(Stage::kDecode);
+    return reader_.next_rows(count);
+  }
+
+ private:
+  ImageReader& reader_;
+};
+
+ImageView render_timed(const Geometry& geometry, ImageReader& reader) {
+  const StageTimer timer(Stage::kAugment);
+  TimedReader timed(reader);
+  return renderer().render(geometry, thread_effort.is_timed ? timed : reader);
+}
+
 Shape checked_shape(const proto::Pipeline& spec, const Dataset& dataset) {
   if (spec.version() != kPipelineVersion) {
     fail<ConfigError>("the pipeline has version {}, and this daemon reads version {}",
@@ -111,8 +136,7 @@ SampleSource::Form ImagePipeline::form_after(int transforms) const {
               keep_pixels(image, item);
               return;
             }
-            MemoryReader result(
-                renderer().render(plan(spec_, 0, transforms, image.shape()), image));
+            MemoryReader result(render_timed(plan(spec_, 0, transforms, image.shape()), image));
             keep_pixels(result, item);
           }};
 }
@@ -145,14 +169,17 @@ Loaded ImagePipeline::load(std::int64_t sample) const {
 }
 
 ImageView ImagePipeline::render(std::int64_t sample, const Loaded& loaded, std::int64_t epoch,
-                                std::int64_t position) const {
+                                std::int64_t position, Shape* decoded) const {
+  const StageTimer timer(Stage::kDecode);
+  thread_effort.origin = loaded.origin;
   ImageView image;
   naming(sample, [&] {
     source_.decode(sample, loaded, [&](ImageReader& reader, std::optional<std::size_t> form) {
       const Geometry geometry =
           plan(spec_, form ? forms_[*form] : 0, spec_.transforms_size(), reader.shape(),
                Random(spec_.augment_seed(), spec_.augment_salt(), epoch, position));
-      image = renderer().render(geometry, reader);
+      if (decoded != nullptr) *decoded = reader.shape();
+      image = render_timed(geometry, reader);
     });
   });
   return image;
@@ -164,6 +191,7 @@ void ImagePipeline::write(std::int64_t sample, const ImageView& image,
   const auto row_of = [&](const ArrayLayout& array) {
     return batch + array.offset_bytes + row * (array.size_bytes() / array.shape[0]);
   };
+  const StageTimer timer(Stage::kFinish);
   thread_local Buffer scratch;
   finish_image(image, finishing_, scratch, row_of(layout[0]));
   const std::int64_t label = dataset().label(sample);

@@ -32,7 +32,7 @@ class ImagePipeline {
   /// thread calls it again.
   Loaded load(std::int64_t sample) const;
   ImageView render(std::int64_t sample, const Loaded& loaded, std::int64_t epoch,
-                   std::int64_t position) const;
+                   std::int64_t position, Shape* decoded = nullptr) const;
   void write(std::int64_t sample, const ImageView& image, const std::vector<ArrayLayout>& layout,
              int row, std::uint8_t* batch) const;
 

@@ -22,7 +22,8 @@ Planner::Planner(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeli
       is_sent_(pipeline_->spec().order().kind() == proto::Order::SENT),
       schedule_(pipeline_->spec().share(),
                 is_sent_ ? std::ssize(sent) : pipeline_->dataset().size()),
-      depth_(std::min(kSamplesAhead / pipeline_->spec().share().batch_size(),
+      depth_(std::min((borrower_ ? borrower_->horizon() : kSamplesAhead) /
+                          pipeline_->spec().share().batch_size(),
                       schedule_.batches_left(0)) +
              1),
       cursor_(start) {

@@ -19,6 +19,7 @@ class Planner : public std::enable_shared_from_this<Planner> {
           std::shared_ptr<Borrower> borrower, Cursor start, std::vector<std::int64_t> sent,
           std::function<void()> on_progress);
 
+  std::int64_t epoch_size() const { return schedule_.epoch_size(); }
   /// Null while an epoch's order is being worked out, or if there is no more. Throws if that
   /// failed.
   std::shared_ptr<BatchPlan> next();

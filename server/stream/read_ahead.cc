@@ -98,7 +98,11 @@ Loaded ReadAhead::take(Group& group, int index) {
   Group::Load& load = group.loads[index];
   std::unique_lock lock(mutex_);
   if (!load.begun) run_load(group, index, lock);
-  group.finished.wait(lock, [&] { return load.done; });
+  if (!load.done) {
+    const auto began = Effort::Clock::now();
+    group.finished.wait(lock, [&] { return load.done; });
+    thread_effort.storage_wait += Effort::Clock::now() - began;
+  }
   group.charge(load, 0);
   wake_reader();
   if (load.error) std::rethrow_exception(load.error);
@@ -113,13 +117,13 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
   wake_reader();
   lock.unlock();
 
-  const auto waited_before = storage_wait();
+  const auto waited_before = thread_effort.storage_wait;
   try {
     load.result = group.run(index);
   } catch (...) {
     load.error = std::current_exception();
   }
-  const bool blocked = storage_wait() > waited_before;
+  const bool blocked = thread_effort.storage_wait > waited_before;
 
   lock.lock();
   --group.running;

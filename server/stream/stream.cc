@@ -1,9 +1,7 @@
 #include "server/stream/stream.h"
 
-#include <google/protobuf/stubs/common.h>
-
 #include "common/fail.h"
-#include "proto/status.pb.h"
+#include "common/json.h"
 
 namespace stoker {
 namespace {
@@ -30,11 +28,9 @@ Stream::Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline
       lane_(workshop.workers.new_lane(pipeline_->spec().threads(), numa_node)),
       last_shape_(pipeline_->expected_shape()) {
   if (!pipeline_->borrows()) return;
-  const proto::Pipeline& spec = pipeline_->spec();
   borrower_ = std::make_shared<Borrower>(
       Borrower::Peers{workshop.loop, workshop.cluster, workshop.patience, workshop.counters},
-      spec.dataset(), pipeline_->source().store(), spec.cache() <= proto::CACHE_ENCODED,
-      spec.share().batch_size());
+      pipeline_->spec(), pipeline_->source().store());
 }
 
 Stream::~Stream() { drop_jobs(); }
@@ -45,6 +41,7 @@ void Stream::seek(const proto::Seek& seek) {
       std::vector(seek.samples().begin(), seek.samples().end()), [this] { advance(); });
   drop_jobs();
   planner_ = std::move(planner);
+  epoch_size_ = planner_->epoch_size();
   run_ = seek.run();
   advance();
 }
@@ -96,12 +93,10 @@ void Stream::deliver(BatchJob& job) {
   ready.set_run(run_);
   ready.set_ticket(++last_ticket_);
   const auto& slot = tickets_[last_ticket_] = job.deliver(ready);
+  gauges_.note_batch(ready, job.size_bytes(), job.cost());
   Descriptor ring;
   if (slot) {
     last_shape_ = job.shape();
-    samples_.add(job.rows());
-    workshop_.counters.samples.add(job.rows());
-    ++workshop_.counters.batches;
     if (announced_ring_.lock() != slot->ring) {
       announced_ring_ = slot->ring;
       ring = slot->ring->share();
@@ -161,17 +156,13 @@ void Stream::make_ring(std::size_t slot_bytes) {
 }
 
 void Stream::report(proto::StreamStatus& status) const {
-  std::string name = pipeline_->dataset().name();
-  // JSON is text, and a path may be any bytes.
-  if (!google::protobuf::internal::IsStructurallyValidUTF8(name)) {
-    std::ranges::replace_if(name, [](unsigned char byte) { return byte >= 0x80; }, '?');
-  }
-  status.set_dataset(name);
+  status.set_dataset(as_text(pipeline_->dataset().name()));
   status.set_rank(pipeline_->spec().share().rank());
   status.set_world_size(pipeline_->spec().share().world_size());
-  status.set_samples(static_cast<double>(samples_.total()));
-  status.set_samples_per_second(samples_.per_second());
+  status.set_threads(pipeline_->spec().threads());
+  status.set_epoch_size(static_cast<double>(epoch_size_));
   status.set_ring_bytes(ring_ ? static_cast<double>(ring_->size_bytes()) : 0);
+  gauges_.report(slot_count_, status);
 }
 
 }  // namespace stoker

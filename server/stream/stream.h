@@ -15,10 +15,6 @@
 
 namespace stoker {
 
-namespace proto {
-class StreamStatus;
-}
-
 /// One trainer's flow of batches. For the event loop only.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
@@ -36,6 +32,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void park();
   ~Stream();
 
+  void note_usage(const proto::Usage& usage) { gauges_.note_usage(usage); }
   void report(proto::StreamStatus& status) const;
 
  private:
@@ -67,7 +64,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   /// A failed batch's ticket has no slot.
   std::map<std::uint64_t, std::shared_ptr<const Slot>> tickets_;
   std::uint64_t last_ticket_ = 0;
-  Meter samples_;
+  std::int64_t epoch_size_ = 0;
+  StreamGauges gauges_{workshop_.gauges};
 };
 
 }  // namespace stoker

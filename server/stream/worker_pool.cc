@@ -48,14 +48,15 @@ struct WorkerPool::Lane {
   bool has_backlog() const { return tasks.size() > 1; }
 };
 
-WorkerPool::WorkerPool(int threads, const Numa& numa) : nodes_(numa.nodes()) {
+WorkerPool::WorkerPool(int threads, const Numa& numa)
+    : turn_began_(threads, Clock::time_point::max()), nodes_(numa.nodes()) {
   for (int i = 0; i < threads; ++i) {
     const int node = numa.node_of_worker(i, threads);
     ++nodes_[node].workers;
-    workers_.emplace_back([this, node, &numa] {
+    workers_.emplace_back([this, i, node, &numa] {
       numa.bind_thread(node);
       yield_to_trainers();
-      work_until_stopped(node);
+      work_until_stopped(i, node);
     });
   }
 }
@@ -92,7 +93,13 @@ WorkerPool::Lanes::iterator WorkerPool::find_lane(int node) {
       lanes_, [](const auto& lane) { return lane->has_room() && lane->has_backlog(); });
 }
 
-void WorkerPool::work_until_stopped(int node) {
+Clock::duration WorkerPool::longest_turn() const {
+  const std::lock_guard lock(mutex_);
+  const auto now = Clock::now();
+  return now - std::min(now, std::ranges::min(turn_began_));
+}
+
+void WorkerPool::work_until_stopped(int worker, int node) {
   pthread_setname_np(pthread_self(), "stoker-worker");
   const auto wake_others = [&] {
     for (int other = 0; other < std::ssize(nodes_); ++other) {
@@ -122,12 +129,13 @@ void WorkerPool::work_until_stopped(int node) {
     // This worker may have left a lane that only it had room in.
     wake_others();
 
+    const auto began = turn_began_[worker] = Clock::now();
     lock.unlock();
-    const auto began = Clock::now();
     for (int row = first; row < first + count; ++row) progress->task.run(row);
     const auto row_time = (Clock::now() - began) / count + Clock::duration(1);
     lock.lock();
 
+    turn_began_[worker] = Clock::time_point::max();
     --lane->busy_threads;
     lane->rows_per_turn = std::clamp(static_cast<int>(kTurn / row_time), 1, kMaxRowsPerTurn);
     progress->finished += count;

@@ -34,6 +34,8 @@ class WorkerPool {
   ~WorkerPool();
 
   int threads() const { return static_cast<int>(workers_.size()); }
+  /// For how long the slowest worker has been on its present rows.
+  std::chrono::steady_clock::duration longest_turn() const;
   /// `max_threads` is 0 for all.
   std::shared_ptr<Lane> new_lane(int max_threads, std::optional<int> numa_node = {}) const;
   void submit(const std::shared_ptr<Lane>& lane, Task task);
@@ -47,9 +49,11 @@ class WorkerPool {
   };
 
   Lanes::iterator find_lane(int node);
-  void work_until_stopped(int node);
+  void work_until_stopped(int worker, int node);
 
-  std::mutex mutex_;
+  mutable std::mutex mutex_;
+  /// By worker; the end of time for one that is idle.
+  std::vector<std::chrono::steady_clock::time_point> turn_began_;
   std::vector<Node> nodes_;
   /// The lanes with rows not yet begun; the one served last is at the back.
   Lanes lanes_;

@@ -2,10 +2,11 @@
 
 #include "server/cluster/cluster.h"
 #include "server/cluster/patience.h"
+#include "server/stream/gauges.h"
 #include "server/stream/read_ahead.h"
 #include "server/stream/replica_group.h"
 #include "server/stream/worker_pool.h"
-#include "server/system/meter.h"
+#include "server/system/counters.h"
 
 namespace stoker {
 
@@ -19,6 +20,7 @@ struct Workshop {
   Cluster& cluster;
   Patience patience{cluster.size()};
   Counters counters;
+  NodeGauges gauges;
   ReplicaGroup::Registry replica_groups;
   ReadAhead read_ahead;
   Numa numa;

@@ -87,6 +87,19 @@ struct Machine {
     return moment;
   }
 
+  /// Holds the stream up for a copy's time, from when it gets there.
+  void delay(cudaStream_t handle) {
+    const auto over = std::make_shared<Moment>();
+    const auto wait = [this, over, time = behaviour.copy_time] {
+      std::this_thread::sleep_for(time);
+      const std::lock_guard lock(mutex);
+      over->reached = Clock::now();
+      queued.notify_all();
+    };
+    enqueue(handle, {.run = [wait] { std::thread(wait).detach(); }});
+    enqueue(handle, {.awaited = over});
+  }
+
   /// For what is queued now, and not for what comes later.
   void await_all(std::unique_lock<std::mutex>& lock) {
     std::vector<std::shared_ptr<Moment>> ends;
@@ -329,10 +342,12 @@ cudaError_t cudaHostRegister(void* data, std::size_t size_bytes, unsigned /*flag
 
 cudaError_t cudaHostUnregister(void* data) { return forget(data); }
 
-cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size_bytes,
-                            cudaMemcpyKind /*kind*/, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size_bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
   const Call call;
   if (call->is_known(from)) {
+    if (kind == cudaMemcpyHostToDevice && call->behaviour.copy_time.count() > 0)
+      call->delay(stream);
     call->enqueue(stream, {.run = [=] { std::memcpy(to, from, size_bytes); }});
     return cudaSuccess;
   }
@@ -364,5 +379,9 @@ void double_read(void* to, const void* from, std::size_t size_bytes, cudaStream_
 }
 
 void double_drain() { drain(); }
+
+void double_slow_copies(int milliseconds) {
+  reset({.copy_time = std::chrono::milliseconds(milliseconds)});
+}
 }
 #pragma GCC visibility pop

@@ -6,6 +6,7 @@
 
 #include <cuda_runtime_api.h>
 
+#include <chrono>
 #include <optional>
 #include <set>
 #include <utility>
@@ -19,6 +20,8 @@ struct Behaviour {
   unsigned seed = 0;
   int starved_stream = 0;
   bool pinning_fails = false;
+  /// What a copy from pinned memory to the GPU takes.
+  std::chrono::milliseconds copy_time{};
 
   // These break CUDA's promises, which is as if Stoker had not asked for them.
   /// Waits of the first stream for events of the second.

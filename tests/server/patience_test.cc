@@ -32,6 +32,12 @@ TEST(Patience, APeerThatIsAlwaysSlowCostsAFewPercent) {
   EXPECT_LT(overdue, 25s);
 }
 
+TEST(Patience, OneOutageDoesNotMakeEveryWaitLong) {
+  Patience patience(2);
+  patience.note_own_answer(kStart - 150s, kStart);
+  EXPECT_LT(patience.deadline(1, kStart, kStart), kStart + 15s);
+}
+
 TEST(Patience, StorageThatIsSlowForAllIsNoPeersFault) {
   Patience patience(2);
   patience.note_own_answer(kStart - 3s, kStart);

@@ -104,6 +104,9 @@ class Service:
         (only,) = self.statuses()
         return only
 
+    def totals(self):
+        return [status["flow"]["totals"] for status in self.statuses()]
+
     def log(self):
         return self._log.read_text(errors="replace")
 

@@ -6,7 +6,7 @@ from support.processes import BUILD
 
 
 def storage(delay_ms=None, log=None):
-    """Variables for the daemon. It will also crash on any file named crash.jpg.
+    """Variables for the daemon, which will also crash on crash.jpg, and hang while hang.jpg exists.
 
     The delay is added to each open, read and stat, as on a busy network file system.
     """

@@ -29,6 +29,7 @@ void notice(const char* call, const char* path) {
   static FILE* const log = log_path != nullptr ? std::fopen(log_path, "ae") : nullptr;
   if (log != nullptr) dprintf(fileno(log), "%s %s\n", call, path);
   if (std::string_view(path).ends_with("crash.jpg")) raise(SIGSEGV);
+  while (std::string_view(path).ends_with("hang.jpg") && access(path, F_OK) == 0) usleep(10'000);
   linger();
 }
 

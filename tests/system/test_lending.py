@@ -106,6 +106,17 @@ def test_changed_damaged_and_removed_files_give_what_one_daemon_gives(tmp_path):
             assert epochs(shared, 2) == epochs(alone, 2)
 
 
+def test_ranks_that_opened_different_versions_of_a_tree_get_an_error(tmp_path):
+    make_folder(tmp_path, 24)
+    with daemons(ranks=2) as service:
+        place = {"world_size": 2, "service": service.name}
+        early = stoker.DataLoader(stoker.ImageFolder(tmp_path, AUGMENT), 4, True, rank=0, **place)
+        picture(0).save(tmp_path / "class0/added.jpg")
+        stoker.DataLoader(stoker.ImageFolder(tmp_path, AUGMENT), 4, True, rank=1, **place)
+        with pytest.raises(stoker.ConfigError, match="sees other data"):
+            rows(early)
+
+
 def test_a_stopped_trainer_holds_up_no_other(photos):
     with daemons(ranks=2) as service:
         ranks = loaders(photos, 4, service, timeout=20)

@@ -64,7 +64,7 @@ def test_trainers_under_mpirun_find_their_daemons(folder, pair, tmp_path):
     run(*mpirun(2), *python(script, folder, tmp_path), STOKER_SERVICE=pair.name)
     seen = [index for file in tmp_path.glob("*.json") for index in json.loads(file.read_text())]
     assert sorted(seen) == list(range(37))
-    assert all(status["batches"] >= 19 for status in pair.statuses())
+    assert all(totals["batches"] >= 19 for totals in pair.totals())
 
 
 def test_stopping_one_ends_all_even_amid_traffic(folder, pair):

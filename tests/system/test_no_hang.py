@@ -108,7 +108,7 @@ def test_prefetch_goes_on_while_the_trainer_holds_the_gil(folder, service):
     with started(python(script, folder), STOKER_SERVICE=service.name) as trainer:
         trainer.stdout.readline()
         # The ring's four slots fill with the next epoch.
-        wait_until(lambda: service.status()["samples"] == 2 * 37)
+        wait_until(lambda: service.totals()[0]["samples"] == 2 * 37)
 
 
 def test_a_killed_trainers_ring_is_freed(folder, service):

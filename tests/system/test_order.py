@@ -124,6 +124,14 @@ def test_the_launcher_names_the_rank_but_shards_only_on_request(
         assert sorted(indices(stoker.DataLoader(numbers(9), 2, True))) == list(range(9))
 
 
+def test_a_node_shuffle_refuses_a_rank_that_is_not_the_launchers(numbers, service, monkeypatch):
+    step = {"PROCID": 0, "STEP_NUM_TASKS": 2, "LOCALID": 0, "NODEID": 0, "GTIDS": "0,1"}
+    for name, value in (step | {"STEP_TASKS_PER_NODE": 2}).items():
+        monkeypatch.setenv(f"SLURM_{name}", str(value))
+    with pytest.raises(stoker.ConfigError, match="is rank 1 and was launched as 0"):
+        stoker.DataLoader(numbers(9), shuffle="node", rank=1, world_size=2, service=service.name)
+
+
 def test_a_thousand_tiny_epochs(numbers):
     loader = stoker.DataLoader(numbers(3), 2, True)
     assert all(sorted(indices(loader)) == [0, 1, 2] for _ in range(1000))

@@ -56,7 +56,7 @@ def test_flags_reach_the_daemon_and_a_bad_one_runs_nothing():
     (daemon,) = json.loads(result.stdout)["daemons"]
     assert (daemon["threads"], daemon["cache"]["capacity_bytes"]) == (1, 1024)
     result = run(BIN / "stoker", "run", "--threads", "many", "--", "echo", "ran", check=False)
-    assert (result.returncode, result.stdout) == (1, "")
+    assert (result.returncode, result.stdout) == (3, "")
     assert "--threads" in result.stderr
 
 

@@ -74,4 +74,4 @@ def test_replicas_get_one_batch_that_is_decoded_once(folder, service):
     assert taken[0] == taken[1] != taken[2] == taken[3]
     assert {row[0] for row in taken[0][:19] + taken[2][:19]} == set(range(37))
     status = service.status()
-    assert status["samples_decoded"] < 0.6 * status["samples"]
+    assert status["samples_decoded"] < 0.6 * status["flow"]["totals"]["samples"]

@@ -198,6 +198,50 @@ def test_the_cache_is_sized_from_the_jobs_memory(cluster, memory):
     assert daemon["cache"]["capacity_bytes"] == 200 << 20
 
 
+def test_status_from_the_login_node(cluster):
+    job = cluster.submit("-N2", cluster.script("stoker run --control 0.0.0.0:0 -- sleep 100"))
+    wait_until(lambda: job.output().count("serves") == 2, 60)
+    report = json.loads(cluster.run("stoker", "status", "--json", "--job", job.number).stdout)
+    assert [daemon["host"] for daemon in report["daemons"]] == ["node1", "node2"]
+    assert "http://node" in cluster.run("stoker", "status", "--url", "--job", job.number).stdout
+
+
+def test_a_port_on_loopback_is_not_asked_from_the_login_node(cluster):
+    job = cluster.submit("-N1", cluster.script("stoker run --service named -- sleep 100"))
+    wait_until(lambda: "serves" in job.output(), 60)
+    result = cluster.run("stoker", "status", "--job", job.number, check=False)
+    assert f"--jobid={job.number} stoker status" in result.stderr
+
+
+def test_a_private_daemons_verdict_is_in_the_jobs_output(cluster, trainer):
+    output = cluster.submit(cluster.script('srun "$@"'), *trainer, "--epochs=3").finish()
+    assert re.search("verdict on node.: .* bottleneck", output), output
+
+
+def test_a_slow_network_gets_the_blame(cluster, tmp_path):
+    make_folder(tmp_path, 600, (128, 96), quality=100)
+    script = """
+        data = stoker.ImageFolder(sys.argv[1], T.CenterCrop(8))
+        loader = stoker.DataLoader(data, 20, True, distributed=True, cache="encoded")
+        for _ in range(8):
+            list(loader)
+    """
+    qdisc = ["srun", "-N2", "tc", "qdisc"]
+    cluster.run(*qdisc, *"add dev eth0 root tbf rate 30mbit burst 64k latency 1s".split())
+    try:
+        output = cluster.submit("-N2", cluster.script(RUN), *python(script, tmp_path)).finish()
+    finally:
+        cluster.run(*qdisc, "del", "dev", "eth0", "root")
+    assert re.search("verdict on the job: .*The network is the bottleneck", output), output
+
+
+def test_doctor_within_a_job(cluster):
+    result = cluster.run("salloc", "-N2", "-c2", "stoker", "doctor", "--json", check=False)
+    checks = {check["name"]: check for check in json.loads(result.stdout)["checks"]}
+    assert checks["PMIx"]["level"] == checks["MPI"]["level"] == "ok"
+    assert "SLURM_JOB_NUM_NODES=2" in checks["Slurm"]["finding"]
+
+
 READ_ALL = """
     path = sys.argv[1]
     data = stoker.Idx(f"{path}/images", f"{path}/labels") if "idx" in path else stoker.ImageFolder(path)

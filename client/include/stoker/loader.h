@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <iterator>
 #include <memory>
 #include <optional>
@@ -70,6 +71,8 @@ class STOKER_EXPORT Loader {
   std::string state_dict() const;
   void load_state_dict(const std::string& json);
   Stats stats() const;
+  /// The dataset, transforms and batch settings, for `stoker check`, `preview` and `bench`.
+  void save_pipeline(const std::filesystem::path& path) const;
   void close();
 
  private:

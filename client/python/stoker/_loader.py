@@ -1,4 +1,5 @@
 import json
+import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -126,6 +127,11 @@ class DataLoader(_Base):
     def stats(self) -> dict[str, Any]:
         """Totals over the loader's life, such as the seconds that the trainer has waited."""
         return self._engine.stats()
+
+    def save_pipeline(self, path: str | os.PathLike[str]) -> None:
+        """Writes the dataset, transforms and batch settings, for the `stoker` command."""
+        self.dataset._with_transform()
+        self._engine.save_pipeline(os.fspath(path))
 
     def close(self) -> None:
         """Frees the ring. Batches that were handed over stay valid."""

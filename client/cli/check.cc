@@ -1,0 +1,162 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "client/cli/terminal.h"
+#include "client/cli/work.h"
+#include "common/json.h"
+#include "proto/reports.pb.h"
+
+namespace stoker {
+namespace {
+
+using Report = proto::CheckReport;
+using Counts = google::protobuf::RepeatedPtrField<Report::Count>;
+
+constexpr std::size_t kShown = 10;
+
+void add_count(const std::string& name, std::int64_t samples, Counts& counts) {
+  Report::Count& count = *counts.Add();
+  count.set_name(as_text(name));
+  count.set_samples(static_cast<double>(samples));
+}
+
+void add_commonest(const std::map<std::string, std::int64_t>& all, Counts& counts) {
+  std::vector<std::pair<std::string, std::int64_t>> sorted(all.begin(), all.end());
+  std::ranges::stable_sort(sorted, std::greater(), [](const auto& entry) { return entry.second; });
+  sorted.resize(std::min(sorted.size(), kShown));
+  for (const auto& [name, samples] : sorted) add_count(name, samples, counts);
+}
+
+Report::Range range_of(std::vector<int> values) {
+  Report::Range range;
+  if (values.empty()) return range;
+  std::ranges::sort(values);
+  range.set_least(values.front());
+  range.set_median(values[values.size() / 2]);
+  range.set_most(values.back());
+  return range;
+}
+
+class Census {
+ public:
+  void add(std::int64_t sample, const std::string& path, const proto::Inspected::Sample& found) {
+    report_.set_bytes(report_.bytes() + static_cast<double>(found.size_bytes()));
+    ++formats_[found.format().empty() ? "unreadable" : found.format()];
+    if (!found.has_failure()) {
+      const auto text = [](const proto::Size& size) {
+        return fmt::format("{}x{}", size.width(), size.height());
+      };
+      widths_.push_back(found.size().width());
+      heights_.push_back(found.size().height());
+      ++sizes_[text(found.size())];
+      ++output_sizes_[text(found.output())];
+      return;
+    }
+    const auto kind = found.failure().kind();
+    if (kind == proto::Failure::SERVICE) throw ServiceError(found.failure().message());
+    Report::Fault& fault =
+        kind == proto::Failure::SAMPLE ? *report_.add_damaged() : *report_.add_unfit();
+    fault.set_sample(static_cast<double>(sample));
+    fault.set_path(as_text(path));
+    fault.set_message(as_text(found.failure().message()));
+  }
+
+  Report finish(const proto::Listing& listing) && {
+    report_.set_samples(listing.labels_size());
+    std::map<int, std::int64_t> by_label;
+    for (int label = 0; label < listing.classes_size(); ++label) by_label[label] = 0;
+    for (const int label : listing.labels()) ++by_label[label];
+    for (const auto& [label, samples] : by_label) {
+      add_count(listing.classes().empty() ? std::to_string(label) : listing.classes(label), samples,
+                *report_.mutable_classes());
+    }
+    add_commonest(formats_, *report_.mutable_formats());
+    add_commonest(sizes_, *report_.mutable_sizes());
+    add_commonest(output_sizes_, *report_.mutable_output_sizes());
+    *report_.mutable_widths() = range_of(std::move(widths_));
+    *report_.mutable_heights() = range_of(std::move(heights_));
+    return std::move(report_);
+  }
+
+ private:
+  Report report_;
+  std::map<std::string, std::int64_t> formats_;
+  std::map<std::string, std::int64_t> sizes_;
+  std::map<std::string, std::int64_t> output_sizes_;
+  std::vector<int> widths_;
+  std::vector<int> heights_;
+};
+
+template <class Entries>
+std::string listed(const Entries& counts, std::size_t most = kShown) {
+  std::vector<std::string> parts;
+  for (const Report::Count& count : counts) {
+    if (parts.size() == most) return fmt::format("{}, ...", fmt::join(parts, ", "));
+    parts.push_back(fmt::format("{} ({})", printable(count.name()), with_commas(count.samples())));
+  }
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+void print(const Report& report, bool has_transforms) {
+  fmt::print("{} samples in {} classes, {:.1f} MB\n", with_commas(report.samples()),
+             with_commas(report.classes_size()), report.bytes() / 1e6);
+  std::vector<Report::Count> classes(report.classes().begin(), report.classes().end());
+  std::ranges::stable_sort(classes, std::greater(), &Report::Count::samples);
+  fmt::print("classes:  {}\n", listed(classes));
+  std::ranges::reverse(classes);
+  if (classes.size() > kShown) fmt::print("smallest: {}\n", listed(classes));
+  fmt::print("formats:  {}\n", listed(report.formats()));
+  for (const auto& [name, range] :
+       {std::pair{"widths: ", report.widths()}, {"heights:", report.heights()}}) {
+    fmt::print("{}  {} to {}, median {}\n", name, range.least(), range.most(), range.median());
+  }
+  fmt::print("sizes:    {}\n", listed(report.sizes(), 5));
+  if (has_transforms) fmt::print("become:   {}\n", listed(report.output_sizes(), 5));
+  if (report.output_sizes_size() > 1) {
+    fmt::print("To share a batch, they must be resized or cropped to one size.\n");
+  }
+  fmt::print("damaged:  {}\n", report.damaged_size());
+  for (const auto& fault : report.damaged()) fmt::print("  {}\n", printable(fault.message()));
+  if (!report.unfit().empty()) fmt::print("unfit for the transforms: {}\n", report.unfit_size());
+  for (const auto& fault : report.unfit()) fmt::print("  {}\n", printable(fault.message()));
+}
+
+}  // namespace
+
+int check_dataset(const WorkOptions& options) {
+  // Enough that workers seldom idle at a request's end, and few enough to answer within seconds.
+  constexpr std::int64_t kSamplesPerWorker = 64;
+  const Work work(options, "none");
+  const auto dataset = work.dataset();
+  const auto connection = dataset->connect(work.caller, true);
+  const auto description = dataset->description(true);
+  const std::vector<std::string> names = work.sample_names(*description);
+
+  proto::ClientMessage request;
+  proto::Inspect& inspect = *request.mutable_inspect();
+  *inspect.mutable_pipeline() = dataset->pipeline(std::nullopt);
+  inspect.mutable_pipeline()->set_cache(proto::CACHE_NONE);
+  Census census;
+  {
+    const ProgressBar progress("Checking", description->size());
+    const std::int64_t step = kSamplesPerWorker * std::min(connection->welcome().threads(), 1024);
+    for (std::int64_t sample = 0; sample < description->size(); progress.show(sample)) {
+      inspect.set_first(sample);
+      inspect.set_count(static_cast<int>(std::min(step, description->size() - sample)));
+      const auto reply = connection->ask(request, work.caller.timeouts.batch, "check samples");
+      for (const auto& found : reply.inspected().samples()) {
+        census.add(sample, names[sample], found);
+        ++sample;
+      }
+    }
+  }
+  const Report report = std::move(census).finish(description->listing());
+  const bool has_transforms = !work.pipeline.transforms().empty();
+  options.as_json ? print_json(report) : print(report, has_transforms);
+  const bool is_whole = report.damaged().empty() && report.unfit().empty();
+  return is_whole ? EXIT_SUCCESS : kFoundFault;
+}
+
+}  // namespace stoker

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace stoker {
+
+/// A name must not steer the terminal.
+std::string printable(const std::string& text);
+/// Rounded, as in 12,345.
+std::string with_commas(double number);
+void print_json(const google::protobuf::Message& report);
+
+/// The first row is the heading. The first and last columns are set to the left if `has_names`.
+std::string as_table(const std::vector<std::vector<std::string>>& rows, bool has_names);
+
+/// On standard error, and only if that is a terminal.
+class ProgressBar {
+ public:
+  ProgressBar(std::string label, std::int64_t total);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
+
+  void show(std::int64_t done) const;
+
+ private:
+  std::string label_;
+  std::int64_t total_;
+  bool is_shown_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,55 @@
+#include "client/src/stopwatch.h"
+
+#include <algorithm>
+
+namespace stoker {
+namespace {
+
+/// No loader can have its very first batch ready, and a short job should not be judged by that.
+constexpr std::chrono::seconds kStartUp{2};
+
+}  // namespace
+
+void Stopwatch::begin_wait(bool begins_pass) {
+  wait_began_ = Clock::now();
+  waiting_since_ = working_since_ ? wait_began_ : wait_began_ + kStartUp;
+  if (!working_since_) return;
+  const Seconds step = wait_began_ - *working_since_;
+  if (!begins_pass) last_step_ = step;
+  // Between passes, a trainer also validates and saves.
+  usage_.set_step_seconds(usage_.step_seconds() +
+                          std::min(step, last_step_.value_or(step)).count());
+}
+
+void Stopwatch::end_wait() {
+  const auto now = Clock::now();
+  book_wait(now);
+  usage_.add_waits(static_cast<float>(Seconds(now - wait_began_).count()));
+  waiting_since_.reset();
+  working_since_ = now;
+  has_news_ = true;
+}
+
+void Stopwatch::note_hand_over(Clock::time_point began) {
+  const auto now = Clock::now();
+  const double seconds = Seconds(now - began).count();
+  usage_.set_wait_seconds(usage_.wait_seconds() + seconds);
+  usage_.set_hand_over_seconds(usage_.hand_over_seconds() + seconds);
+  if (!usage_.waits().empty()) *usage_.mutable_waits()->rbegin() += static_cast<float>(seconds);
+  working_since_ = now;
+  has_news_ = true;
+}
+
+proto::Usage Stopwatch::take() {
+  book_wait(Clock::now());
+  has_news_ = false;
+  return std::exchange(usage_, {});
+}
+
+void Stopwatch::book_wait(Clock::time_point now) {
+  if (!waiting_since_ || now < *waiting_since_) return;
+  usage_.set_wait_seconds(usage_.wait_seconds() + Seconds(now - *waiting_since_).count());
+  waiting_since_ = now;
+}
+
+}  // namespace stoker

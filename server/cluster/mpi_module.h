@@ -1,0 +1,13 @@
+#pragma once
+
+// Both load the module, and throw ServiceError if they cannot.
+
+#include "server/cluster/link.h"
+
+namespace stoker {
+
+std::unique_ptr<Link> open_mpi_link();
+/// Its name and version.
+std::string mpi_library();
+
+}  // namespace stoker

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "proto/status.pb.h"
+
+namespace stoker {
+
+/// In Prometheus's text format.
+std::string to_metrics(const proto::JobStatus& job);
+
+}  // namespace stoker

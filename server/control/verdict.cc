@@ -1,0 +1,165 @@
+#include "server/control/verdict.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "server/system/ledger.h"
+
+namespace stoker {
+namespace {
+
+/// Less waiting than this is not worth anyone's effort.
+constexpr double kHarmlessShare = 0.05;
+/// From here on, the trainer does so little that its demand cannot be told.
+constexpr double kBottomlessShare = 0.95;
+constexpr double kSaturatedCopies = 0.8;
+/// How much more than the others a node must wait to be the slow one.
+constexpr double kOutlierShare = 0.15;
+
+proto::Verdict verdict(const char* cause, const std::string& finding, const std::string& remedy) {
+  proto::Verdict result;
+  result.set_cause(cause);
+  result.set_finding(finding);
+  result.set_remedy(remedy);
+  return result;
+}
+
+double trainer_seconds(const proto::Totals& totals) {
+  return totals.trainer_wait_seconds() + totals.trainer_step_seconds();
+}
+
+const proto::Totals& totals_for(const proto::Status& node, Period period) {
+  const bool is_telling = trainer_seconds(node.flow().recent()) > 0.5;
+  return period == Period::kRecent && is_telling ? node.flow().recent() : node.flow().totals();
+}
+
+std::string more_cores_remedy(const proto::Status& node) {
+  const auto is_limited = [&](const auto& stream) {
+    return stream.threads() > 0 && stream.threads() < node.threads();
+  };
+  if (std::ranges::any_of(node.streams(), is_limited)) return "Raise the loader's threads=.";
+  if (node.threads() < node.usable_cpus()) {
+    return fmt::format("The daemon has {} worker(s) on {} usable CPUs: raise its --threads.",
+                       node.threads(), node.usable_cpus());
+  }
+  return "Ask for more (srun's --cpus-per-task), or for more memory: with cache=\"auto\", epochs "
+         "after the first decode less or nothing.";
+}
+
+proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& totals,
+                              const std::string& waiting) {
+  const double share = waiting_share(totals);
+  const double cores = totals.cpu_seconds() / std::max(totals.active_seconds(), 1e-3);
+  const double known_share = std::min(share, kBottomlessShare);
+  const int more =
+      std::max(1, static_cast<int>(std::ceil(cores * known_share / (1 - known_share))));
+  auto result = verdict(
+      "decoding",
+      fmt::format("Decoding is the bottleneck: {}. It has {:.1f} cores, and {} {} more would end "
+                  "the wait.",
+                  waiting, cores, share > kBottomlessShare ? "only over" : "about", more),
+      more_cores_remedy(node));
+  result.set_more_cores(more);
+  return result;
+}
+
+proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& totals) {
+  const std::string waiting =
+      fmt::format("trainers wait {:.0f}% of the time", 100 * waiting_share(totals));
+  const double computing = totals.read_seconds() + totals.decode_seconds() +
+                           totals.augment_seconds() + totals.finish_seconds();
+  const double blocked = totals.storage_wait_seconds() + totals.peer_wait_seconds();
+  if (totals.hand_over_seconds() > totals.trainer_wait_seconds() / 2) {
+    return verdict(
+        "copy", fmt::format("The copy is the bottleneck: {} for batches that are ready.", waiting),
+        "A trainer that keeps earlier batches gets copies: let go of them, or raise "
+        "prefetch_factor. On a GPU, see that stats()[\"pinned\"] is true.");
+  }
+  if (blocked > computing && totals.peer_wait_seconds() > totals.storage_wait_seconds()) {
+    return verdict(
+        "network",
+        fmt::format("The network is the bottleneck: {}, while other nodes' files arrive.", waiting),
+        "Have MPI use the fast interconnect, or use shuffle=\"node\", which needs no traffic.");
+  }
+  if (blocked > computing) {
+    return verdict(
+        "storage", fmt::format("Storage is the bottleneck: {}, while files are read.", waiting),
+        "Give the cache room for the files (--cache-size, and cache=\"encoded\" or "
+        "\"auto\"), so that only the first epoch reads them, or copy them to local disks.");
+  }
+  if (computing + blocked < totals.trainer_wait_seconds() / 4 && totals.samples() >= 1000) {
+    return verdict(
+        "copy",
+        fmt::format("Passing batches on is the bottleneck: {}, yet the workers are "
+                    "mostly idle.",
+                    waiting),
+        "Raise batch_size or prefetch_factor, and let go of batches that are done with.");
+  }
+  return blame_decoding(node, totals, waiting);
+}
+
+}  // namespace
+
+proto::Verdict judge_node(const proto::Status& node, Period period) {
+  if (node.state() == "stuck") {
+    return verdict("storage", "A worker has been on one sample for over 10 s.",
+                   "Check that the dataset's file system answers on this node.");
+  }
+  const proto::Totals& totals = totals_for(node, period);
+  if (trainer_seconds(totals) == 0) return verdict("idle", "No trainer has taken batches yet.", "");
+  if (const double busy = totals.copy_seconds() / trainer_seconds(totals);
+      busy > kSaturatedCopies) {
+    return verdict(
+        "copy",
+        fmt::format("The copy to the GPU is the bottleneck: it runs {:.0f}% of the time.",
+                    100 * std::min(busy, 1.0)),
+        "See that stats()[\"pinned\"] is true, and bind each trainer to its GPU's NUMA "
+        "node. Smaller images copy faster.");
+  }
+  if (waiting_share(totals) >= kHarmlessShare) return blame_loader(node, totals);
+  return verdict("trainer",
+                 fmt::format("The trainer is the bottleneck, as it should be: it waits for batches "
+                             "{:.1f}% of the time.",
+                             100 * waiting_share(totals)),
+                 "If the GPU still idles, profile the training step.");
+}
+
+proto::Verdict judge_job(const google::protobuf::RepeatedPtrField<proto::Status>& nodes,
+                         Period period) {
+  const auto name = [](const proto::Status& node) {
+    return fmt::format("{} (daemon {})", node.host(), node.rank());
+  };
+  std::vector<const proto::Status*> active;
+  for (const proto::Status& node : nodes) {
+    if (node.state() == "silent") {
+      return verdict("slow_node", name(node) + " does not answer.",
+                     "Look at that node, or leave it out with sbatch's --exclude.");
+    }
+    if (node.state() == "stuck") {
+      proto::Verdict stuck = judge_node(node, period);
+      stuck.set_finding(name(node) + " is stuck. " + stuck.finding());
+      return stuck;
+    }
+    if (trainer_seconds(totals_for(node, period)) > 0) active.push_back(&node);
+  }
+  if (active.empty()) return judge_node(nodes[0], period);
+
+  const auto share = [&](const proto::Status* node) {
+    return waiting_share(totals_for(*node, period));
+  };
+  std::ranges::sort(active, {}, share);
+  const proto::Status* worst = active.back();
+  const double usual = share(active[(active.size() - 1) / 2]);
+  proto::Verdict own = judge_node(*worst, period);
+  if (share(worst) < std::max(usual + kOutlierShare, 2 * usual)) return own;
+  own.set_cause("slow_node");
+  own.set_finding(
+      fmt::format("One slow node holds the job up: {}. The others wait {:.0f}%. There: {}",
+                  name(*worst), 100 * usual, own.finding()));
+  own.set_remedy(own.remedy() + " If the node is at fault, leave it out with sbatch's --exclude.");
+  return own;
+}
+
+}  // namespace stoker

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "proto/status.pb.h"
+
+namespace stoker {
+
+/// For `stoker doctor`.
+proto::Machine describe_machine();
+
+}  // namespace stoker

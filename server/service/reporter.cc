@@ -1,0 +1,172 @@
+#include "server/service/reporter.h"
+
+#include <spdlog/spdlog.h>
+
+#include "common/environment.h"
+#include "common/gpus.h"
+#include "common/json.h"
+#include "common/service_socket.h"
+#include "common/versions.h"
+#include "server/control/verdict.h"
+#include "server/system/resources.h"
+
+namespace stoker {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kStuckAfter = 10s;
+constexpr auto kSilentAfter = 1s;
+
+double number(std::int64_t count) { return static_cast<double>(count); }
+
+void report_cache(const Cache& cache, proto::CacheStatus& status) {
+  status.set_capacity_bytes(static_cast<double>(cache.capacity_bytes()));
+  status.set_index_bytes(static_cast<double>(cache.size_bytes(Tier::kIndex)));
+  status.set_file_bytes(static_cast<double>(cache.size_bytes(Tier::kBytes)));
+  status.set_pixel_bytes(static_cast<double>(cache.size_bytes(Tier::kPixels)));
+}
+
+void report_peers(const Counters& counters, proto::PeerStatus& status) {
+  status.set_requests(number(counters.peer_requests));
+  status.set_files_borrowed(number(counters.files_borrowed));
+  status.set_indexes_borrowed(number(counters.indexes_borrowed));
+  status.set_bytes_borrowed(number(counters.bytes_borrowed));
+  status.set_bytes_lent(number(counters.bytes_lent));
+  status.set_late(number(counters.late_loans));
+}
+
+void log_verdict(const std::string& subject, const proto::Verdict& verdict) {
+  if (verdict.cause() == "idle") return;
+  spdlog::info("verdict on {}: {} {}", subject, verdict.finding(), verdict.remedy());
+}
+
+}  // namespace
+
+Reporter::Reporter(Subject subject, const std::string& csv_path)
+    : subject_(subject), usable_cpus_(usable_cpus()) {
+  if (!csv_path.empty()) {
+    csv_.emplace(subject.workshop.loop, csv_path, subject.workshop.cluster.membership().rank);
+  }
+  read_gpus_soon();
+}
+
+proto::Status Reporter::status() const {
+  const Workshop& workshop = subject_.workshop;
+  proto::Status status;
+  status.set_version(kStatusVersion);
+  status.set_service(as_text(subject_.service));
+  status.set_host(host_name());
+  status.set_rank(workshop.cluster.membership().rank);
+  status.set_size(workshop.cluster.membership().size);
+  status.set_state(subject_.drain.has_begun() ? "draining" : "serving");
+  if (workshop.workers.longest_turn() > kStuckAfter) status.set_state("stuck");
+  status.set_pid(getpid());
+  status.set_threads(workshop.workers.threads());
+  status.set_usable_cpus(usable_cpus_);
+  *status.mutable_flow() = workshop.gauges.flow();
+  status.set_samples_decoded(number(workshop.counters.samples_decoded));
+  status.set_folders_listed(number(workshop.counters.folders_listed));
+  report_cache(workshop.cache, *status.mutable_cache());
+  report_peers(workshop.counters, *status.mutable_peers());
+  status.mutable_peers()->set_daemons(workshop.cluster.size());
+  status.mutable_gpus()->Add(gpus_.begin(), gpus_.end());
+  for (const auto& session : subject_.sessions) {
+    if (const Stream* stream = session->stream()) stream->report(*status.add_streams());
+  }
+  std::ranges::sort(status.mutable_streams()->pointer_begin(),
+                    status.mutable_streams()->pointer_end(), {}, &proto::StreamStatus::id);
+  *status.mutable_verdict() = judge_node(status, Period::kRecent);
+  return status;
+}
+
+proto::JobStatus Reporter::silent_job() const {
+  proto::JobStatus job;
+  job.set_version(kStatusVersion);
+  job.set_service(as_text(subject_.service));
+  const Cluster& cluster = subject_.workshop.cluster;
+  for (int rank = 0; rank < cluster.size(); ++rank) {
+    proto::Status& node = *job.add_daemons();
+    node.set_version(kStatusVersion);
+    node.set_service(job.service());
+    node.set_host(cluster.host_of(rank));
+    node.set_rank(rank);
+    node.set_size(cluster.size());
+    node.set_state("silent");
+  }
+  return job;
+}
+
+void Reporter::ask(bool of_whole_job, const std::function<void(proto::JobStatus)>& answer) {
+  read_gpus_soon();
+  if (!of_whole_job) {
+    proto::JobStatus alone;
+    *alone.add_daemons() = status();
+    answer(std::move(alone));
+    return;
+  }
+  struct Poll {
+    proto::JobStatus job;
+    int unanswered = 0;
+    bool is_over = false;
+  };
+  Cluster& cluster = subject_.workshop.cluster;
+  const auto poll = std::make_shared<Poll>(Poll{silent_job()});
+  *poll->job.mutable_daemons(cluster.rank()) = status();
+  const auto finish = [poll, answer] {
+    if (std::exchange(poll->is_over, true)) return;
+    *poll->job.mutable_verdict() = judge_job(poll->job.daemons(), Period::kRecent);
+    answer(std::move(poll->job));
+  };
+  proto::PeerRequest request;
+  request.mutable_status();
+  for (int peer = 0; peer < cluster.size(); ++peer) {
+    if (peer == cluster.rank() || !yet_to_answer_.insert(peer).second) continue;
+    ++poll->unanswered;
+    cluster.ask(peer, request, [this, poll, peer, finish](proto::PeerReply& reply, auto&) {
+      yet_to_answer_.erase(peer);
+      if (poll->is_over) return;
+      poll->job.mutable_daemons(peer)->Swap(reply.mutable_status());
+      if (--poll->unanswered == 0) finish();
+    });
+  }
+  poll->unanswered == 0 ? finish() : subject_.workshop.loop.after(kSilentAfter, finish);
+}
+
+void Reporter::tick() {
+  read_gpus_soon();
+  if (csv_) csv_->add(status());
+}
+
+void Reporter::read_gpus_soon() {
+  if (!std::exchange(may_read_gpus_, false)) return;
+  const auto gpus = std::make_shared<std::vector<proto::Gpu>>();
+  EventLoop& loop = subject_.workshop.loop;
+  loop.offload([gpus] { *gpus = read_gpus(); },
+               [this, gpus, &loop](const std::exception_ptr&) {
+                 gpus_ = *gpus;
+                 if (!gpus_.empty()) loop.after(900ms, [this] { may_read_gpus_ = true; });
+               });
+}
+
+void Reporter::conclude() {
+  const proto::Status own = status();
+  // Even a private daemon's verdict belongs in a Slurm job's output.
+  spdlog::info("rank {} on {} served {} batches, {} samples", own.rank(), own.host(),
+               own.flow().totals().batches(), own.flow().totals().samples());
+  if (service_of_slurm_job()) spdlog::set_level(spdlog::level::info);
+  Cluster& cluster = subject_.workshop.cluster;
+  const proto::Verdict verdict = judge_node(own, Period::kWholeRun);
+  // With many nodes, only those in trouble speak for themselves.
+  if (cluster.size() == 1 || verdict.cause() != "trainer") log_verdict(own.host(), verdict);
+  if (csv_) csv_->finish();
+
+  proto::JobStatus job = silent_job();
+  for (proto::Status& node : cluster.leave(own)) job.mutable_daemons(node.rank())->Swap(&node);
+  if (cluster.size() > 1 && cluster.rank() == Cluster::kLeader) {
+    *job.mutable_daemons(Cluster::kLeader) = own;
+    log_verdict("the job", judge_job(job.daemons(), Period::kWholeRun));
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,121 @@
+#include "server/stream/gauges.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ctime>
+
+#include "common/json.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::size_t kKeptWaits = 1024;
+
+double seconds(Effort::Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+
+/// A client's figures go into the whole node's totals.
+double plausible(double given_seconds) {
+  return given_seconds > 0 ? std::min(given_seconds, 1e6) : 0;
+}
+
+}  // namespace
+
+void book(const Effort& effort, proto::Totals& totals) {
+  switch (effort.origin) {
+    case Origin::kMemory:
+    case Origin::kKeptPixels:
+      totals.set_pixel_hits(totals.pixel_hits() + 1);
+      break;
+    case Origin::kKeptFile:
+      totals.set_file_hits(totals.file_hits() + 1);
+      break;
+    case Origin::kPeer:
+      totals.set_files_borrowed(totals.files_borrowed() + 1);
+      break;
+    case Origin::kStorage:
+      totals.set_files_read(totals.files_read() + 1);
+      break;
+  }
+  if (effort.origin != Origin::kMemory) {
+    totals.set_index_hits(totals.index_hits() + (effort.had_index ? 1 : 0));
+    totals.set_peer_bytes(totals.peer_bytes() + effort.peer_bytes);
+    totals.set_storage_wait_seconds(totals.storage_wait_seconds() + seconds(effort.storage_wait));
+    totals.set_peer_wait_seconds(totals.peer_wait_seconds() + seconds(effort.peer_wait));
+  }
+  if (!effort.is_timed) return;
+  const auto scaled = [](auto time) { return kRowsPerTimedRow * std::max(seconds(time), 0.0); };
+  totals.set_read_seconds(totals.read_seconds() +
+                          scaled(effort[Stage::kRead] - effort.storage_wait - effort.peer_wait));
+  totals.set_decode_seconds(totals.decode_seconds() + scaled(effort[Stage::kDecode]));
+  totals.set_augment_seconds(totals.augment_seconds() + scaled(effort[Stage::kAugment]));
+  totals.set_finish_seconds(totals.finish_seconds() + scaled(effort[Stage::kFinish]));
+}
+
+void NodeGauges::note_activity(double active_seconds) {
+  const auto now = Ledger::Clock::now();
+  const double passed = seconds(now - std::exchange(last_activity_, now));
+  const double cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
+  const double cpu_used = cpu_seconds - std::exchange(cpu_seconds_then_, cpu_seconds);
+  if (passed <= 0) return;
+  proto::Totals more;
+  more.set_active_seconds(std::min(active_seconds, passed));
+  more.set_cpu_seconds(cpu_used * more.active_seconds() / passed);
+  ledger_.add(more, now);
+}
+
+void StreamGauges::note_batch(const proto::Ready& ready, std::size_t size_bytes,
+                              proto::Totals cost) {
+  const bool failed_on_damage = ready.failure().kind() == proto::Failure::SAMPLE;
+  if (failed_on_damage) last_damage_ = ready.failure().message();
+  if (!ready.skipped().empty()) last_damage_ = ready.skipped().rbegin()->message();
+  cost.set_damaged_samples(ready.skipped_size() + (failed_on_damage ? 1 : 0));
+  cost.set_samples(ready.indices_size());
+  cost.set_bytes(static_cast<double>(size_bytes));
+  cost.set_batches(ready.has_failure() ? 0 : 1);
+  add(cost);
+}
+
+void StreamGauges::note_usage(const proto::Usage& usage) {
+  proto::Totals more;
+  more.set_trainer_wait_seconds(plausible(usage.wait_seconds()));
+  more.set_hand_over_seconds(plausible(usage.hand_over_seconds()));
+  more.set_trainer_step_seconds(plausible(usage.step_seconds()));
+  more.set_copy_seconds(plausible(usage.copy_seconds()));
+  add(more);
+  const double active_seconds = more.trainer_wait_seconds() + more.trainer_step_seconds();
+  if (active_seconds > 0) node_.note_activity(active_seconds);
+
+  epoch_ = usage.epoch();
+  position_ = usage.position();
+  ready_batches_ = usage.ready_batches();
+  for (const float wait : usage.waits()) {
+    waits_.push_back(static_cast<float>(plausible(wait)));
+    if (waits_.size() > kKeptWaits) waits_.pop_front();
+  }
+}
+
+void StreamGauges::add(const proto::Totals& more) {
+  ledger_.add(more);
+  node_.add(more);
+}
+
+void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const {
+  status.set_id(id_);
+  status.set_epoch(static_cast<double>(epoch_));
+  status.set_position(static_cast<double>(position_));
+  status.set_ring_fill(ready_batches_ / static_cast<double>(slots));
+  status.set_last_damage(as_text(last_damage_));
+  *status.mutable_flow() = ledger_.flow();
+  if (waits_.empty()) return;
+  std::vector<float> waits(waits_.begin(), waits_.end());
+  const auto percentile = [&](std::size_t percent) {
+    const auto at = waits.begin() + static_cast<std::ptrdiff_t>(waits.size() * percent / 100);
+    std::ranges::nth_element(waits, at);
+    return *at;
+  };
+  status.set_wait_p50_seconds(percentile(50));
+  status.set_wait_p90_seconds(percentile(90));
+  status.set_wait_p99_seconds(percentile(99));
+}
+
+}  // namespace stoker

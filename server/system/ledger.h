@@ -1,0 +1,33 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+
+#include "proto/status.pb.h"
+
+namespace stoker {
+
+/// Of the trainers' time, from 0 to 1.
+double waiting_share(const proto::Totals& totals);
+
+/// Totals, and their growth of late. It needs no timer, so an idle daemon stays asleep.
+class Ledger {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  void add(const proto::Totals& more, Clock::time_point now = Clock::now());
+  proto::Flow flow(Clock::time_point now = Clock::now()) const;
+
+ private:
+  struct Snapshot {
+    Clock::time_point time;
+    proto::Totals totals;
+  };
+
+  proto::Totals totals_;
+  Clock::time_point first_;
+  /// The totals before an addition, every so often.
+  std::deque<Snapshot> history_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,68 @@
+#include "server/control/verdict.h"
+
+#include <gmock/gmock.h>
+
+#include "server/system/ledger.h"
+
+namespace stoker {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+/// Four trainers for 100 s, while eight cores decode.
+proto::Status node_that_waits(double share, int rank = 0) {
+  proto::Status node;
+  node.set_host("node" + std::to_string(rank));
+  node.set_rank(rank);
+  node.set_threads(8);
+  node.set_usable_cpus(8);
+  proto::Totals& totals = *node.mutable_flow()->mutable_totals();
+  totals.set_trainer_wait_seconds(400 * share);
+  totals.set_trainer_step_seconds(400 * (1 - share));
+  totals.set_active_seconds(100);
+  totals.set_cpu_seconds(800);
+  totals.set_decode_seconds(800);
+  return node;
+}
+
+proto::Verdict verdict_on(const std::vector<double>& shares) {
+  proto::JobStatus job;
+  for (const double share : shares) {
+    const int rank = job.daemons_size();
+    *job.add_daemons() = node_that_waits(share, rank);
+  }
+  return judge_job(job.daemons(), Period::kRecent);
+}
+
+TEST(Verdict, TheCoresThatAreMissingFollowFromTheWait) {
+  EXPECT_EQ(verdict_on({0.04}).cause(), "trainer");
+  EXPECT_EQ(verdict_on({0.25}).more_cores(), 3);
+  EXPECT_EQ(verdict_on({0.5}).more_cores(), 8);
+  EXPECT_EQ(verdict_on({0.75}).more_cores(), 24);
+  EXPECT_THAT(verdict_on({1}).finding(), HasSubstr("only over"));
+}
+
+TEST(Verdict, ANodeIsSlowOnlyIfTheOthersAreNot) {
+  EXPECT_THAT(verdict_on({0.01, 0.4, 0.02}).finding(), HasSubstr("holds the job up: node1"));
+  EXPECT_EQ(verdict_on({0.01, 0.4}).cause(), "slow_node");
+  EXPECT_EQ(verdict_on({0.35, 0.4, 0.5}).cause(), "decoding");
+  EXPECT_EQ(verdict_on({0.001, 0.03}).cause(), "trainer");
+}
+
+TEST(Ledger, RatesAreOfTheLastTenSeconds) {
+  const auto start = Ledger::Clock::time_point() + 1000h;
+  Ledger ledger;
+  proto::Totals batch;
+  for (int second = 0; second < 60; ++second) {
+    batch.set_samples(second < 30 ? 100 : 500);
+    ledger.add(batch, start + second * 1s);
+  }
+  EXPECT_EQ(ledger.flow(start + 59500ms).samples_per_second(), 500);
+  EXPECT_EQ(ledger.flow(start + 64500ms).samples_per_second(), 250);
+  EXPECT_EQ(ledger.flow(start + 70s).samples_per_second(), 0);
+  EXPECT_EQ(ledger.flow(start + 70s).totals().samples(), 18000);
+}
+
+}  // namespace
+}  // namespace stoker
