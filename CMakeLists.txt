@@ -63,6 +63,7 @@ endif()
 decide_part(CUDA "${CMAKE_CUDA_COMPILER}" "nvcc on PATH")
 if(WITH_CUDA)
   find_package(CUDAToolkit 12 REQUIRED)
+  find_path(NVTX_INCLUDE_DIR nvtx3/nvToolsExt.h HINTS ${CUDAToolkit_INCLUDE_DIRS} REQUIRED)
   if(NOT CMAKE_CUDA_ARCHITECTURES)
     # Machine code for each family, and PTX for whatever is newer.
     set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 90)

@@ -59,6 +59,8 @@ ControlFile::ControlFile(const proto::ControlAddress& address) {
 
 ControlFile::~ControlFile() { unlink(path_.c_str()); }
 
+void ControlFile::touch() const { futimens(lock_.get(), nullptr); }
+
 std::vector<proto::ControlAddress> live_control_addresses() {
   std::vector<proto::ControlAddress> addresses;
   std::error_code ignored;
@@ -81,9 +83,9 @@ std::vector<proto::ControlAddress> remote_control_addresses() {
   for (const fs::path& folder : fs::directory_iterator(control_folder().parent_path(), ignored)) {
     if (folder == control_folder()) continue;
     for (const auto& entry : fs::directory_iterator(folder, ignored)) {
-      if (auto address = read_address(entry.path())) {
-        by_age.emplace(entry.last_write_time(ignored), std::move(*address));
-      }
+      const auto touched = entry.last_write_time(ignored);
+      if (touched < fs::file_time_type::clock::now() - 3 * ControlFile::kTouchEvery) continue;
+      if (auto address = read_address(entry.path())) by_age.emplace(touched, std::move(*address));
     }
   }
   std::vector<proto::ControlAddress> addresses;

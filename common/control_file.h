@@ -19,6 +19,10 @@ class ControlFile {
   ControlFile& operator=(const ControlFile&) = delete;
   ~ControlFile();
 
+  /// Shows other hosts that the daemon lives. Call it this often.
+  void touch() const;
+  static constexpr std::chrono::minutes kTouchEvery{5};
+
  private:
   std::filesystem::path path_;
   Descriptor lock_;
@@ -27,7 +31,7 @@ class ControlFile {
 /// This user's daemons on this host, by service and rank. Stale files are removed on the way.
 std::vector<proto::ControlAddress> live_control_addresses();
 /// Those on other hosts that share the folder, the newest first. Locks need not reach across hosts,
-/// so some may be of daemons that were killed.
+/// so some may be of daemons that were killed in the last few minutes.
 std::vector<proto::ControlAddress> remote_control_addresses();
 
 }  // namespace stoker

@@ -68,6 +68,7 @@ add_library(stoker_server STATIC
   stream/batch_plan.cc
   stream/gauges.cc
   stream/image_pipeline.cc
+  stream/node_gauges.cc
   stream/planner.cc
   stream/read_ahead.cc
   stream/replica_group.cc

@@ -37,7 +37,7 @@ set_target_properties(nvml_double PROPERTIES
 
 if(WITH_CUDA)
   add_library(nvtx_listener MODULE cuda/nvtx_listener.cc)
-  target_include_directories(nvtx_listener SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_include_directories(nvtx_listener SYSTEM PRIVATE ${NVTX_INCLUDE_DIR})
 
   add_library(cuda_double OBJECT cuda/double.cc)
   target_link_libraries(cuda_double PUBLIC stoker_staging)
@@ -64,6 +64,8 @@ endif()
 
 add_executable(decode_bench bench/decode_bench.cc)
 target_link_libraries(decode_bench PRIVATE stoker_server benchmark::benchmark)
+add_executable(gauges_bench bench/gauges_bench.cc)
+target_link_libraries(gauges_bench PRIVATE stoker_server benchmark::benchmark_main)
 add_library(storage_shim MODULE support/storage_shim.cc)
 
 # tests/fuzz/run builds the real thing with Clang. This keeps it compiling.

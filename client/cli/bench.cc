@@ -145,10 +145,11 @@ int bench_dataset(const WorkOptions& work_options, const BenchOptions& options) 
     std::optional<OwnDaemon> daemon;
     int threads = 0;
     for (Trial& trial : trials) {
-      if (!work_options.service && std::exchange(threads, trial.threads()) != trial.threads()) {
+      const bool is_new_daemon = std::exchange(threads, trial.threads()) != trial.threads();
+      if (is_new_daemon && !work_options.service)
         common.service = daemon.emplace(threads).service();
-      }
-      run_trial(work, common, on_gpu, Seconds(options.seconds), trial);
+      run_trial(work, common, on_gpu, is_new_daemon && common.cache != Cache::kNone,
+                Seconds(options.seconds), trial);
       *report.add_trials() = trial;
       progress.show(report.trials_size());
     }

@@ -27,7 +27,9 @@ std::string host_to_ask(const proto::ControlAddress& daemon) {
         daemon.service(), daemon.host(), there);
   }
   if (!address.is_unspecified()) return daemon.address();
-  return daemon.host() == host_name() ? "localhost" : daemon.host();
+  if (daemon.host() != host_name()) return daemon.host();
+  // Not "localhost": in the other address family, anyone could hold that port and get the token.
+  return address.is_v4() ? "127.0.0.1" : "::1";
 }
 
 }  // namespace
@@ -55,8 +57,10 @@ std::string ask_control_port(const proto::ControlAddress& daemon, const char* ro
                        daemon.service(), host, daemon.port(), error.message());
   };
 
-  const auto endpoints =
-      asio::ip::tcp::resolver(context).resolve(host, std::to_string(daemon.port()), error);
+  using asio::ip::tcp;
+  const tcp family = asio::ip::make_address(daemon.address()).is_v4() ? tcp::v4() : tcp::v6();
+  const auto endpoints = tcp::resolver(context).resolve(family, host, std::to_string(daemon.port()),
+                                                        tcp::resolver::numeric_service, error);
   finish();
   stream.async_connect(endpoints, note);
   finish();

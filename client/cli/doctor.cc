@@ -109,7 +109,8 @@ class Doctor {
   void check_slurm() {
     const auto version = slurm_version();
     if (!version) {
-      add_if(env_text("SLURM_JOB_ID").has_value(), "Slurm", "problem", "srun is not on PATH",
+      add_if(env_text("SLURM_JOB_ID").has_value(), "Slurm", "problem",
+             "srun is not on PATH, or does not work",
              "`stoker run` needs it within a job; in a container, start stokerd from outside.");
       return;
     }

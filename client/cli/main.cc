@@ -156,7 +156,7 @@ class CommandLine {
       return bench.add_option(name, values, help)
           ->delimiter(',')
           ->allow_extra_args(false)
-          ->type_name("N,...");
+          ->type_name("N,N");
     };
     bench.add_flag("--sweep", bench_.sweep, "Try a few values of each setting that is not given");
     add_list("--threads", bench_.threads, "The daemon's workers")

@@ -20,7 +20,7 @@ std::string percent(double part, double all = 1) {
 std::string describe_node(const proto::Status& node) {
   std::string text = fmt::format("  rank {} of {} on {}: {}", node.rank(), node.size(),
                                  printable(node.host()), node.state());
-  if (node.state() == "silent") return text + "\n";
+  if (!node.has_flow()) return text + "\n";
   const proto::CacheStatus& cache = node.cache();
   text += fmt::format(", {} worker(s), {} samples/s, {} samples in all\n", node.threads(),
                       with_commas(node.flow().samples_per_second()),

@@ -40,7 +40,7 @@ class Walk {
   std::size_t largest_bytes_ = 0;
 };
 
-/// Makes a pause of all ranks at once needless: each is timed while all the others run too.
+/// Each rank is timed while all the others run too.
 struct Race {
   const int ranks;
   std::atomic<int> warm = 0;
@@ -67,8 +67,8 @@ double samples_per_second(Walk& walk, std::int64_t warm_up_batches, Seconds dura
 
 }  // namespace
 
-void run_trial(const Work& work, const LoaderOptions& common, bool on_gpu, Seconds duration,
-               Trial& trial) {
+void run_trial(const Work& work, const LoaderOptions& common, bool on_gpu, bool fills_cache,
+               Seconds duration, Trial& trial) {
   LoaderOptions options = common;
   options.batch_size = trial.batch_size();
   options.prefetch_factor = trial.prefetch_factor();
@@ -88,7 +88,7 @@ void run_trial(const Work& work, const LoaderOptions& common, bool on_gpu, Secon
   for (Walk& walk : walks) {
     rates.push_back(std::async(std::launch::async, [&] {
       try {
-        const std::int64_t epoch = options.cache == Cache::kNone ? 0 : walk.batches_per_epoch();
+        const std::int64_t epoch = fills_cache ? walk.batches_per_epoch() : 0;
         return samples_per_second(walk, epoch + slots, duration, race);
       } catch (...) {
         race.is_abandoned = true;

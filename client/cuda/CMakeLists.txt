@@ -11,7 +11,7 @@ add_library(stoker_staging OBJECT
   fence.cc
   pinned_stager.cc
   runtime.cc)
-target_include_directories(stoker_staging SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+target_include_directories(stoker_staging SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${NVTX_INCLUDE_DIR})
 target_link_libraries(stoker_staging PUBLIC stoker_engine)
 
 add_library(stoker_gpu STATIC driver.cc finish_kernel.cu)

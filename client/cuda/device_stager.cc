@@ -137,6 +137,12 @@ class DeviceStager final : public Stager {
 
   void recycle() override { Fence::begin(); }
 
+  bool is_gpu_busy(const Consumer& consumer) const override {
+    if (!consumer.stream) return Fence::is_under_way();
+    const GpuScope scope(gpu_);
+    return !is_idle(static_cast<cudaStream_t>(*consumer.stream));
+  }
+
   Handed hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) override {
     const Range range("stoker: hand over");
     const auto transfer = std::static_pointer_cast<Transfer>(delivery.transfer);

@@ -39,6 +39,11 @@ class Synchronizer {
     changed_.wait_for(lock, 1s, [&] { return has_begun_; });
   }
 
+  bool is_busy() {
+    const std::lock_guard lock(mutex_);
+    return is_busy_;
+  }
+
   /// Begins one now, or after the one under way.
   void begin_soon() {
     {
@@ -114,6 +119,11 @@ void Fence::defer(std::shared_ptr<void> object) const {
 
 void Fence::begin() {
   if (Synchronizer* synchronizer = Synchronizer::instance()) synchronizer->begin();
+}
+
+bool Fence::is_under_way() {
+  Synchronizer* synchronizer = Synchronizer::instance();
+  return synchronizer != nullptr && synchronizer->is_busy();
 }
 
 void Fence::close() {

@@ -17,6 +17,7 @@ class Fence {
   void defer(std::shared_ptr<void> object) const;
   /// Begins a synchronisation, if anything waits for one.
   static void begin();
+  static bool is_under_way();
   /// From now on no next() will come, so defer() begins one itself.
   void close();
 

@@ -28,6 +28,7 @@ class PinnedStager final : public HostStager {
 
   void admit(MappedRing& ring) override { pin_ring(gpu_, ring, *setup().report); }
   void recycle() override { Fence::begin(); }
+  bool is_gpu_busy(const Consumer& /*consumer*/) const override { return Fence::is_under_way(); }
 
  private:
   std::shared_ptr<void> allocate(std::size_t size_bytes) override {

@@ -71,7 +71,7 @@ Handed EnginePass::fetch_batch(const Consumer& consumer) {
   const std::shared_ptr<Feed> feed = engine_->feed_for(pipeline_);
   const Cursor following = schedule().following(cursor_);
   feed->aim(cursor_, samples_);
-  Delivery delivery = feed->take(following, engine_->caller_.timeouts.batch);
+  Delivery delivery = feed->take(following, consumer, engine_->caller_.timeouts.batch);
   const proto::Ready& ready = delivery.ready;
   if (ready.has_failure()) {
     batch_failed_ = ready.failure().kind() == proto::Failure::SAMPLE;

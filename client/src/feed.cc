@@ -49,7 +49,7 @@ void Feed::aim(Cursor cursor, const SentSamples& samples) {
   queue_.clear();
 }
 
-Delivery Feed::take(Cursor following, Seconds limit) {
+Delivery Feed::take(Cursor following, const Consumer& consumer, Seconds limit) {
   std::unique_lock beginning(mutex_);
   stopwatch_.begin_wait(std::exchange(is_new_pass_, following.consumed == 0));
   beginning.unlock();
@@ -59,7 +59,10 @@ Delivery Feed::take(Cursor following, Seconds limit) {
   });
   const bool arrived = wait_for(limit, [&](std::chrono::milliseconds slice) {
     stager_->recycle();
+    const bool is_gpu_busy = slice > 0ms && stager_->is_gpu_busy(consumer);
+    if (is_gpu_busy) slice = 2ms;
     std::unique_lock lock(mutex_);
+    stopwatch_.set_gpu_busy(is_gpu_busy);
     const auto has_news = [&] { return !queue_.empty() || error_; };
     return has_news() || (slice > 0ms && changed_.wait_for(lock, slice, has_news));
   });

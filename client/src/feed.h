@@ -30,7 +30,7 @@ class Feed {
   void aim(Cursor cursor, const SentSamples& samples);
   /// Waits for the batch aimed at, and then aims at `following`, where the daemon goes on by
   /// itself. Once this has thrown anything but a timeout, has_failed() is true.
-  Delivery take(Cursor following, Seconds limit);
+  Delivery take(Cursor following, const Consumer& consumer, Seconds limit);
   Handed hand_over(Delivery& delivery, const Consumer& consumer, int next_rows);
 
   bool has_failed() const;

@@ -86,6 +86,8 @@ class Stager {
   // On the trainer's thread.
   /// Called at the start of each next(), and while it waits.
   virtual void recycle() {}
+  /// While a batch is awaited: whether the GPU is known to have the trainer's earlier work still.
+  virtual bool is_gpu_busy(const Consumer& /*consumer*/) const { return false; }
   /// Gives the arrays alone. `next_rows` is the size of the batch that should follow.
   virtual Handed hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) = 0;
 };

@@ -21,10 +21,16 @@ void Stopwatch::begin_wait(bool begins_pass) {
                           std::min(step, last_step_.value_or(step)).count());
 }
 
+void Stopwatch::set_gpu_busy(bool is_busy) {
+  if (is_busy != is_gpu_busy_) book_wait(Clock::now());
+  is_gpu_busy_ = is_busy;
+}
+
 void Stopwatch::end_wait() {
   const auto now = Clock::now();
   book_wait(now);
   usage_.add_waits(static_cast<float>(Seconds(now - wait_began_).count()));
+  is_gpu_busy_ = false;
   waiting_since_.reset();
   working_since_ = now;
   has_news_ = true;
@@ -48,7 +54,12 @@ proto::Usage Stopwatch::take() {
 
 void Stopwatch::book_wait(Clock::time_point now) {
   if (!waiting_since_ || now < *waiting_since_) return;
-  usage_.set_wait_seconds(usage_.wait_seconds() + Seconds(now - *waiting_since_).count());
+  const double seconds = Seconds(now - *waiting_since_).count();
+  if (is_gpu_busy_) {
+    usage_.set_step_seconds(usage_.step_seconds() + seconds);
+  } else {
+    usage_.set_wait_seconds(usage_.wait_seconds() + seconds);
+  }
   waiting_since_ = now;
 }
 

@@ -15,6 +15,8 @@ class Stopwatch {
   using Clock = std::chrono::steady_clock;
 
   void begin_wait(bool begins_pass);
+  /// A trainer that has run ahead of its GPU waits for that, and not for the loader.
+  void set_gpu_busy(bool is_busy);
   void end_wait();
   void note_hand_over(Clock::time_point began);
 
@@ -27,6 +29,7 @@ class Stopwatch {
 
   proto::Usage usage_;
   bool has_news_ = false;
+  bool is_gpu_busy_ = false;
   Clock::time_point wait_began_;
   /// The part of the wait that is yet to be booked.
   std::optional<Clock::time_point> waiting_since_;

@@ -31,8 +31,8 @@ struct Borrower::Loan {
   std::shared_ptr<const Loans> request;
   std::shared_ptr<void> outstanding;
   bool is_settled = false;
-  /// Its owner was held up by storage, so a wait is not the network's fault.
-  bool waited_for_storage = false;
+  /// Of the time until the answer came. That much of a wait is not the network's fault.
+  double storage_part = 0;
   Loaded result;
   /// Set if it has another copy of the dataset than this node.
   std::string other_host;
@@ -114,7 +114,10 @@ void Borrower::await(Loan& loan, std::unique_lock<std::mutex>& lock) {
   }
   const auto ended = Clock::now();
   peers_.patience.note_wait(owner, *loan.asked, began, ended);
-  (loan.waited_for_storage ? thread_effort.storage_wait : thread_effort.peer_wait) += ended - began;
+  const auto for_storage =
+      std::chrono::duration_cast<Clock::duration>((ended - began) * loan.storage_part);
+  thread_effort.storage_wait += for_storage;
+  thread_effort.peer_wait += ended - began - for_storage;
 }
 
 std::int64_t Borrower::window() const {
@@ -206,7 +209,9 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
     const auto loan = loans[i].lock();
     if (!loan || loan->is_settled) continue;
     if (reply.has_own_copy() || store_->is_own_copy) loan->other_host = reply.host();
-    loan->waited_for_storage = reply.lent().waited_for_storage();
+    const auto now = Clock::now();
+    const std::chrono::duration<double> taken = now - loan->asked.value_or(now);
+    loan->storage_part = reply.lent().storage_seconds() / std::max(taken.count(), 1e-6);
     loan->is_settled = lent.is_attached();
     loan->result = std::move(loaded);
   }

@@ -29,8 +29,14 @@ bool Patience::note_question(int peer, Time now) {
   return true;
 }
 
-void Patience::note_answer(int peer, Time asked) {
+Patience::Time Patience::last_answer(int peer) {
   const std::lock_guard lock(mutex_);
+  return peers_[peer].last_answer;
+}
+
+void Patience::note_answer(int peer, Time asked, Time now) {
+  const std::lock_guard lock(mutex_);
+  peers_[peer].last_answer = now;
   peers_[peer].unanswered.extract(asked);
 }
 

@@ -31,7 +31,8 @@ class Patience {
   void note_own_answer(Time asked, Time now);
   /// False if the peer is not worth asking. Otherwise note_answer() must follow its answer.
   bool note_question(int peer, Time now);
-  void note_answer(int peer, Time asked);
+  void note_answer(int peer, Time asked, Time now = Clock::now());
+  Time last_answer(int peer);
 
   Time deadline(int peer, Time asked, Time now);
   /// Workers that wait side by side are charged once.
@@ -43,6 +44,7 @@ class Patience {
     /// As of `charged_until`.
     Clock::duration allowance = kAllowance;
     Time charged_until;
+    Time last_answer;
 
     Clock::duration allowance_at(Time now) const;
   };

@@ -54,10 +54,19 @@ ControlPort::ControlPort(const std::string& host, int port, proto::ControlAddres
   identity.set_port(server_.port());
   identity.set_token(token_);
   try {
-    file_.emplace(identity);
+    touched_file_ = file_ = std::make_shared<ControlFile>(identity);
+    touch_file_later();
   } catch (const std::exception& error) {
     spdlog::warn("`stoker status` will not find this daemon: {}", error.what());
   }
+}
+
+void ControlPort::touch_file_later() {
+  const auto touch = [this] {
+    if (const auto file = touched_file_.lock()) file->touch();
+    touch_file_later();
+  };
+  server_.post(touch, ControlFile::kTouchEvery);
 }
 
 std::string ControlPort::address() const {

@@ -3,7 +3,6 @@
 #include <array>
 #include <atomic>
 #include <deque>
-#include <optional>
 
 #include "common/control_file.h"
 #include "server/control/http_server.h"
@@ -38,6 +37,7 @@ class ControlPort {
   void route(const HttpServer::Request& request, const HttpServer::Respond& respond);
   void with_status(bool of_whole_job, Use use);
   void inquire(bool of_whole_job);
+  void touch_file_later();
 
   const StatusSource source_;
   const std::string token_;
@@ -45,7 +45,9 @@ class ControlPort {
   /// For this node and for the whole job. For the port's thread only.
   std::array<Inquiry, 2> inquiries_;
   HttpServer server_;
-  std::optional<ControlFile> file_;
+  std::shared_ptr<ControlFile> file_;
+  /// For the port's thread.
+  std::weak_ptr<ControlFile> touched_file_;
 };
 
 }  // namespace stoker

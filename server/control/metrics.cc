@@ -107,7 +107,7 @@ void add_daemon(const proto::Status& node, Families& out) {
       label("service", node.service()) + label("host", node.host()) + label("daemon", node.rank());
   out.add("ready", "1 if the daemon serves, and is not draining, stuck or silent.", labels,
           node.state() == "serving" ? 1 : 0);
-  if (node.state() == "silent") return;
+  if (!node.has_flow()) return;
   add_totals("", node.flow().totals(), labels, out);
   out.add("workers", "Threads that decode.", labels, node.threads());
   out.add("verdict", "1 for what the node's bottleneck is.",

@@ -31,8 +31,11 @@ double trainer_seconds(const proto::Totals& totals) {
 }
 
 const proto::Totals& totals_for(const proto::Status& node, Period period) {
-  const bool is_telling = trainer_seconds(node.flow().recent()) > 0.5;
-  return period == Period::kRecent && is_telling ? node.flow().recent() : node.flow().totals();
+  return period == Period::kRecent ? node.flow().recent() : node.flow().totals();
+}
+
+bool is_active_of_late(const proto::Status& node) {
+  return trainer_seconds(node.flow().recent()) > 0.5;
 }
 
 std::string more_cores_remedy(const proto::Status& node) {
@@ -68,28 +71,28 @@ proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& to
 proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& totals) {
   const std::string waiting =
       fmt::format("trainers wait {:.0f}% of the time", 100 * waiting_share(totals));
-  const double computing = totals.read_seconds() + totals.decode_seconds() +
-                           totals.augment_seconds() + totals.finish_seconds();
-  const double blocked = totals.storage_wait_seconds() + totals.peer_wait_seconds();
+  const double worst = std::max({totals.blamed_on_decoding(), totals.blamed_on_storage(),
+                                 totals.blamed_on_peers(), totals.blamed_on_latency()});
   if (totals.hand_over_seconds() > totals.trainer_wait_seconds() / 2) {
     return verdict(
         "copy", fmt::format("The copy is the bottleneck: {} for batches that are ready.", waiting),
         "A trainer that keeps earlier batches gets copies: let go of them, or raise "
         "prefetch_factor. On a GPU, see that stats()[\"pinned\"] is true.");
   }
-  if (blocked > computing && totals.peer_wait_seconds() > totals.storage_wait_seconds()) {
+  if (worst == 0) return verdict("idle", "The first batch is still being made.", "");
+  if (worst == totals.blamed_on_peers()) {
     return verdict(
         "network",
         fmt::format("The network is the bottleneck: {}, while other nodes' files arrive.", waiting),
         "Have MPI use the fast interconnect, or use shuffle=\"node\", which needs no traffic.");
   }
-  if (blocked > computing) {
+  if (worst == totals.blamed_on_storage()) {
     return verdict(
         "storage", fmt::format("Storage is the bottleneck: {}, while files are read.", waiting),
         "Give the cache room for the files (--cache-size, and cache=\"encoded\" or "
         "\"auto\"), so that only the first epoch reads them, or copy them to local disks.");
   }
-  if (computing + blocked < totals.trainer_wait_seconds() / 4 && totals.samples() >= 1000) {
+  if (worst == totals.blamed_on_latency()) {
     return verdict(
         "copy",
         fmt::format("Passing batches on is the bottleneck: {}, yet the workers are "
@@ -107,6 +110,7 @@ proto::Verdict judge_node(const proto::Status& node, Period period) {
     return verdict("storage", "A worker has been on one sample for over 10 s.",
                    "Check that the dataset's file system answers on this node.");
   }
+  if (!is_active_of_late(node)) period = Period::kWholeRun;
   const proto::Totals& totals = totals_for(node, period);
   if (trainer_seconds(totals) == 0) return verdict("idle", "No trainer has taken batches yet.", "");
   if (const double busy = totals.copy_seconds() / trainer_seconds(totals);
@@ -131,6 +135,8 @@ proto::Verdict judge_job(const google::protobuf::RepeatedPtrField<proto::Status>
   const auto name = [](const proto::Status& node) {
     return fmt::format("{} (daemon {})", node.host(), node.rank());
   };
+  // Nodes that stand at a barrier meanwhile are not compared with one that works.
+  if (std::ranges::none_of(nodes, is_active_of_late)) period = Period::kWholeRun;
   std::vector<const proto::Status*> active;
   for (const proto::Status& node : nodes) {
     if (node.state() == "silent") {
@@ -142,7 +148,8 @@ proto::Verdict judge_job(const google::protobuf::RepeatedPtrField<proto::Status>
       stuck.set_finding(name(node) + " is stuck. " + stuck.finding());
       return stuck;
     }
-    if (trainer_seconds(totals_for(node, period)) > 0) active.push_back(&node);
+    const bool has_worked = trainer_seconds(node.flow().totals()) > 0;
+    if (period == Period::kRecent ? is_active_of_late(node) : has_worked) active.push_back(&node);
   }
   if (active.empty()) return judge_node(nodes[0], period);
 

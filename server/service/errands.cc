@@ -76,6 +76,7 @@ void inspect_samples(Workshop& workshop, const std::shared_ptr<const ImagePipeli
       set_size(pipeline->render(sample, loaded, 0, sample, &original).shape,
                result.mutable_output());
       set_size(original, result.mutable_size());
+      if (!pipeline->reads_files()) result.set_size_bytes(original.pixels() * original.channels);
     } catch (...) {
       *result.mutable_failure() = to_failure(std::current_exception());
     }

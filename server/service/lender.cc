@@ -51,9 +51,9 @@ void Lender::lend(Cluster::Asker asker, const Catalog::Store& store,
       if (loaded.file) files.push_back({std::move(loaded.file), loaded.bytes});
     }
     const auto now = Patience::Clock::now();
-    reply.mutable_lent()->set_waited_for_storage(now - asked > Patience::kPrompt / 20 &&
-                                                 Effort::Clock::duration(*blocked) >
-                                                     (now - asked) / 2);
+    const std::chrono::duration<double> held_up =
+        std::min(now - asked, Effort::Clock::duration(*blocked));
+    reply.mutable_lent()->set_storage_seconds(held_up.count());
     workshop_.patience.note_own_answer(asked, now);
     workshop_.cluster.reply(asker, std::move(reply), std::move(files));
   };

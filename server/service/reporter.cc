@@ -17,6 +17,8 @@ using namespace std::chrono_literals;
 
 constexpr auto kStuckAfter = 10s;
 constexpr auto kSilentAfter = 1s;
+/// A daemon that has lent files so recently is only slow to answer.
+constexpr auto kSlowFor = 5s;
 
 double number(std::int64_t count) { return static_cast<double>(count); }
 
@@ -44,7 +46,7 @@ void log_verdict(const std::string& subject, const proto::Verdict& verdict) {
 }  // namespace
 
 Reporter::Reporter(Subject subject, const std::string& csv_path)
-    : subject_(subject), usable_cpus_(usable_cpus()) {
+    : subject_(subject), usable_cpus_(cpus_of_this_process()) {
   if (!csv_path.empty()) {
     csv_.emplace(subject.workshop.loop, csv_path, subject.workshop.cluster.membership().rank);
   }
@@ -113,8 +115,13 @@ void Reporter::ask(bool of_whole_job, const std::function<void(proto::JobStatus)
   Cluster& cluster = subject_.workshop.cluster;
   const auto poll = std::make_shared<Poll>(Poll{silent_job()});
   *poll->job.mutable_daemons(cluster.rank()) = status();
-  const auto finish = [poll, answer] {
+  const auto finish = [poll, answer, &patience = subject_.workshop.patience] {
     if (std::exchange(poll->is_over, true)) return;
+    for (proto::Status& node : *poll->job.mutable_daemons()) {
+      if (node.has_flow()) continue;
+      if (Patience::Clock::now() - patience.last_answer(node.rank()) < kSlowFor)
+        node.set_state("slow");
+    }
     *poll->job.mutable_verdict() = judge_job(poll->job.daemons(), Period::kRecent);
     answer(std::move(poll->job));
   };
@@ -151,14 +158,16 @@ void Reporter::read_gpus_soon() {
 
 void Reporter::conclude() {
   const proto::Status own = status();
-  // Even a private daemon's verdict belongs in a Slurm job's output.
   spdlog::info("rank {} on {} served {} batches, {} samples", own.rank(), own.host(),
                own.flow().totals().batches(), own.flow().totals().samples());
+  // Even a private daemon's verdict belongs in a Slurm job's output.
   if (service_of_slurm_job()) spdlog::set_level(spdlog::level::info);
   Cluster& cluster = subject_.workshop.cluster;
   const proto::Verdict verdict = judge_node(own, Period::kWholeRun);
   // With many nodes, only those in trouble speak for themselves.
-  if (cluster.size() == 1 || verdict.cause() != "trainer") log_verdict(own.host(), verdict);
+  if (cluster.size() == 1 || verdict.cause() != "trainer") {
+    log_verdict(fmt::format("{} (daemon {})", own.host(), own.rank()), verdict);
+  }
   if (csv_) csv_->finish();
 
   proto::JobStatus job = silent_job();

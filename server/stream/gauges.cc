@@ -1,8 +1,6 @@
 #include "server/stream/gauges.h"
 
 #include <algorithm>
-#include <cmath>
-#include <ctime>
 
 #include "common/json.h"
 
@@ -51,18 +49,6 @@ void book(const Effort& effort, proto::Totals& totals) {
   totals.set_finish_seconds(totals.finish_seconds() + scaled(effort[Stage::kFinish]));
 }
 
-void NodeGauges::note_activity(double active_seconds) {
-  const auto now = Ledger::Clock::now();
-  const double passed = seconds(now - std::exchange(last_activity_, now));
-  const double cpu_seconds = static_cast<double>(std::clock()) / CLOCKS_PER_SEC;
-  const double cpu_used = cpu_seconds - std::exchange(cpu_seconds_then_, cpu_seconds);
-  if (passed <= 0) return;
-  proto::Totals more;
-  more.set_active_seconds(std::min(active_seconds, passed));
-  more.set_cpu_seconds(cpu_used * more.active_seconds() / passed);
-  ledger_.add(more, now);
-}
-
 void StreamGauges::note_batch(const proto::Ready& ready, std::size_t size_bytes,
                               proto::Totals cost) {
   const bool failed_on_damage = ready.failure().kind() == proto::Failure::SAMPLE;
@@ -72,7 +58,8 @@ void StreamGauges::note_batch(const proto::Ready& ready, std::size_t size_bytes,
   cost.set_samples(ready.indices_size());
   cost.set_bytes(static_cast<double>(size_bytes));
   cost.set_batches(ready.has_failure() ? 0 : 1);
-  add(cost);
+  ledger_.add(cost);
+  node_.note_batch(cost);
 }
 
 void StreamGauges::note_usage(const proto::Usage& usage) {
@@ -81,9 +68,8 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
   more.set_hand_over_seconds(plausible(usage.hand_over_seconds()));
   more.set_trainer_step_seconds(plausible(usage.step_seconds()));
   more.set_copy_seconds(plausible(usage.copy_seconds()));
-  add(more);
-  const double active_seconds = more.trainer_wait_seconds() + more.trainer_step_seconds();
-  if (active_seconds > 0) node_.note_activity(active_seconds);
+  ledger_.add(more);
+  node_.note_trainer(id_, more, max_workers_);
 
   epoch_ = usage.epoch();
   position_ = usage.position();
@@ -92,11 +78,6 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
     waits_.push_back(static_cast<float>(plausible(wait)));
     if (waits_.size() > kKeptWaits) waits_.pop_front();
   }
-}
-
-void StreamGauges::add(const proto::Totals& more) {
-  ledger_.add(more);
-  node_.add(more);
 }
 
 void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <vector>
+#include <deque>
 
 #include "proto/protocol.pb.h"
+#include "server/stream/node_gauges.h"
 #include "server/system/effort.h"
-#include "server/system/ledger.h"
 
 namespace stoker {
 
@@ -13,26 +13,11 @@ inline constexpr int kRowsPerTimedRow = 17;
 
 void book(const Effort& effort, proto::Totals& totals);
 
-/// The sum of a daemon's streams, past and present. For the event loop only.
-class NodeGauges {
- public:
-  void add(const proto::Totals& more) { ledger_.add(more); }
-  /// Some trainer has spent the last so many seconds within a pass.
-  void note_activity(double seconds);
-  proto::Flow flow() const { return ledger_.flow(); }
-  int next_stream_id() { return ++streams_; }
-
- private:
-  Ledger ledger_;
-  int streams_ = 0;
-  Ledger::Clock::time_point last_activity_;
-  double cpu_seconds_then_ = 0;
-};
-
 /// What is known of one stream, from its batches and from its trainer. For the event loop only.
 class StreamGauges {
  public:
-  explicit StreamGauges(NodeGauges& node) : node_(node), id_(node.next_stream_id()) {}
+  StreamGauges(NodeGauges& node, int max_workers)
+      : node_(node), id_(node.next_stream_id()), max_workers_(max_workers) {}
 
   /// `cost` is that of making it.
   void note_batch(const proto::Ready& ready, std::size_t size_bytes, proto::Totals cost);
@@ -40,10 +25,9 @@ class StreamGauges {
   void report(std::size_t slots, proto::StreamStatus& status) const;
 
  private:
-  void add(const proto::Totals& more);
-
   NodeGauges& node_;
   int id_;
+  int max_workers_;
   Ledger ledger_;
   std::string last_damage_;
   /// The trainer's last word on these.

@@ -93,7 +93,9 @@ void Stream::deliver(BatchJob& job) {
   ready.set_run(run_);
   ready.set_ticket(++last_ticket_);
   const auto& slot = tickets_[last_ticket_] = job.deliver(ready);
-  gauges_.note_batch(ready, job.size_bytes(), job.cost());
+  proto::Totals cost = job.cost();
+  cost.set_worker_seconds(workshop_.workers.take_time_spent(*lane_).count());
+  gauges_.note_batch(ready, job.size_bytes(), std::move(cost));
   Descriptor ring;
   if (slot) {
     last_shape_ = job.shape();

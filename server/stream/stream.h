@@ -65,7 +65,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::map<std::uint64_t, std::shared_ptr<const Slot>> tickets_;
   std::uint64_t last_ticket_ = 0;
   std::int64_t epoch_size_ = 0;
-  StreamGauges gauges_{workshop_.gauges};
+  StreamGauges gauges_{workshop_.gauges, pipeline_->spec().threads()};
 };
 
 }  // namespace stoker

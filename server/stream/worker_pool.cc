@@ -41,6 +41,7 @@ struct WorkerPool::Lane {
   std::optional<int> node;
   int busy_threads = 0;
   int rows_per_turn = 1;
+  Clock::duration time_spent{};
   std::deque<std::shared_ptr<Progress>> tasks;
 
   bool is_home(int of_worker) const { return node.value_or(of_worker) == of_worker; }
@@ -93,6 +94,11 @@ WorkerPool::Lanes::iterator WorkerPool::find_lane(int node) {
       lanes_, [](const auto& lane) { return lane->has_room() && lane->has_backlog(); });
 }
 
+std::chrono::duration<double> WorkerPool::take_time_spent(Lane& lane) {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(lane.time_spent, {});
+}
+
 Clock::duration WorkerPool::longest_turn() const {
   const std::lock_guard lock(mutex_);
   const auto now = Clock::now();
@@ -137,6 +143,7 @@ void WorkerPool::work_until_stopped(int worker, int node) {
 
     turn_began_[worker] = Clock::time_point::max();
     --lane->busy_threads;
+    lane->time_spent += row_time * count;
     lane->rows_per_turn = std::clamp(static_cast<int>(kTurn / row_time), 1, kMaxRowsPerTurn);
     progress->finished += count;
     if (progress->finished == progress->task.rows) {

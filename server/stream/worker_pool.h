@@ -36,6 +36,8 @@ class WorkerPool {
   int threads() const { return static_cast<int>(workers_.size()); }
   /// For how long the slowest worker has been on its present rows.
   std::chrono::steady_clock::duration longest_turn() const;
+  /// By all workers together, since the last call.
+  std::chrono::duration<double> take_time_spent(Lane& lane);
   /// `max_threads` is 0 for all.
   std::shared_ptr<Lane> new_lane(int max_threads, std::optional<int> numa_node = {}) const;
   void submit(const std::shared_ptr<Lane>& lane, Task task);

@@ -20,11 +20,11 @@ struct Workshop {
   Cluster& cluster;
   Patience patience{cluster.size()};
   Counters counters;
-  NodeGauges gauges;
   ReplicaGroup::Registry replica_groups;
   ReadAhead read_ahead;
   Numa numa;
   WorkerPool workers;
+  NodeGauges gauges{workers.threads()};
 };
 
 }  // namespace stoker

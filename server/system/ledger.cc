@@ -10,6 +10,8 @@ using namespace std::chrono_literals;
 constexpr auto kWindow = 10s;
 constexpr auto kResolution = 100ms;
 
+}  // namespace
+
 void accumulate(proto::Totals& sum, const proto::Totals& other, double sign) {
   const auto* fields = proto::Totals::descriptor();
   const auto* access = proto::Totals::GetReflection();
@@ -21,11 +23,12 @@ void accumulate(proto::Totals& sum, const proto::Totals& other, double sign) {
   }
 }
 
-}  // namespace
-
 double waiting_share(const proto::Totals& totals) {
   const double all = totals.trainer_wait_seconds() + totals.trainer_step_seconds();
-  return all > 0 ? totals.trainer_wait_seconds() / all : 0;
+  if (all <= 0) return 0;
+  const double active = totals.active_seconds();
+  return std::max(totals.trainer_wait_seconds() / all,
+                  active > 0 ? std::min(totals.longest_wait_seconds() / active, 1.0) : 0);
 }
 
 void Ledger::add(const proto::Totals& more, Clock::time_point now) {
@@ -35,7 +38,7 @@ void Ledger::add(const proto::Totals& more, Clock::time_point now) {
     history_.push_back({now, totals_});
     while (now - history_.front().time > kWindow) history_.pop_front();
   }
-  accumulate(totals_, more, 1);
+  accumulate(totals_, more);
 }
 
 proto::Flow Ledger::flow(Clock::time_point now) const {

@@ -7,8 +7,11 @@
 
 namespace stoker {
 
-/// Of the trainers' time, from 0 to 1.
+/// Of a trainer's time, from 0 to 1. Among ranks that keep in step, the one that waits most holds
+/// up the rest, so it counts for all.
 double waiting_share(const proto::Totals& totals);
+
+void accumulate(proto::Totals& sum, const proto::Totals& other, double sign = 1);
 
 /// Totals, and their growth of late. It needs no timer, so an idle daemon stays asleep.
 class Ledger {

@@ -1,15 +1,17 @@
-"""Measures what grows with a job: file opens and CPU with peers, start-up, and recovery."""
+"""Measures what comes with a large job: peers, start-up, recovery and monitoring."""
 
 import argparse
 import os
 import statistics
 import tempfile
+import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
 
 import psutil
 
+from support.control import Port
 from support.processes import BIN, daemons, mpirun, python, run, started
 from support.slurm import cluster_in
 from support.storage import calls, storage
@@ -34,9 +36,9 @@ TRAINERS = """
 """
 RANKS = 8
 FIRST_BATCH = """
+    from stoker import DataLoader, ImageFolder
     began = time.perf_counter()
-    data = stoker.ImageFolder(sys.argv[1], T.RandomResizedCrop(224))
-    next(iter(stoker.DataLoader(data, 128, True)))
+    next(iter(DataLoader(ImageFolder(sys.argv[1], T.RandomResizedCrop(224)), 128, True)))
     print(time.perf_counter() - began)
 """
 # Rank 0 kills its node's daemon.
@@ -70,10 +72,10 @@ class Job:
 
     def epochs(self, count):
         """Daemons' CPU seconds per sample, from rest to rest."""
-        cpu = self.cpu_seconds()
+        cpu, began = self.cpu_seconds(), time.perf_counter()
         print(count, file=self.trainers.stdin, flush=True)
         self.trainers.stdout.readline()
-        before = -1
+        self.seconds, before = time.perf_counter() - began, -1
         while (now := self.cpu_seconds()) - before > 0.05:
             before = now
             time.sleep(0.3)
@@ -86,6 +88,10 @@ def table(*columns):
 
 def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def spread(ratios):
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def opens(root, scratch, _rounds):
@@ -118,7 +124,7 @@ def cpu(root, _scratch, rounds):
         row(
             f"{count}, {'TCP' if tcp else 'shared memory'}",
             f"{1e3 * statistics.median(many for _, many in turns):.2f}",
-            f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
+            spread(ratios),
             f"{100 * idle:.1f}",
         )
 
@@ -166,8 +172,40 @@ def recovery(root, scratch, rounds):
             row("stoker run on two Slurm nodes", longest(cluster.run, *words))
 
 
+def monitoring(root, _scratch, rounds):
+    """Throughput drifts by far more than these costs, so they are also given as shares of CPU."""
+
+    def nanoseconds(are_workers):
+        tasks = Path(f"/proc/{job.processes[0].pid}/task").iterdir()
+        chosen = (t for t in tasks if ("worker" in (t / "comm").read_text()) == are_workers)
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in chosen)
+
+    def turn(route):
+        def ask():
+            while route and not done.wait(0.1):
+                port.ask(route)
+
+        done, before = threading.Event(), [nanoseconds(False), nanoseconds(True)]
+        threading.Thread(target=ask).start()
+        job.epochs(1)
+        done.set()
+        return job.seconds, (nanoseconds(False) - before[0]) / (nanoseconds(True) - before[1])
+
+    table("Ten queries a second", "Throughput, of that without (range)", "CPU, % of the workers'")
+    with ExitStack() as stack:
+        job = Job(stack, root, 1)
+        port = Port(job.service.name)
+        job.epochs(2)
+        for route in ("/v1/status", "/metrics"):
+            turns = [(turn(None), turn(route)) for _ in range(2 * rounds)]
+            ratios = [calm[0] / asked[0] for calm, asked in turns]
+            share = statistics.median(asked[1] - calm[1] for calm, asked in turns)
+            row(route, spread(ratios), f"{100 * share:.2f}")
+    print("\n" + run(BIN / "gauges_bench").stdout)
+
+
 def main():
-    cases = {case.__name__: case for case in (opens, cpu, start, recovery)}
+    cases = {case.__name__: case for case in (opens, cpu, start, recovery, monitoring)}
     parser = argparse.ArgumentParser(prog="tests/bench/run --scale", description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder with JPEG photographs, at any depth")
     parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))

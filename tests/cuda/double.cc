@@ -87,10 +87,10 @@ struct Machine {
     return moment;
   }
 
-  /// Holds the stream up for a copy's time, from when it gets there.
-  void delay(cudaStream_t handle) {
+  /// Holds the stream up for so long, from when it gets there.
+  void delay(cudaStream_t handle, std::chrono::milliseconds time) {
     const auto over = std::make_shared<Moment>();
-    const auto wait = [this, over, time = behaviour.copy_time] {
+    const auto wait = [this, over, time] {
       std::this_thread::sleep_for(time);
       const std::lock_guard lock(mutex);
       over->reached = Clock::now();
@@ -224,6 +224,10 @@ Record record() { return Call()->record; }
 
 void drain() { Call().await_all(); }
 
+void launch_kernel(cudaStream_t stream, std::chrono::milliseconds time) {
+  Call()->delay(stream, time);
+}
+
 void set_capturing(bool is_capturing) { Call()->is_capturing = is_capturing; }
 
 void run_finish_kernel(const FinishJob& job) {
@@ -347,7 +351,7 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size_bytes, 
   const Call call;
   if (call->is_known(from)) {
     if (kind == cudaMemcpyHostToDevice && call->behaviour.copy_time.count() > 0)
-      call->delay(stream);
+      call->delay(stream, call->behaviour.copy_time);
     call->enqueue(stream, {.run = [=] { std::memcpy(to, from, size_bytes); }});
     return cudaSuccess;
   }
@@ -379,6 +383,10 @@ void double_read(void* to, const void* from, std::size_t size_bytes, cudaStream_
 }
 
 void double_drain() { drain(); }
+
+void double_launch(int milliseconds) {
+  launch_kernel(nullptr, std::chrono::milliseconds(milliseconds));
+}
 
 void double_slow_copies(int milliseconds) {
   reset({.copy_time = std::chrono::milliseconds(milliseconds)});

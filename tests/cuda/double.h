@@ -47,6 +47,8 @@ void reset(const Behaviour& behaviour);
 Record record();
 /// Waits for all queued work, and leaves no mark in the record.
 void drain();
+/// One that only takes time.
+void launch_kernel(cudaStream_t stream, std::chrono::milliseconds time);
 void set_capturing(bool is_capturing);
 
 /// The kernel's phases, thread after thread.

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "server/system/ledger.h"
+#include "server/stream/gauges.h"
 
 namespace stoker {
 namespace {
@@ -22,7 +22,7 @@ proto::Status node_that_waits(double share, int rank = 0) {
   totals.set_trainer_step_seconds(400 * (1 - share));
   totals.set_active_seconds(100);
   totals.set_cpu_seconds(800);
-  totals.set_decode_seconds(800);
+  totals.set_blamed_on_decoding(400 * share);
   return node;
 }
 
@@ -48,6 +48,63 @@ TEST(Verdict, ANodeIsSlowOnlyIfTheOthersAreNot) {
   EXPECT_EQ(verdict_on({0.01, 0.4}).cause(), "slow_node");
   EXPECT_EQ(verdict_on({0.35, 0.4, 0.5}).cause(), "decoding");
   EXPECT_EQ(verdict_on({0.001, 0.03}).cause(), "trainer");
+}
+
+TEST(Verdict, ValidationOnOneNodeDoesNotMakeThatSlow) {
+  proto::JobStatus job;
+  for (int rank = 0; rank < 4; ++rank) *job.add_daemons() = node_that_waits(0.01, rank);
+  *job.mutable_daemons(0)->mutable_flow()->mutable_recent() = node_that_waits(0.6).flow().totals();
+  EXPECT_EQ(judge_job(job.daemons(), Period::kRecent).cause(), "decoding");
+}
+
+/// Eight ranks and 32 workers, second by second.
+class Training {
+ public:
+  void go_on(int seconds, int ranks_that_wait, double wait, double decoding, double storage) {
+    for (int second = 0; second < seconds; ++second) {
+      now_ += 1s;
+      for (int rank = 0; rank < 8; ++rank) {
+        proto::Totals spent;
+        spent.set_trainer_wait_seconds(rank < ranks_that_wait ? wait : 0);
+        spent.set_trainer_step_seconds(1 - spent.trainer_wait_seconds());
+        gauges_.note_trainer(rank, spent, 0, now_);
+      }
+      proto::Totals cost;
+      cost.set_worker_seconds(32 * (decoding + storage));
+      cost.set_storage_wait_seconds(32 * storage);
+      gauges_.note_batch(cost, now_);
+    }
+  }
+
+  std::string finding(Period period) const {
+    proto::Status node;
+    *node.mutable_flow() = gauges_.flow(now_);
+    return judge_node(node, period).finding();
+  }
+
+ private:
+  NodeGauges gauges_{32};
+  Ledger::Clock::time_point now_ = Ledger::Clock::time_point() + 1000h;
+};
+
+TEST(Verdict, OneRankThatWaitsIsNotLostAmongThoseThatWaitForIt) {
+  Training run;
+  run.go_on(30, 1, 0.3, 1, 0);
+  EXPECT_THAT(run.finding(Period::kRecent), HasSubstr("trainers wait 30%"));
+}
+
+TEST(Verdict, ASlowFirstEpochIsNotBlamedOnTheLaterOnes) {
+  Training run;
+  run.go_on(30, 8, 0.67, 0.2, 0.8);
+  run.go_on(90, 0, 0, 0.6, 0);
+  EXPECT_THAT(run.finding(Period::kRecent), HasSubstr("The trainer is"));
+  EXPECT_THAT(run.finding(Period::kWholeRun), HasSubstr("Storage is"));
+}
+
+TEST(Verdict, IdleWorkersAreNotTooFew) {
+  Training run;
+  run.go_on(30, 8, 0.3, 0.1, 0);
+  EXPECT_THAT(run.finding(Period::kRecent), HasSubstr("mostly idle"));
 }
 
 TEST(Ledger, RatesAreOfTheLastTenSeconds) {

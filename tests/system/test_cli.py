@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import shutil
 import subprocess
 
 import numpy as np
@@ -178,6 +179,8 @@ def test_edited_pipeline_files(pipeline, edit, message):
 
 
 def doctor(*launcher, **variables):
+    """Without srun, which would look for this site's Slurm. test_slurm.py has it with one."""
+    variables["PATH"] = "/absent"
     result = run(*launcher, BIN / "stoker", "doctor", "--json", check=False, **variables)
     checks = json.loads(result.stdout)["checks"]
     assert all(bool(check["remedy"]) == (check["level"] != "ok") for check in checks)
@@ -199,7 +202,7 @@ def test_doctor_describes_the_machine():
         ("MPI", {"STOKER_MPI_MODULE": "/absent", "SLURM_JOB_NUM_NODES": 2}),
         ("memory", {"SLURM_MEM_PER_NODE": 500}),
         ("cache folder", {"XDG_CACHE_HOME": "/dev/null"}),
-        ("Slurm", {"SLURM_JOB_ID": 1, "PATH": "/absent"}),
+        ("Slurm", {"SLURM_JOB_ID": 1}),
     ],
 )
 def test_doctor_finds_problems(name, variables):
@@ -208,5 +211,5 @@ def test_doctor_finds_problems(name, variables):
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two CPUs")
 def test_doctor_finds_a_narrow_affinity():
-    level, finding = doctor("taskset", "-c", min(os.sched_getaffinity(0)))["CPUs"]
+    level, finding = doctor(shutil.which("taskset"), "-c", min(os.sched_getaffinity(0)))["CPUs"]
     assert (level, finding.startswith("1 of")) == ("problem", True)

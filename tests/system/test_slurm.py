@@ -215,7 +215,7 @@ def test_a_port_on_loopback_is_not_asked_from_the_login_node(cluster):
 
 def test_a_private_daemons_verdict_is_in_the_jobs_output(cluster, trainer):
     output = cluster.submit(cluster.script('srun "$@"'), *trainer, "--epochs=3").finish()
-    assert re.search("verdict on node.: .* bottleneck", output), output
+    assert re.search("verdict on node.*: .* bottleneck", output), output
 
 
 def test_a_slow_network_gets_the_blame(cluster, tmp_path):

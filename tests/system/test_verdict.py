@@ -30,6 +30,11 @@ def train(root, service, seconds=1.5, step=0.0, batch_size=4, size=32, ranks=1, 
     return loaders
 
 
+def on_the_double():
+    package = BUILD / "python-double"
+    return package if package.exists() else lacking("this build has no CUDA")
+
+
 def verdict(service):
     time.sleep(0.2)
     return Port(service.name).job()["verdict"]
@@ -56,7 +61,7 @@ def test_decoding(large):
     with daemons("--threads", 1) as service:
         train(large, service, step=0.01)
         found = verdict(service)
-    assert (found["cause"], found["more_cores"] >= 1) == ("decoding", True)
+    assert found["cause"] == "decoding"
     assert f"{found['more_cores']} more would end the wait" in found["finding"]
     assert re.search("--threads|--cpus-per-task", found["remedy"])
 
@@ -88,16 +93,13 @@ def test_the_copy_of_batches_that_the_trainer_keeps(folder, service):
     for _ in range(12):
         for batch in loader:
             kept = [*kept[:3], batch]
-            time.sleep(0.03)
+            time.sleep(0.05)
     assert loader.stats()["host_copies"] > 30
     found = verdict(service)
     assert (found["cause"], "let go" in found["remedy"]) == ("copy", True)
 
 
 def test_the_copy_to_the_gpu_on_the_double_whose_staging_has_nvtx_ranges(folder, service):
-    package = BUILD / "python-double"
-    if not package.exists():
-        lacking("this build has no CUDA")
     script = """
         import ctypes
         ctypes.CDLL(stoker._core.__file__).double_slow_copies(40)
@@ -106,7 +108,7 @@ def test_the_copy_to_the_gpu_on_the_double_whose_staging_has_nvtx_ranges(folder,
             for _ in range(2):
                 for batch in loader: pass
     """
-    variables = {"PYTHONPATH": package, "STOKER_SERVICE": service.name}
+    variables = {"PYTHONPATH": on_the_double(), "STOKER_SERVICE": service.name}
     variables["NVTX_INJECTION64_PATH"] = BUILD / "lib/libnvtx_listener.so"
     ranges = run(*python(script, folder), **variables).stderr
     assert "copy to the GPU is the bottleneck" in verdict(service)["finding"]
@@ -117,6 +119,25 @@ def test_the_copy_to_the_gpu_on_the_double_whose_staging_has_nvtx_ranges(folder,
         "hand over",
     }
     assert ranges.count("push") == ranges.count("pop")
+
+
+@pytest.mark.parametrize("arguments", ["'device': 'cuda:0'", "'pin_memory': True"])
+def test_a_trainer_that_runs_ahead_of_a_busy_gpu_is_not_waiting_for_the_loader(
+    folder, service, arguments
+):
+    script = f"""
+        import ctypes
+        gpu = ctypes.CDLL(stoker._core.__file__)
+        data = stoker.ImageFolder(sys.argv[1], T.Compose([T.CenterCrop(100), T.ToTensor()]))
+        with stoker.DataLoader(data, **{{{arguments}}}) as loader:
+            walk = stoker._core.Pass(loader._engine)
+            # As under torch, the batches are for the default stream.
+            while walk.next(0, None):
+                gpu.double_launch(60)
+            assert loader.stats()["wait_seconds"] > 1
+    """
+    run(*python(script, folder), PYTHONPATH=on_the_double(), STOKER_SERVICE=service.name)
+    assert verdict(service)["cause"] == "trainer"
 
 
 def test_one_slow_node(folder):

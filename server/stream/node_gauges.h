@@ -1,0 +1,43 @@
+#pragma once
+
+// Trainers' waits are blamed on what the workers were doing at the time, round by round. Totals
+// alone would blame a slow first epoch on the decoding of all the later ones.
+
+#include <map>
+
+#include "server/system/ledger.h"
+
+namespace stoker {
+
+/// The sum of a daemon's streams, past and present. For the event loop only.
+class NodeGauges {
+ public:
+  explicit NodeGauges(int workers) : workers_(workers) {}
+
+  int next_stream_id() { return ++streams_; }
+  void note_batch(const proto::Totals& cost, Ledger::Clock::time_point now = Ledger::Clock::now());
+  /// `spent` is the trainer's time up to now. Its stream may occupy `max_workers`, or all if 0.
+  void note_trainer(int stream, proto::Totals spent, int max_workers,
+                    Ledger::Clock::time_point now = Ledger::Clock::now());
+  proto::Flow flow(Ledger::Clock::time_point now = Ledger::Clock::now()) const;
+
+ private:
+  struct Round {
+    Ledger::Clock::time_point began;
+    proto::Totals totals;
+    /// By stream.
+    std::map<int, double> waits;
+    std::map<int, int> max_workers;
+  };
+
+  proto::Totals blame() const;
+
+  int workers_;
+  int streams_ = 0;
+  Ledger ledger_;
+  Round round_;
+  Ledger::Clock::time_point last_activity_;
+  double cpu_seconds_then_ = 0;
+};
+
+}  // namespace stoker
