@@ -6,6 +6,7 @@ import statistics
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -19,11 +20,11 @@ from workloads import SAMPLES, make_tree
 
 # One process takes all ranks' batches in turn, so that each set-up has the same trainers.
 TRAINERS = """
-    root, world, cache = sys.argv[1], int(sys.argv[2]), sys.argv[3]
-    steps = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor(), T.Normalize(0.5, 0.2)]
-    data = stoker.ImageFolder(root, T.Compose(steps))
+    root, world = sys.argv[1], int(sys.argv[2])
+    steps = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor()]
+    data = stoker.ImageFolder(root, T.Compose([*steps, T.Normalize(0.5, 0.2)]))
     ranks = [
-        stoker.DataLoader(data, 64, True, rank=rank, world_size=world, cache=cache)
+        stoker.DataLoader(data, 64, True, rank=rank, world_size=world, cache="encoded")
         for rank in range(world)
     ]
     # Resting within a pass, the loaders keep their rings.
@@ -57,14 +58,15 @@ RECOVERY = """
 
 
 class Job:
-    def __init__(self, stack, root, count, cache="encoded", tcp=False, **variables):
+    def __init__(self, stack, root, count, threads=None, tcp=False, **variables):
         # Between real nodes, the least that there is is TCP.
         launcher = mpirun(count, "self,tcp" if tcp else "self,vader") if count > 1 else ()
+        flags = ["--cache-size=4G", *([f"--threads={threads}"] if threads else [])]
         self.service = stack.enter_context(
-            daemons("--cache-size", "4G", ranks=count, launcher=launcher, **variables)
+            daemons(*flags, ranks=count, launcher=launcher, **variables)
         )
         self.processes = [psutil.Process(status["pid"]) for status in self.service.statuses()]
-        command = python(TRAINERS, root, RANKS, cache)
+        command = python(TRAINERS, root, RANKS)
         self.trainers = stack.enter_context(started(command, STOKER_SERVICE=self.service.name))
 
     def cpu_seconds(self):
@@ -113,10 +115,10 @@ def cpu(root, _scratch, rounds):
     table("Daemons", "CPU ms per sample", "Of one daemon's (range)", "Idle, % of a core")
     for count, tcp in [(2, False), (4, False), (8, False), (2, True), (8, True)]:
         with ExitStack() as stack:
-            jobs = [Job(stack, root, 1), Job(stack, root, count, tcp=tcp)]
-            for job in jobs:
-                job.epochs(2)
-            turns = [[job.epochs(2) for job in jobs] for _ in range(rounds)]
+            # Side by side and with equally many workers, both meet the same drift of the machine.
+            jobs = [Job(stack, root, 1, threads=count), Job(stack, root, count, threads=1, tcp=tcp)]
+            pool = stack.enter_context(ThreadPoolExecutor(2))
+            turns = [list(pool.map(lambda job: job.epochs(2), jobs)) for _ in range(1 + rounds)][1:]
             before = jobs[1].cpu_seconds()
             time.sleep(5)
             idle = (jobs[1].cpu_seconds() - before) / 5 / count
@@ -168,7 +170,7 @@ def recovery(root, scratch, rounds):
     row("stoker run", longest(run, "stoker", "run", "--"))
     if os.geteuid() == 0:
         with cluster_in(scratch) as cluster:
-            words = "salloc -N2 -n4 stoker run -- srun".split()
+            words = ["salloc", "-N2", "-n4", "stoker", "run", "--", "srun"]
             row("stoker run on two Slurm nodes", longest(cluster.run, *words))
 
 

@@ -35,7 +35,7 @@ def test_only_health_is_open_to_all(service):
 
 def test_a_daemon_that_waits_for_its_peers_is_not_ready(tmp_path):
     name = f"starting-{os.getpid()}"
-    late = f'[ $OMPI_COMM_WORLD_RANK = 0 ] || until [ -e {tmp_path}/go ]; do sleep 0.1; done; exec "$@"'
+    late = f'until [ $OMPI_COMM_WORLD_RANK = 0 -o -e {tmp_path}/go ]; do sleep .1; done; exec "$@"'
     command = [*mpirun(2), "sh", "-c", late, "sh", BIN / "stokerd", "--service", name]
     with started(command) as job:
         wait_until(lambda: control_file(name))

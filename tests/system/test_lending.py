@@ -8,7 +8,7 @@ import pytest
 import stoker
 from support.batches import AUGMENT, rows
 from support.files import let_files_settle, make_folder, paths_in, picture, truncate
-from support.processes import daemons, wait_until
+from support.processes import daemons, python, started, wait_until
 from support.storage import calls, storage
 
 COUNT = 150
@@ -118,8 +118,18 @@ def test_ranks_that_opened_different_versions_of_a_tree_get_an_error(tmp_path):
 
 
 def test_a_stopped_trainer_holds_up_no_other(photos):
-    with daemons(ranks=2) as service:
-        ranks = loaders(photos, 4, service, timeout=20)
-        held = [next(iter(rank)) for rank in ranks[1:]]
-        assert epochs(ranks[:1]) == epochs(loaders(photos, 4)[:1])
-        assert len(held) == 3
+    script = """
+        data = stoker.ImageFolder(sys.argv[1], T.Resize((96, 96)))
+        walks = [iter(stoker.DataLoader(data, 8, True, rank=r, world_size=4)) for r in (1, 2)]
+        held = list(map(next, walks))
+        import signal
+        signal.raise_signal(signal.SIGSTOP)
+    """
+    with (
+        daemons(ranks=2) as service,
+        started(python(script, photos), STOKER_SERVICE=service.name) as trainer,
+    ):
+        assert os.WIFSTOPPED(os.waitpid(trainer.pid, os.WUNTRACED)[1])
+        assert epochs(loaders(photos, 4, service, timeout=20)[::3]) == epochs(
+            loaders(photos, 4)[::3]
+        )

@@ -17,7 +17,7 @@ from support.control import Port
 from support.files import make_folder, paths_in, truncate
 from support.processes import BIN, BUILD, daemons, lacking, run, started, wait_until
 
-ODD = '<img src=x onerror="document.title=1">, "a\\b"\nсобака'
+ODD = '<img src=x onerror="document.title=1">, "a\\b"\n犬'
 
 
 def program(name):

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -176,6 +177,20 @@ def test_without_pmix_shards_are_correct_and_stop_ends_the_step(
     assert daemons_in(output) == BOTH
 
 
+def test_stoker_run_on_a_slurm_without_pmix(cluster, trainer, folder, tmp_path):
+    plugins, configuration = tmp_path / "plugins", tmp_path / "slurm.conf"
+    plugins.mkdir()
+    for plugin in Path("/usr/lib").glob("*/slurm-wlm/*.so"):
+        if "pmix" not in plugin.name:
+            (plugins / plugin.name).symlink_to(plugin)
+    configuration.write_text(f"PluginDir={plugins}\nInclude {cluster.scratch}/slurm.conf\n")
+    script = cluster.script(f"SLURM_CONF={configuration} {RUN}")
+    output = cluster.submit("-N2", "-n4", script, *trainer).finish()
+    assert "this Slurm has no PMIx" in output
+    assert taken(tmp_path) == expected(folder, 4)
+    assert daemons_in(output) == BOTH
+
+
 def test_stop_from_the_login_node(cluster):
     job = cluster.submit("-N2", cluster.script("srun --mpi=pmix stokerd"))
     wait_until(lambda: job.output().count("serves") == 2, 60)
@@ -227,7 +242,10 @@ def test_a_slow_network_gets_the_blame(cluster, tmp_path):
             list(loader)
     """
     qdisc = ["srun", "-N2", "tc", "qdisc"]
-    cluster.run(*qdisc, *"add dev eth0 root tbf rate 30mbit burst 64k latency 1s".split())
+    cluster.run(
+        *qdisc,
+        *["add", "dev", "eth0", "root", "tbf", "rate", "30mbit", "burst", "64k", "latency", "1s"],
+    )
     try:
         output = cluster.submit("-N2", cluster.script(RUN), *python(script, tmp_path)).finish()
     finally:
@@ -244,7 +262,8 @@ def test_doctor_within_a_job(cluster):
 
 READ_ALL = """
     path = sys.argv[1]
-    data = stoker.Idx(f"{path}/images", f"{path}/labels") if "idx" in path else stoker.ImageFolder(path)
+    idx = f"{path}/images", f"{path}/labels"
+    data = stoker.Idx(*idx) if os.path.exists(idx[0]) else stoker.ImageFolder(path)
     try:
         loader = stoker.DataLoader(data, 1, True, distributed=True, cache="encoded")
         print(sum(len(list(loader)) for _ in range(6)), "batches")
