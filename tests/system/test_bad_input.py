@@ -28,7 +28,7 @@ def _serves_on(shared_service, folder, monkeypatch):
 
 
 def test_missing_and_empty_folders(tmp_path):
-    with pytest.raises(stoker.ConfigError, match="absent: No such file"):
+    with pytest.raises(stoker.ConfigError, match=f"absent on {socket.gethostname()}: No such"):
         stoker.ImageFolder(tmp_path / "absent")
     with pytest.raises(stoker.ConfigError, match="no class folders"):
         stoker.DataLoader(stoker.ImageFolder(tmp_path))
