@@ -24,7 +24,8 @@ void add_count(const std::string& name, std::int64_t samples, Counts& counts) {
 
 void add_commonest(const std::map<std::string, std::int64_t>& all, Counts& counts) {
   std::vector<std::pair<std::string, std::int64_t>> sorted(all.begin(), all.end());
-  std::ranges::stable_sort(sorted, std::greater(), [](const auto& entry) { return entry.second; });
+  std::ranges::sort(sorted, {},
+                    [](const auto& entry) { return std::pair(-entry.second, entry.first); });
   sorted.resize(std::min(sorted.size(), kShown));
   for (const auto& [name, samples] : sorted) add_count(name, samples, counts);
 }
@@ -103,7 +104,8 @@ void print(const Report& report, bool has_transforms) {
   fmt::print("{} samples in {} classes, {:.1f} MB\n", with_commas(report.samples()),
              with_commas(report.classes_size()), report.bytes() / 1e6);
   std::vector<Report::Count> classes(report.classes().begin(), report.classes().end());
-  std::ranges::stable_sort(classes, std::greater(), &Report::Count::samples);
+  std::ranges::sort(classes, {},
+                    [](const auto& count) { return std::pair(-count.samples(), count.name()); });
   fmt::print("classes:  {}\n", listed(classes));
   std::ranges::reverse(classes);
   if (classes.size() > kShown) fmt::print("smallest: {}\n", listed(classes));

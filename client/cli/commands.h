@@ -48,7 +48,7 @@ struct WorkOptions {
   bool as_json = false;
 };
 
-int check_dataset(const WorkOptions& work);
+int check_dataset(const WorkOptions& options);
 
 struct PreviewOptions {
   std::string output;

@@ -299,3 +299,19 @@ def test_a_node_with_a_copy_of_its_own(cluster, tmp_path_factory, kind, change, 
             "salloc", "-N2", "stoker", "run", "--", "srun", *python(READ_ALL, data)
         )
     assert re.search(message, result.stdout), result.stdout
+
+
+def test_pixels_of_borrowed_files_stay_valid_beside_a_local_copy(cluster, tmp_path):
+    data = make_folder(tmp_path / "data", 12)
+    copy = shutil.copytree(data, tmp_path / "copy")
+    let_files_settle()
+    script = cluster.script(
+        """stoker run -- sh -c 'srun "$@" && stoker status --json' srun "$@" """
+    )
+    with cluster.mounted("node2", copy, data):
+        output = cluster.submit(
+            "-N2", script, sys.executable, TRAINER, data, tmp_path, "--epochs=60"
+        ).finish()
+    (line,) = [line for line in output.splitlines() if line.startswith("{")]
+    totals = [daemon["flow"]["totals"] for daemon in json.loads(line)["daemons"]]
+    assert [each["pixel_hits"] > 0.8 * each["samples"] for each in totals] == [True, True]
