@@ -87,7 +87,7 @@ def test_storage_behind_a_peer_is_not_the_network(tmp_path):
 
 
 def test_the_copy_of_batches_that_the_trainer_keeps(folder, service):
-    data = stoker.ImageFolder(folder, T.Compose([T.CenterCrop(400), T.ToTensor()]))
+    data = stoker.ImageFolder(folder, T.Compose([T.CenterCrop(600), T.ToTensor()]))
     loader = stoker.DataLoader(data, 12, service=service.name, drop_last=True)
     kept = list(loader)
     for _ in range(12):
