@@ -49,6 +49,8 @@ find_package(Protobuf REQUIRED)
 find_package(Boost 1.81 REQUIRED)
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 
 if(STOKER_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)

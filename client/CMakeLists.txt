@@ -9,22 +9,26 @@ add_library(stoker_engine OBJECT
   src/engine_pass.cc
   src/feed.cc
   src/forks.cc
+  src/guest_pass.cc
   src/host_program.cc
   src/host_stager.cc
   src/lease.cc
   src/loader.cc
   src/meeting.cc
   src/node_share.cc
+  src/paths.cc
   src/pipeline_file.cc
   src/private_daemon.cc
   src/progress.cc
   src/report.cc
   src/resume_state.cc
+  src/route.cc
   src/sharding.cc
+  src/step_spec.cc
   src/stopwatch.cc
   src/transform_spec.cc)
 target_include_directories(stoker_engine PUBLIC include)
-target_link_libraries(stoker_engine PUBLIC stoker_common ${CMAKE_DL_LIBS})
+target_link_libraries(stoker_engine PUBLIC stoker_common Boost::headers ${CMAKE_DL_LIBS})
 
 add_subdirectory(cuda)
 

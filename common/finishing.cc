@@ -22,7 +22,7 @@ float for_channel(const google::protobuf::RepeatedField<float>& values, const ch
 }  // namespace
 
 Finishing make_finishing(const proto::Finish& finish, int channels) {
-  if (!proto::DType_IsValid(finish.dtype()) || finish.dtype() == proto::INT64) {
+  if (finish.dtype() < 0 || finish.dtype() > proto::BFLOAT16 || finish.dtype() == proto::INT64) {
     throw ConfigError("images can be uint8, float32, float16 or bfloat16; choose one as dtype");
   }
   Finishing finishing{.dtype = static_cast<DType>(finish.dtype()),

@@ -69,13 +69,17 @@ STOKER_HOST_DEVICE inline std::uint16_t to_float16(float value) {
   return static_cast<std::uint16_t>(sign | (half < kHalfInfinity ? half : kHalfInfinity));
 }
 
+/// A value in a floating dtype, in the low bits.
+STOKER_HOST_DEVICE inline std::uint32_t value_bits(DType dtype, float value) {
+  if (dtype == DType::kFloat16) return to_float16(value);
+  return dtype == DType::kBfloat16 ? to_bfloat16(value) : float_bits(value);
+}
+
 /// The finished element for one 8-bit level, in the low bits.
 STOKER_HOST_DEVICE inline std::uint32_t finished_bits(const Finishing& finishing, int channel,
                                                       int level) {
   if (finishing.dtype == DType::kUint8) return level;
-  const float value = finish_level(finishing, channel, level);
-  if (finishing.dtype == DType::kFloat16) return to_float16(value);
-  return finishing.dtype == DType::kBfloat16 ? to_bfloat16(value) : float_bits(value);
+  return value_bits(finishing.dtype, finish_level(finishing, channel, level));
 }
 
 }  // namespace stoker

@@ -11,8 +11,12 @@ namespace stoker {
 
 namespace util = google::protobuf::util;
 
+bool is_utf8(const std::string& bytes) {
+  return google::protobuf::internal::IsStructurallyValidUTF8(bytes);
+}
+
 std::string as_text(std::string bytes) {
-  if (!google::protobuf::internal::IsStructurallyValidUTF8(bytes)) {
+  if (!is_utf8(bytes)) {
     std::ranges::replace_if(bytes, [](unsigned char byte) { return byte >= 0x80; }, '?');
   }
   return bytes;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -11,7 +12,7 @@
 
 #include "common/fail.h"
 #include "common/random.h"
-#include "proto/pipeline.pb.h"
+#include "proto/protocol.pb.h"
 
 namespace stoker {
 namespace {
@@ -30,16 +31,45 @@ class Sequential final : public EpochOrder {
   std::int64_t size_;
 };
 
-template <class Sample>
 class Table final : public EpochOrder {
  public:
-  explicit Table(std::vector<Sample> samples) : samples_(std::move(samples)) {}
+  explicit Table(std::vector<std::uint32_t> samples) : samples_(std::move(samples)) {}
   std::int64_t sample_at(std::int64_t position) const override {
     return samples_[position % samples_.size()];
   }
 
  private:
-  std::vector<Sample> samples_;
+  std::vector<std::uint32_t> samples_;
+};
+
+class Listed final : public EpochOrder {
+ public:
+  explicit Listed(std::shared_ptr<const proto::Sampled> sampled) : sampled_(std::move(sampled)) {}
+  std::int64_t sample_at(std::int64_t position) const override {
+    return sampled_->samples(
+        static_cast<int>((position - sampled_->first_position()) % sampled_->samples_size()));
+  }
+
+ private:
+  std::shared_ptr<const proto::Sampled> sampled_;
+};
+
+class Weighted final : public EpochOrder {
+ public:
+  Weighted(const proto::Order& order, std::int64_t epoch)
+      : seed_(order.seed()), epoch_(epoch), sums_(order.weights_size()) {
+    std::partial_sum(order.weights().begin(), order.weights().end(), sums_.begin());
+  }
+  std::int64_t sample_at(std::int64_t position) const override {
+    // From above 0 up to the total, so that a sample without weight is never drawn.
+    const double share = 1 - Random(seed_, kOrderSalt, epoch_, position).uniform();
+    return std::ranges::lower_bound(sums_, share * sums_.back()) - sums_.begin();
+  }
+
+ private:
+  std::uint64_t seed_;
+  std::int64_t epoch_;
+  std::vector<double> sums_;
 };
 
 /// A Feistel network over the next power of four, walked until it lands below the size.
@@ -124,7 +154,7 @@ OrderPointer shuffled_table(std::uint64_t wide_seed, std::int64_t size) {
   for (std::int64_t i = 0; i + 1 < size; ++i) {
     std::swap(samples[i], samples[i + generator() % (size - i)]);
   }
-  auto table = std::make_shared<Table<std::uint32_t>>(std::move(samples));
+  auto table = std::make_shared<Table>(std::move(samples));
   shared = table;
   return table;
 }
@@ -150,13 +180,29 @@ OrderPointer computed_order(const proto::Order& order, std::int64_t epoch, std::
                           order.world_size());
       }
       return std::make_shared<NodeShuffle>(order, epoch, size);
+    case proto::Order::WEIGHTED:
+      check_weights(order, size);
+      return std::make_shared<Weighted>(order, epoch);
     default:
       fail<ConfigError>("order {} is unknown to this daemon", static_cast<int>(order.kind()));
   }
 }
 
-OrderPointer listed_order(std::vector<std::int64_t> samples) {
-  return std::make_shared<Table<std::int64_t>>(std::move(samples));
+OrderPointer listed_order(std::shared_ptr<const proto::Sampled> sampled) {
+  return std::make_shared<Listed>(std::move(sampled));
+}
+
+void check_weights(const proto::Order& order, std::int64_t size) {
+  const auto& weights = order.weights();
+  if (weights.size() != size) {
+    fail<ConfigError>(
+        "there are {} weights for {} samples; give one for each sample, not for each class",
+        weights.size(), size);
+  }
+  if (!std::isnormal(std::accumulate(weights.begin(), weights.end(), 0.0)) ||
+      *std::ranges::min_element(weights) < 0) {
+    throw ConfigError("weights must be finite, not negative, and not all 0");
+  }
 }
 
 }  // namespace stoker

@@ -2,13 +2,13 @@
 
 #include <cstdint>
 #include <memory>
-#include <vector>
 
 namespace stoker {
 
 namespace proto {
 class Order;
-}
+class Sampled;
+}  // namespace proto
 
 /// The index source: which sample stands at each position of one epoch. Immutable.
 class EpochOrder {
@@ -27,6 +27,9 @@ inline constexpr std::int64_t kLargestShuffleTable = std::int64_t{1} << 22;
 /// May take time in proportion to the size. Those who ask for the same order share one table.
 std::shared_ptr<const EpochOrder> computed_order(const proto::Order& order, std::int64_t epoch,
                                                  std::int64_t size);
-std::shared_ptr<const EpochOrder> listed_order(std::vector<std::int64_t> samples);
+/// Of a stretch that is not empty, within which positions wrap around.
+std::shared_ptr<const EpochOrder> listed_order(std::shared_ptr<const proto::Sampled> sampled);
+/// Throws ConfigError unless a weighted order can draw from so many samples.
+void check_weights(const proto::Order& order, std::int64_t size);
 
 }  // namespace stoker

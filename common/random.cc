@@ -3,6 +3,7 @@
 #include <Random123/philox.h>
 
 #include <algorithm>
+#include <numeric>
 
 namespace stoker {
 
@@ -21,5 +22,12 @@ double Random::uniform(double low, double high) {
 }
 
 int Random::below(int bound) { return static_cast<int>(bits() % bound); }
+
+int Random::choose(std::span<const double> weights) {
+  const double drawn = (1 - uniform()) * std::accumulate(weights.begin(), weights.end(), 0.0);
+  int index = 0;
+  for (double sum = weights[0]; sum < drawn;) sum += weights[++index];
+  return index;
+}
 
 }  // namespace stoker

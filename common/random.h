@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace stoker {
 
@@ -18,6 +19,8 @@ class Random {
   double uniform(double low = 0, double high = 1);
   /// In [0, bound).
   int below(int bound);
+  /// An index, by weights that are not all 0.
+  int choose(std::span<const double> weights);
 
  private:
   std::array<std::uint64_t, 2> key_;

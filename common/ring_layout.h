@@ -34,8 +34,11 @@ struct ArrayLayout {
   std::vector<std::int64_t> shape;
   bool channels_last = false;
   bool unfinished = false;
+  /// A Touch for each row lies in front of the array.
+  bool has_touches = false;
   std::size_t offset_bytes = 0;
 
+  std::size_t touches_bytes() const;
   std::size_t size_bytes() const;
   /// In elements.
   std::vector<std::int64_t> strides() const;

@@ -3,14 +3,9 @@
 #include <algorithm>
 
 #include "common/fail.h"
-#include "proto/pipeline.pb.h"
+#include "proto/protocol.pb.h"
 
 namespace stoker {
-namespace {
-
-constexpr int kMaxBatchSize = 1 << 20;
-
-}  // namespace
 
 Schedule::Schedule(const proto::Share& share, std::int64_t epoch_size)
     : epoch_size_(epoch_size),
@@ -27,6 +22,11 @@ Schedule::Schedule(const proto::Share& share, std::int64_t epoch_size)
   }
 }
 
+Schedule::Schedule(const proto::Share& share, SentSamples sampled)
+    : Schedule(share, sampled->first_position() + sampled->samples_size()) {
+  if (!sampled->batch_ends().empty()) batched_ = std::move(sampled);
+}
+
 std::int64_t Schedule::samples_left(std::int64_t consumed) const {
   const std::int64_t rest = std::max<std::int64_t>(epoch_size_ - consumed, 0);
   const std::int64_t mine = (rest + (drop_tail_ ? 0 : world_size_ - 1)) / world_size_;
@@ -38,6 +38,10 @@ std::int64_t Schedule::batches_left(std::int64_t consumed) const {
 }
 
 int Schedule::rows(std::int64_t consumed) const {
+  if (batched_) {
+    const auto end = std::ranges::upper_bound(batched_->batch_ends(), consumed);
+    return end == batched_->batch_ends().end() ? 0 : static_cast<int>(*end - consumed);
+  }
   return static_cast<int>(std::min(samples_left(consumed), batch_size_));
 }
 

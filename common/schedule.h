@@ -1,12 +1,19 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 
 namespace stoker {
 
 namespace proto {
+class Sampled;
 class Share;
-}
+}  // namespace proto
+
+/// Null where the daemon computes the order.
+using SentSamples = std::shared_ptr<const proto::Sampled>;
+
+inline constexpr int kMaxBatchSize = 1 << 20;
 
 /// A place in the run: an epoch, and how many of its global positions all trainers have taken.
 struct Cursor {
@@ -22,6 +29,8 @@ class Schedule {
  public:
   /// Throws ConfigError if the share makes no sense.
   Schedule(const proto::Share& share, std::int64_t epoch_size);
+  /// The epoch ends with the stretch, which is not sharded.
+  Schedule(const proto::Share& share, SentSamples sampled);
 
   std::int64_t epoch_size() const { return epoch_size_; }
   std::int64_t batches_left(std::int64_t consumed) const;
@@ -45,6 +54,8 @@ class Schedule {
   std::int64_t batch_size_;
   bool drop_tail_;
   bool drop_last_;
+  /// Set if it has batches of its own.
+  SentSamples batched_;
 };
 
 }  // namespace stoker

@@ -7,8 +7,9 @@ build=${STOKER_BUILD:-$root/build}
 # shellcheck disable=SC2034
 build_packages=(
   ccache cmake g++ ninja-build pkg-config protobuf-compiler
-  libboost1.81-dev libcli11-dev libfmt-dev libhwloc-dev libhwy-dev libjpeg-dev libopenmpi-dev
-  libpng-dev libprotobuf-dev librandom123-dev libspdlog-dev libxxhash-dev openmpi-bin zlib1g-dev
+  libarchive-dev libboost1.81-dev libcli11-dev libexif-dev libfmt-dev libhwloc-dev libhwy-dev
+  libjpeg-dev libopenmpi-dev libpng-dev libprotobuf-dev librandom123-dev libspdlog-dev libtiff-dev
+  libwebp-dev libxxhash-dev openmpi-bin zlib1g-dev
 )
 
 # Lets checkouts in different folders share compiled objects.

@@ -1,11 +1,12 @@
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
+find_package(TIFF REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(LibArchive REQUIRED)
 find_package(spdlog REQUIRED)
-find_package(PkgConfig REQUIRED)
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy>=1.0.3)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libexif libwebp libwebpdemux)
 
 file(READ control/page.html page)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS control/page.html)
@@ -16,13 +17,24 @@ const char* const stoker::kPage = R"page(@page@)page";
 
 add_library(stoker_server STATIC
   ${CMAKE_CURRENT_BINARY_DIR}/page.cc
+  augment/augmenter.cc
+  augment/blur.cc
+  augment/canvas.cc
   augment/filter.cc
   augment/finish.cc
+  augment/framing.cc
   augment/geometry.cc
+  augment/histogram.cc
+  augment/mixing.cc
+  augment/motion.cc
   augment/padding.cc
+  augment/policy.cc
   augment/renderer.cc
   augment/resample.cc
-  augment/transforms.cc
+  augment/tone.cc
+  augment/touch_up.cc
+  augment/validation.cc
+  augment/warp.cc
   cache/cache.cc
   cache/kept_pixels.cc
   cache/sample_source.cc
@@ -35,6 +47,7 @@ add_library(stoker_server STATIC
   cluster/meetings.cc
   cluster/mpi_module.cc
   cluster/patience.cc
+  codec/bmp_reader.cc
   codec/decode.cc
   codec/jpeg/automaton.cc
   codec/jpeg/frame.cc
@@ -45,17 +58,35 @@ add_library(stoker_server STATIC
   codec/jpeg/rows.cc
   codec/jpeg/seek_index.cc
   codec/libjpeg_reader.cc
+  codec/orientation.cc
   codec/png_reader.cc
+  codec/pnm_reader.cc
+  codec/tiff_reader.cc
+  codec/webp_reader.cc
   control/control_port.cc
   control/http_server.cc
   control/metrics.cc
   control/stats_csv.cc
   control/verdict.cc
+  dataset/arrays.cc
+  dataset/column.cc
   dataset/file.cc
+  dataset/file_list.cc
   dataset/folder_scan.cc
+  dataset/given.cc
   dataset/idx.cc
   dataset/image_folder.cc
+  dataset/image_list.cc
+  dataset/labels.cc
+  dataset/large_file.cc
+  dataset/list_rows.cc
+  dataset/npy.cc
   dataset/saved_listing.cc
+  dataset/segmentation_folder.cc
+  dataset/shard_scan.cc
+  dataset/tar.cc
+  dataset/tokens.cc
+  dataset/web_dataset.cc
   service/catalog.cc
   service/daemon.cc
   service/errands.cc
@@ -66,13 +97,15 @@ add_library(stoker_server STATIC
   service/session.cc
   stream/batch_job.cc
   stream/batch_plan.cc
+  stream/batch_writer.cc
   stream/gauges.cc
-  stream/image_pipeline.cc
+  stream/keeping.cc
   stream/node_gauges.cc
   stream/planner.cc
   stream/read_ahead.cc
   stream/replica_group.cc
   stream/ring.cc
+  stream/sample_pipeline.cc
   stream/stream.cc
   stream/worker_pool.cc
   system/crash_note.cc
@@ -80,13 +113,18 @@ add_library(stoker_server STATIC
   system/ledger.cc
   system/numa.cc
   system/resources.cc)
+# These leave their vectors to the compiler.
+set_source_files_properties(augment/blur.cc augment/histogram.cc augment/tone.cc augment/touch_up.cc
+  augment/warp.cc dataset/tokens.cc stream/batch_writer.cc
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
 # The kernels need vectors of a fixed size, of 128 bits or more.
 target_compile_definitions(stoker_server PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSE4)"
   HWY_BROKEN_EMU128=0)
 target_link_libraries(stoker_server PUBLIC
-  stoker_common Boost::headers JPEG::JPEG PNG::PNG ZLIB::ZLIB spdlog::spdlog
-  PkgConfig::hwloc PkgConfig::hwy PkgConfig::xxhash ${CMAKE_DL_LIBS})
+  stoker_common Boost::headers JPEG::JPEG LibArchive::LibArchive PNG::PNG TIFF::TIFF ZLIB::ZLIB
+  spdlog::spdlog PkgConfig::codecs PkgConfig::hwloc PkgConfig::hwy PkgConfig::xxhash
+  ${CMAKE_DL_LIBS})
 
 add_executable(stokerd main.cc)
 target_compile_definitions(stokerd PRIVATE STOKER_VERSION="${PROJECT_VERSION}")

@@ -64,14 +64,16 @@ class Census {
     fault.set_message(as_text(found.failure().message()));
   }
 
-  Report finish(const proto::Listing& listing) && {
-    report_.set_samples(listing.labels_size());
-    std::map<int, std::int64_t> by_label;
+  Report finish(const proto::Description& description) && {
+    const proto::Listing& listing = description.listing();
+    report_.set_samples(static_cast<double>(description.size()));
+    std::map<std::int64_t, std::int64_t> by_label;
     for (int label = 0; label < listing.classes_size(); ++label) by_label[label] = 0;
-    for (const int label : listing.labels()) ++by_label[label];
+    for (const std::int64_t label : listing.labels()) ++by_label[label];
     for (const auto& [label, samples] : by_label) {
-      add_count(listing.classes().empty() ? std::to_string(label) : listing.classes(label), samples,
-                *report_.mutable_classes());
+      add_count(listing.classes().empty() ? std::to_string(label)
+                                          : listing.classes(static_cast<int>(label)),
+                samples, *report_.mutable_classes());
     }
     add_commonest(formats_, *report_.mutable_formats());
     add_commonest(sizes_, *report_.mutable_sizes());
@@ -130,11 +132,12 @@ void print(const Report& report, bool has_transforms) {
 int check_dataset(const WorkOptions& options) {
   // Enough that workers seldom idle at a request's end, and few enough to answer within seconds.
   constexpr std::int64_t kSamplesPerWorker = 64;
-  const Work work(options, "none");
+  Work work(options, "none");
+  work.pipeline.clear_mixers();
   const auto dataset = work.dataset();
   const auto connection = dataset->connect(work.caller, true);
   const auto description = dataset->description(true);
-  const std::vector<std::string> names = work.sample_names(*description);
+  const std::vector<std::string> paths = paths_in(description->listing());
 
   proto::ClientMessage request;
   proto::Inspect& inspect = *request.mutable_inspect();
@@ -149,12 +152,12 @@ int check_dataset(const WorkOptions& options) {
       inspect.set_count(static_cast<int>(std::min(step, description->size() - sample)));
       const auto reply = connection->ask(request, work.caller.timeouts.batch, "check samples");
       for (const auto& found : reply.inspected().samples()) {
-        census.add(sample, names[sample], found);
+        census.add(sample, sample_name(paths, sample), found);
         ++sample;
       }
     }
   }
-  const Report report = std::move(census).finish(description->listing());
+  const Report report = std::move(census).finish(*description);
   const bool has_transforms = !work.pipeline.transforms().empty();
   options.as_json ? print_json(report) : print(report, has_transforms);
   const bool is_whole = report.damaged().empty() && report.unfit().empty();

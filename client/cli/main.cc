@@ -114,8 +114,8 @@ class CommandLine {
 
   CLI::Option* add_work_options(CLI::App& command, const std::string& default_preset) {
     command.add_option("DATASET", work_.dataset,
-                       "A folder of class folders, or a file of IDX images");
-    command.add_option("--labels", work_.labels, "For IDX images, unless named as MNIST's are")
+                       "A folder, a list, tar shards, or .npy or IDX images");
+    command.add_option("--labels", work_.labels, "IDX or .npy labels, or a folder of masks")
         ->type_name("FILE");
     CLI::Option* preset =
         command

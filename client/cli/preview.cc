@@ -78,10 +78,11 @@ int preview_dataset(const WorkOptions& work_options, const PreviewOptions& optio
   Work work(work_options, "train");
   // The pixels as they are before ToTensor and Normalize.
   work.pipeline.clear_finish();
+  work.pipeline.clear_mixers();
   const auto dataset = work.dataset();
   dataset->connect(work.caller, true);
   const auto description = dataset->description(true);
-  const std::vector<std::string> names = work.sample_names(*description);
+  const std::vector<std::string> paths = paths_in(description->listing());
   proto::Order shuffle;
   shuffle.set_kind(proto::Order::SHUFFLED);
   shuffle.set_seed(options.seed);
@@ -95,7 +96,7 @@ int preview_dataset(const WorkOptions& work_options, const PreviewOptions& optio
     try {
       // A small dataset comes round again, with other augmentations.
       const Batch one = dataset->fetch(sample, options.seed + position / description->size());
-      cells.push_back(to_picture(one["image"]));
+      cells.push_back(to_picture(one[work.pipeline.views().empty() ? "image" : "view0"]));
     } catch (const SampleError& error) {
       hooks().warn(printable(error.what()));
       cells.emplace_back(1, 1);
@@ -103,8 +104,9 @@ int preview_dataset(const WorkOptions& work_options, const PreviewOptions& optio
     }
     proto::PreviewReport::Cell& cell = *report.add_cells();
     cell.set_sample(static_cast<double>(sample));
-    cell.set_label(description->listing().labels(static_cast<int>(sample)));
-    cell.set_path(as_text(names[sample]));
+    const auto& labels = description->listing().labels();
+    if (!labels.empty()) cell.set_label(static_cast<double>(labels[static_cast<int>(sample)]));
+    cell.set_path(as_text(sample_name(paths, sample)));
   }
   report.set_columns(
       std::min(options.count, static_cast<int>(std::ceil(std::sqrt(2 * options.count)))));

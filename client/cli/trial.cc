@@ -25,7 +25,8 @@ class Walk {
     std::size_t size_bytes = 0;
     for (const Array& array : handed->batch.arrays) {
       // On the way to a GPU, the ring holds a byte for each value.
-      const bool is_finished_there = handed->batch.device >= 0 && array.name == "image";
+      const bool is_finished_there =
+          handed->batch.device >= 0 && (array.name == "image" || array.name.starts_with("view"));
       size_bytes += array.size_bytes() / (is_finished_there ? element_bytes(array.dtype) : 1);
     }
     largest_bytes_ = std::max(largest_bytes_, size_bytes);

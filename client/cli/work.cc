@@ -2,6 +2,7 @@
 
 #include <boost/algorithm/string/replace.hpp>
 
+#include "client/src/paths.h"
 #include "client/src/pipeline_file.h"
 #include "client/src/transform_spec.h"
 #include "common/fail.h"
@@ -23,17 +24,27 @@ T::Compose preset_steps(const std::string& preset, bool is_gray) {
   return {T::RandomResizedCrop{{224, 224}}, T::RandomHorizontalFlip{}, T::ToTensor{}, normalize};
 }
 
-proto::Dataset dataset_at(const fs::path& path, fs::path labels) {
-  if (!fs::is_regular_file(path)) return DatasetState::of(ImageFolder(path))->spec();
+Dataset dataset_at(const fs::path& path, fs::path labels) {
+  if (fs::is_directory(path)) {
+    return labels.empty() ? Dataset(ImageFolder(path)) : SegmentationFolder(path, labels);
+  }
+  const fs::path extension = path.extension();
+  if (extension == ".tar") return WebDataset({path});
+  if (extension == ".csv" || extension == ".tsv" || extension == ".txt") return ImageList(path);
+  if (extension == ".npy")
+    return Arrays(labels.empty() ? Paths{path} : Paths{path, labels}, T::Compose());
+  existing(path);
   if (labels.empty()) {
     labels = path.parent_path() /
              boost::replace_first_copy(path.filename().string(), "images-idx3", "labels-idx1");
   }
   if (labels == path) {
-    fail<ConfigError>("{} is a file; give a folder of class folders, or IDX images with --labels",
-                      path.string());
+    fail<ConfigError>(
+        "{} is a file; give a folder of class folders, a .csv, .tar or .npy file, or IDX images "
+        "with --labels",
+        path.string());
   }
-  return DatasetState::of(Idx(path, labels))->spec();
+  return Idx(path, labels);
 }
 
 }  // namespace
@@ -41,15 +52,20 @@ proto::Dataset dataset_at(const fs::path& path, fs::path labels) {
 Work::Work(const WorkOptions& options, const char* default_preset)
     : caller{options.service, Timeouts::from(std::nullopt)} {
   if (!options.pipeline.empty()) pipeline = read_pipeline_file(options.pipeline);
-  if (!options.dataset.empty())
-    *pipeline.mutable_dataset() = dataset_at(options.dataset, options.labels);
+  if (!options.dataset.empty()) {
+    const Dataset given = dataset_at(options.dataset, options.labels);
+    const proto::Pipeline& source = DatasetState::of(given)->source();
+    if (!pipeline.dataset().has_segmentation_folder()) pipeline.set_mask_fill(source.mask_fill());
+    *pipeline.mutable_dataset() = source.dataset();
+  }
   if (!pipeline.has_dataset()) throw ConfigError("give a DATASET, or a --pipeline that names one");
   if (!options.pipeline.empty()) return;
 
   proto::Pipeline preset;
-  describe_transforms(preset_steps(options.preset.empty() ? default_preset : options.preset,
-                                   pipeline.dataset().has_idx()),
-                      std::nullopt, preset);
+  const bool is_gray = pipeline.dataset().has_idx() || pipeline.dataset().has_arrays();
+  describe_transforms(
+      std::array{preset_steps(options.preset.empty() ? default_preset : options.preset, is_gray)},
+      std::nullopt, preset);
   *pipeline.mutable_transforms() = preset.transforms();
   *pipeline.mutable_finish() = preset.finish();
   pipeline.set_batch_size(128);
@@ -58,21 +74,20 @@ Work::Work(const WorkOptions& options, const char* default_preset)
 }
 
 std::shared_ptr<DatasetState> Work::dataset() const {
-  proto::Pipeline steps;
-  *steps.mutable_transforms() = pipeline.transforms();
-  *steps.mutable_finish() = pipeline.finish();
-  return std::make_shared<DatasetState>(pipeline.dataset(), pipeline.grayscale(), steps);
+  proto::Pipeline source;
+  *source.mutable_dataset() = pipeline.dataset();
+  *source.mutable_transforms() = pipeline.transforms();
+  *source.mutable_views() = pipeline.views();
+  *source.mutable_finish() = pipeline.finish();
+  *source.mutable_mixers() = pipeline.mixers();
+  source.set_grayscale(pipeline.grayscale());
+  source.set_exif_transpose(pipeline.exif_transpose());
+  source.set_mask_fill(pipeline.mask_fill());
+  return std::make_shared<DatasetState>(source);
 }
 
-std::vector<std::string> Work::sample_names(const proto::Description& description) const {
-  std::vector<std::string> names;
-  const std::string& paths = description.listing().paths();
-  for (std::size_t at = 0; at < paths.size(); at = paths.find('\0', at) + 1) {
-    names.push_back(pipeline.dataset().image_folder().root() + "/" + &paths[at]);
-  }
-  while (std::ssize(names) < description.size())
-    names.push_back(fmt::format("image {}", names.size()));
-  return names;
+std::string sample_name(const std::vector<std::string>& paths, std::int64_t sample) {
+  return paths.empty() ? fmt::format("image {}", sample) : paths[sample];
 }
 
 }  // namespace stoker

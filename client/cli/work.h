@@ -15,11 +15,12 @@ struct Work {
 
   /// With the transforms and the finish as they are now.
   std::shared_ptr<DatasetState> dataset() const;
-  /// A path, or for a sample without one, its number.
-  std::vector<std::string> sample_names(const proto::Description& description) const;
 
   proto::PipelineFile pipeline;
   Caller caller;
 };
+
+/// Its path, or where samples have none, its number.
+std::string sample_name(const std::vector<std::string>& paths, std::int64_t sample);
 
 }  // namespace stoker

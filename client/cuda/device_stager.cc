@@ -243,7 +243,11 @@ class DeviceStager final : public Stager {
                             static_cast<std::uint8_t*>(out),
                             static_cast<int>(array.shape[0]),
                             channels,
-                            static_cast<int>(array.shape[2] * array.shape[3])};
+                            static_cast<int>(array.shape[2] * array.shape[3]),
+                            array.has_touches
+                                ? reinterpret_cast<const Touch*>(in - array.touches_bytes())
+                                : nullptr,
+                            static_cast<int>(array.shape[3])};
         check_cuda(launch_finish(job, stream), "launch the finishing kernel");
       } else {
         check_cuda(cudaMemcpyAsync(out, in, array.size_bytes(), cudaMemcpyDeviceToDevice, stream),

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "client/cuda/finish_kernel.h"
+#include "client/cuda/touch_kernel.h"
 
 namespace stoker {
 namespace {
@@ -21,16 +21,35 @@ __global__ void __launch_bounds__(kThreads) finish(const FinishJob job) {
   }
 }
 
+template <class Element>
+__global__ void __launch_bounds__(kThreads) touch_up(const FinishJob job) {
+  const int at = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
+  if (at >= job.channels * job.pixels) return;
+  for (int image = static_cast<int>(blockIdx.y); image < job.images;
+       image += static_cast<int>(gridDim.y)) {
+    touch_kernel::store_element<Element>(job, image, at);
+  }
+}
+
+template <class Element>
+void launch(const FinishJob& job, cudaStream_t stream) {
+  constexpr unsigned kMaxBlocks = 65535;
+  if (job.touches == nullptr) {
+    finish<Element><<<std::min(tile_count(job), kMaxBlocks), kThreads, 0, stream>>>(job);
+    return;
+  }
+  const dim3 blocks((job.channels * job.pixels - 1) / kThreads + 1,
+                    std::min<unsigned>(job.images, kMaxBlocks));
+  touch_up<Element><<<blocks, kThreads, 0, stream>>>(job);
+}
+
 }  // namespace
 
 cudaError_t launch_finish(const FinishJob& job, cudaStream_t stream) {
-  constexpr unsigned kMaxBlocks = 1 << 16;
-  const unsigned blocks = std::min(tile_count(job), kMaxBlocks);
   const std::size_t bytes = element_bytes(job.finishing.dtype);
-  const auto kernel = bytes == 4   ? finish<std::uint32_t>
-                      : bytes == 2 ? finish<std::uint16_t>
-                                   : finish<std::uint8_t>;
-  kernel<<<blocks, kThreads, 0, stream>>>(job);
+  if (bytes == 4) launch<std::uint32_t>(job, stream);
+  if (bytes == 2) launch<std::uint16_t>(job, stream);
+  if (bytes == 1) launch<std::uint8_t>(job, stream);
   return cudaGetLastError();
 }
 

@@ -12,7 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "common/finishing.h"
+#include "common/touch.h"
 
 namespace stoker {
 
@@ -24,6 +24,9 @@ struct FinishJob {
   int images;
   int channels;
   int pixels;
+  /// One for each image, if any is erased or mixed. Only those need the width.
+  const Touch* touches = nullptr;
+  int width = 1;
 };
 
 cudaError_t launch_finish(const FinishJob& job, cudaStream_t stream);

@@ -11,6 +11,8 @@ std::vector<std::int64_t> outline_of(const std::optional<Batch>& batch) {
   };
   write(batch->indices);
   write(batch->valid);
+  outline.push_back(std::ssize(batch->captions));
+  for (const std::string& caption : batch->captions) write(caption);
   for (const Array& array : batch->arrays) {
     outline.push_back(static_cast<std::int64_t>(array.dtype));
     write(array.name);
@@ -31,6 +33,8 @@ std::optional<Batch> from_outline(const std::vector<std::int64_t>& outline) {
   Batch batch;
   read(batch.indices);
   read(batch.valid);
+  batch.captions.resize(outline.at(at++));
+  for (std::string& caption : batch.captions) read(caption);
   while (at < outline.size()) {
     Array& array = batch.arrays.emplace_back(Array{.dtype = static_cast<DType>(outline[at++])});
     read(array.name);

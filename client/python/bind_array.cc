@@ -16,8 +16,11 @@ Pair device_of(const SharedArray& shared) {
 }
 
 dlpack::TypeCode type_code(DType dtype) {
-  if (dtype == DType::kUint8) return dlpack::kUnsigned;
-  if (dtype == DType::kInt64) return dlpack::kInt;
+  const std::string_view name = dtype_name(dtype);
+  if (name.starts_with("uint")) return dlpack::kUnsigned;
+  if (name.starts_with("int")) return dlpack::kInt;
+  if (name.starts_with("complex")) return dlpack::kComplex;
+  if (dtype == DType::kBool) return dlpack::kBool;
   return dtype == DType::kBfloat16 ? dlpack::kBfloat : dlpack::kFloat;
 }
 
@@ -67,12 +70,12 @@ nb::object export_array(const SharedArray& shared, std::optional<std::intptr_t> 
 
 }  // namespace
 
-const char* dtype_name(DType dtype) {
-  constexpr std::array kNames{"uint8", "int64", "float32", "float16", "bfloat16"};
-  return kNames.at(static_cast<std::size_t>(dtype));
-}
-
 void bind_array(nb::module_& module) {
+  nb::list names;
+  for (int dtype = 0; dtype <= static_cast<int>(DType::kComplex128); ++dtype) {
+    names.append(dtype_name(static_cast<DType>(dtype)));
+  }
+  module.attr("DTYPES") = nb::tuple(names);
   nb::class_<SharedArray>(module, "Array")
       .def_prop_ro("shape",
                    [](const SharedArray& self) { return nb::tuple(nb::cast(self.array.shape)); })

@@ -1,93 +1,164 @@
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
+#include <xxhash.h>
 
 #include "client/python/bindings.h"
-#include "stoker/dataset.h"
+#include "client/src/dataset_state.h"
 
 namespace stoker::python {
 namespace {
 
-using namespace transforms;
+using namespace nb::literals;
 using Path = std::filesystem::path;
-using Interval = std::pair<double, double>;
+using Names = std::vector<std::string>;
+using Mode = std::pair<std::string, bool>;
+template <class Element>
+using Vector = nb::ndarray<const Element, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-struct Step {
-  Transform transform;
+/// One that only Python can make.
+struct Made : Dataset {
+  explicit Made(std::shared_ptr<DatasetState> state) : Dataset(std::move(state)) {}
 };
 
-void bind_steps(nb::module_& module) {
-  nb::class_<Step>(module, "Step")
+Decoding decoding(const Mode& mode) { return {mode.first, mode.second}; }
+
+std::string bytes_in(nb::handle text) {
+  const auto bytes = nb::cast<nb::bytes>(text);
+  return {bytes.c_str(), bytes.size()};
+}
+
+void assign(nb::handle numbers, google::protobuf::RepeatedField<std::int64_t>* out) {
+  const auto vector = nb::cast<Vector<std::int64_t>>(numbers);
+  out->Assign(vector.data(), vector.data() + vector.size());
+}
+
+/// A part is a Dataset, (root, paths, labels), or (tensors, has_images).
+void add_part(nb::handle part, proto::Content::Part& out) {
+  if (nb::isinstance<Dataset>(part)) {
+    DatasetState& state = *DatasetState::of(nb::cast<const Dataset&>(part));
+    *out.mutable_stored()->mutable_dataset() = state.source().dataset();
+    out.mutable_stored()->set_fingerprint(state.description()->fingerprint());
+  } else if (nb::len(part) == 3) {
+    out.mutable_files()->set_root(bytes_in(part[0]));
+    out.mutable_files()->set_paths(bytes_in(part[1]));
+    assign(part[2], out.mutable_files()->mutable_labels());
+  } else {
+    out.mutable_tensors()->set_has_images(nb::cast<bool>(part[1]));
+    for (const nb::handle given : part[0]) {
+      proto::Content::Tensor& tensor = *out.mutable_tensors()->add_tensors();
+      tensor.set_dtype(static_cast<proto::DType>(nb::cast<int>(given[0])));
+      for (const nb::handle extent : given[1]) tensor.add_shape(nb::cast<std::int64_t>(extent));
+      const auto data = nb::cast<Vector<std::uint8_t>>(given[2]);
+      tensor.set_data(data.data(), data.size());
+    }
+  }
+}
+
+Dataset given(nb::handle name, const nb::list& parts, nb::handle chosen, const Mode& mode,
+              int mask_fill) {
+  proto::Pipeline source;
+  source.set_grayscale(mode.first == "L");
+  source.set_exif_transpose(mode.second);
+  source.set_mask_fill(mask_fill);
+  auto content = std::make_shared<proto::Content>();
+  for (const nb::handle part : parts) add_part(part, *content->add_parts());
+  assign(chosen, content->mutable_chosen());
+  const std::string whole = content->SerializeAsString();
+  source.mutable_dataset()->mutable_given()->set_name(bytes_in(name));
+  source.mutable_dataset()->mutable_given()->set_digest(XXH3_64bits(whole.data(), whole.size()));
+  return Made(std::make_shared<DatasetState>(source, transforms::Compose(), std::move(content)));
+}
+
+Dataset in_python(std::int64_t size, nb::handle step) {
+  proto::Pipeline source;
+  source.mutable_dataset()->mutable_python()->set_size(size);
+  source.mutable_dataset()->mutable_python()->set_step(bytes_in(step));
+  return Made(std::make_shared<DatasetState>(source));
+}
+
+nb::list texts(const Names& names) {
+  nb::list list;
+  for (const std::string& name : names) list.append(decode_path(name));
+  return list;
+}
+
+/// Labels, or floats with all their columns in one run.
+nb::object targets_of(const Dataset& dataset) {
+  const auto description = DatasetState::of(dataset)->description(true);
+  const auto& values = description->listing().values();
+  return values.empty() ? nb::cast(dataset.targets())
+                        : nb::cast(std::vector(values.begin(), values.end()));
+}
+
+void bind_kinds(nb::class_<Dataset>& dataset) {
+  dataset
+      .def_static("image_folder",
+                  [](const Path& root, const Mode& mode) -> Dataset {
+                    return ImageFolder(root, {}, decoding(mode));
+                  })
       .def_static(
-          "resize",
-          [](const std::vector<int>& size, int interpolation, std::optional<int> max_size) {
-            Resize resize{size.at(0), static_cast<Interpolation>(interpolation), max_size};
-            if (size.size() == 2) resize.size = Size{size[0], size[1]};
-            return Step{resize};
+          "idx",
+          [](const Path& images, const Path& labels) -> Dataset { return Idx(images, labels); })
+      .def_static(
+          "image_list",
+          [](const Path& csv, const Path& root, const Mode& mode, const Names& classes) -> Dataset {
+            return ImageList(csv, root, {}, decoding(mode), classes);
+          })
+      .def_static("web_dataset",
+                  [](const Paths& shards, const Mode& mode, const std::string& image,
+                     const std::string& label, const Names& classes) -> Dataset {
+                    return WebDataset(shards, {}, decoding(mode), {image, label}, classes);
+                  })
+      .def_static("segmentation_folder",
+                  [](const Path& images, const Path& masks, const Mode& mode, int fill) -> Dataset {
+                    return SegmentationFolder(images, masks, {}, decoding(mode), fill);
+                  })
+      .def_static("arrays",
+                  [](const Paths& files, bool has_images) -> Dataset {
+                    return has_images ? Arrays(files, transforms::Compose()) : Arrays(files);
+                  })
+      .def_static(
+          "tokens",
+          [](const Paths& files, int seq_len, std::optional<int> dtype) -> Dataset {
+            return dtype ? Tokens(files, seq_len, static_cast<DType>(*dtype))
+                         : Tokens(files, seq_len);
           },
           nb::arg(), nb::arg(), nb::arg().none())
-      .def_static("center_crop",
-                  [](int height, int width) { return Step{CenterCrop{{height, width}}}; })
-      .def_static("random_crop",
-                  [](int height, int width, const std::vector<int>& padding, bool if_needed,
-                     const std::vector<int>& fill, int mode) {
-                    return Step{RandomCrop{
-                        {height, width}, padding, if_needed, fill, static_cast<PaddingMode>(mode)}};
-                  })
-      .def_static("random_resized_crop",
-                  [](int height, int width, Interval scale, Interval ratio, int interpolation) {
-                    return Step{RandomResizedCrop{
-                        {height, width}, scale, ratio, static_cast<Interpolation>(interpolation)}};
-                  })
-      .def_static("horizontal_flip", [](double p) { return Step{RandomHorizontalFlip{p}}; })
-      .def_static("vertical_flip", [](double p) { return Step{RandomVerticalFlip{p}}; })
-      .def_static("to_tensor", [] { return Step{ToTensor{}}; })
-      .def_static("normalize", [](const std::vector<float>& mean, const std::vector<float>& std) {
-        return Step{Normalize{mean, std}};
-      });
-}
-
-nb::list classes_of(const Dataset& dataset) {
-  nb::list names;
-  for (const std::string& name : dataset.classes()) names.append(decode_path(name));
-  return names;
-}
-
-nb::list samples_of(const Dataset& dataset) {
-  nb::list samples;
-  for (const Dataset::Sample& sample : dataset.samples()) {
-    samples.append(nb::make_tuple(decode_path(sample.path.native()), sample.target));
-  }
-  return samples;
+      .def_static("given", given)
+      .def_static("in_python", in_python);
 }
 
 }  // namespace
 
 void bind_dataset(nb::module_& module) {
-  bind_steps(module);
-  nb::class_<Dataset>(module, "Dataset")
-      .def_static("image_folder",
-                  [](const Path& root, const std::string& mode) -> Dataset {
-                    return ImageFolder(root, {}, mode);
-                  })
-      .def_static(
-          "idx",
-          [](const Path& images, const Path& labels) -> Dataset { return Idx(images, labels); })
-      .def("size", &Dataset::size)
-      .def("classes", classes_of)
-      .def("samples", samples_of)
-      .def("targets", &Dataset::targets)
+  module.def("digest", [](const Vector<std::uint8_t>& bytes) {
+    return XXH3_64bits(bytes.data(), bytes.size());
+  });
+  nb::class_<Dataset> dataset(module, "Dataset");
+  bind_kinds(dataset);
+  dataset.def("size", &Dataset::size)
+      .def("classes", [](const Dataset& self) { return texts(self.classes()); })
+      .def("paths",
+           [](const Dataset& self) {
+             return texts(paths_in(DatasetState::of(self)->description(true)->listing()));
+           })
+      .def("targets", targets_of)
       .def("at",
            [](const Dataset& self, std::int64_t index, std::uint64_t seed) {
              const Batch batch = self.at(index, seed);
-             return std::pair(SharedArray{batch["image"]}, *batch["label"].as<std::int64_t>());
+             nb::dict arrays;
+             for (const Array& array : batch.arrays)
+               arrays[array.name.c_str()] = SharedArray{array};
+             return nb::make_tuple(arrays, decode_captions(batch));
            })
-      .def("set_transform", [](Dataset& self, const std::vector<Step>& steps) {
-        Compose compose;
-        for (const Step& step : steps) compose.push_back(step.transform);
-        self.set_transform(std::move(compose));
+      .def("set_transforms", [](const Dataset& self, const nb::list& parts) {
+        std::vector<transforms::Compose> composes;
+        for (const nb::handle steps : parts) composes.push_back(to_compose(steps));
+        DatasetState::of(self)->set_transforms(std::move(composes));
       });
 }
 

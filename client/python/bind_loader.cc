@@ -10,6 +10,7 @@
 
 #include "client/python/bindings.h"
 #include "client/src/engine_pass.h"
+#include "client/src/guest_pass.h"
 
 namespace stoker::python {
 namespace {
@@ -46,6 +47,7 @@ LoaderOptions to_options(const nb::dict& given) {
   read(given, "service", options.service);
   if (!given["dtype"].is_none()) read(given, "dtype", options.dtype.emplace());
   if (!given["timeout"].is_none()) options.timeout = Seconds(nb::cast<double>(given["timeout"]));
+  read(given, "weights", options.weights);
   return options;
 }
 
@@ -80,6 +82,23 @@ nb::object to_numpy(const Values& values) {
   return nb::ndarray<nb::numpy, Element>(data, {values.size()}, owner).cast();
 }
 
+/// `draw` returns the members of a Stretch. Like the allocator's memory, it is dropped with the
+/// GIL.
+Draw to_draw(const nb::object& draw) {
+  if (draw.is_none()) return nullptr;
+  return [draw] {
+    const nb::object drawn = draw();
+    return Stretch{nb::cast<std::vector<std::int64_t>>(drawn[0]),
+                   nb::cast<std::vector<std::int64_t>>(drawn[1]), nb::cast<bool>(drawn[2])};
+  };
+}
+
+nb::object plan_rows(GuestPass& pass) {
+  const auto rows = pass.plan();
+  if (!rows) return nb::none();
+  return nb::make_tuple(rows->samples, rows->positions, rows->valid);
+}
+
 /// Keeps memory from a Python allocator. The engine drops it only while it holds the GIL.
 struct PythonOwner {
   nb::object owner;
@@ -103,15 +122,16 @@ nb::object next_batch(EnginePass& pass, std::optional<std::uintptr_t> stream,
   // NOLINTEND(performance-no-int-to-ptr)
   auto handed = pass.next(consumer);
   if (!handed) return nb::none();
-  nb::list arrays;
-  for (Array& array : handed->batch.arrays) {
+  nb::dict arrays;
+  for (const Array& array : handed->batch.arrays) {
     if (const auto* python = std::get_deleter<PythonOwner>(array.data)) {
-      arrays.append(python->owner);
+      arrays[array.name.c_str()] = python->owner;
     } else {
-      arrays.append(SharedArray{std::move(array), handed->batch.device, handed->order_before});
+      arrays[array.name.c_str()] = SharedArray{array, handed->batch.device, handed->order_before};
     }
   }
-  return nb::make_tuple(arrays, to_numpy<std::int64_t>(handed->batch.indices),
+  return nb::make_tuple(arrays, decode_captions(handed->batch),
+                        to_numpy<std::int64_t>(handed->batch.indices),
                         to_numpy<bool>(handed->batch.valid));
 }
 
@@ -120,10 +140,24 @@ nb::object next_batch(EnginePass& pass, std::optional<std::uintptr_t> stream,
 void bind_loader(nb::module_& module) {
   nb::class_<Engine>(module, "Engine")
       .def("__init__",
-           [](Engine* self, const Dataset& dataset, const nb::dict& settings) {
+           [](Engine* self, const Dataset& dataset, nb::handle mixers, const nb::dict& settings) {
+             LoaderOptions options = to_options(settings);
+             options.batch_transform = to_mixers(mixers);
              new (self)
-                 Engine(DatasetState::of(dataset), to_options(settings), to_sampling(settings));
+                 Engine(DatasetState::of(dataset), std::move(options), to_sampling(settings));
            })
+      .def("set_dataset",
+           [](Engine& self, const Dataset& dataset, nb::handle mixers) {
+             self.set_dataset(DatasetState::of(dataset), to_mixers(mixers));
+           })
+      .def("order_seed", [](const Engine& self) { return self.sharding().order.seed(); })
+      .def("augment_keys",
+           [](const Engine& self) {
+             return std::pair(self.sharding().augment_seed, self.sharding().augment_salt);
+           })
+      .def("dataset_size", &Engine::dataset_size)
+      .def("next_epoch", &Engine::next_epoch)
+      .def("note_damage", &Engine::note_damage)
       .def("size", &Engine::size, "sampled"_a.none())
       .def("upcoming_samples", &Engine::upcoming_samples)
       .def("samples_per_epoch", &Engine::samples_per_epoch)
@@ -136,8 +170,26 @@ void bind_loader(nb::module_& module) {
       .def("close", &Engine::close);
   nb::class_<EnginePass>(module, "Pass")
       .def(nb::init<std::shared_ptr<Engine>>())
-      .def("set_samples", &EnginePass::set_samples)
+      .def(
+          "bind", [](EnginePass& self, const nb::object& draw) { self.bind(to_draw(draw)); },
+          "draw"_a.none())
       .def("next", next_batch, "stream"_a.none(), "allocate"_a.none());
+  nb::class_<GuestPass>(module, "GuestPass")
+      .def(
+          "__init__",
+          [](GuestPass* self, std::shared_ptr<Engine> engine, const nb::object& draw) {
+            new (self) GuestPass(std::move(engine), to_draw(draw));
+          },
+          "engine"_a, "draw"_a.none())
+      .def("start",
+           [](const GuestPass& self) {
+             return std::pair(self.start().epoch, self.start().consumed);
+           })
+      .def("plan", plan_rows)
+      .def("stand_in", &GuestPass::stand_in)
+      .def("begin_wait", &GuestPass::begin_wait)
+      .def("end_wait", &GuestPass::end_wait)
+      .def("finish", &GuestPass::finish);
 }
 
 }  // namespace stoker::python

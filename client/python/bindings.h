@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "stoker/batch.h"
+#include "stoker/transforms.h"
 
 namespace stoker::python {
 
@@ -22,13 +23,22 @@ struct SharedArray {
   std::function<void(StreamHandle)> order_before;
 };
 
-const char* dtype_name(DType dtype);
+transforms::Compose to_compose(nb::handle steps);
+std::vector<transforms::Mixer> to_mixers(nb::handle steps);
 
 /// For paths and messages that quote them, which need not be UTF-8.
 inline nb::str decode_path(std::string_view bytes) {
   PyObject* text = PyUnicode_DecodeFSDefaultAndSize(bytes.data(), std::ssize(bytes));
   if (text == nullptr) nb::raise_python_error();
   return nb::steal<nb::str>(text);
+}
+
+inline nb::tuple decode_captions(const Batch& batch) {
+  nb::list captions;
+  for (const std::string& caption : batch.captions) {
+    captions.append(nb::bytes(caption.data(), caption.size()).attr("decode")("utf-8", "replace"));
+  }
+  return nb::tuple(captions);
 }
 
 }  // namespace stoker::python

@@ -1,7 +1,7 @@
 #include "stoker/dataset.h"
 
 #include "client/src/dataset_state.h"
-#include "common/environment.h"
+#include "client/src/paths.h"
 #include "common/fail.h"
 
 namespace stoker {
@@ -9,33 +9,24 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// Absolute, since the daemon has a working folder of its own.
-std::string existing(const fs::path& path) {
-  std::error_code error;
-  if (!fs::exists(fs::status(path, error)) || path.native().find('\0') != std::string::npos) {
-    fail<ConfigError>("cannot open {} on {}: {}", path.c_str(), host_name(),
-                      errno_text(error ? error.value() : ENOENT));
+/// `locate` fills in the dataset's message.
+template <class Locate>
+std::shared_ptr<DatasetState> make_state(transforms::Compose transform, const Decoding& decoding,
+                                         const Locate& locate, int mask_fill = 0) {
+  if (decoding.mode != "RGB" && decoding.mode != "L") {
+    fail<ConfigError>("mode is '{}', not 'RGB' or 'L'", decoding.mode);
   }
-  const fs::path absolute = fs::absolute(path);
-  return absolute.has_filename() ? absolute : absolute.parent_path();
+  proto::Pipeline source;
+  source.set_grayscale(decoding.mode == "L");
+  source.set_exif_transpose(decoding.exif_transpose);
+  source.set_mask_fill(mask_fill);
+  locate(*source.mutable_dataset());
+  return std::make_shared<DatasetState>(std::move(source), std::move(transform));
 }
 
-proto::Dataset folder_spec(const fs::path& root) {
-  proto::Dataset spec;
-  spec.mutable_image_folder()->set_root(existing(root));
-  return spec;
-}
-
-proto::Dataset idx_spec(const fs::path& images, const fs::path& labels) {
-  proto::Dataset spec;
-  spec.mutable_idx()->set_images(existing(images));
-  spec.mutable_idx()->set_labels(existing(labels));
-  return spec;
-}
-
-bool is_grayscale(const std::string& mode) {
-  if (mode != "RGB" && mode != "L") fail<ConfigError>("mode is '{}', not 'RGB' or 'L'", mode);
-  return mode == "L";
+void assign(const std::vector<std::string>& values,
+            google::protobuf::RepeatedPtrField<std::string>* out) {
+  out->Assign(values.begin(), values.end());
 }
 
 }  // namespace
@@ -49,12 +40,11 @@ std::vector<std::string> Dataset::classes() const {
 
 std::vector<Dataset::Sample> Dataset::samples() const {
   const auto description = state_->description(true);
-  const std::string& paths = description->listing().paths();
-  const fs::path root = state_->spec().image_folder().root();
+  const proto::Listing& listing = description->listing();
   std::vector<Sample> samples;
-  for (std::size_t at = 0; at < paths.size(); at = paths.find('\0', at) + 1) {
+  for (const std::string& path : paths_in(listing)) {
     samples.push_back(
-        {root / &paths[at], description->listing().labels(static_cast<int>(samples.size()))});
+        {path, listing.labels().empty() ? 0 : listing.labels(static_cast<int>(samples.size()))});
   }
   return samples;
 }
@@ -69,16 +59,63 @@ Batch Dataset::at(std::int64_t index, std::uint64_t seed) const {
 }
 
 void Dataset::set_transform(transforms::Compose transform) {
-  state_->set_transform(std::move(transform));
+  state_->set_transforms({std::move(transform)});
 }
 
 ImageFolder::ImageFolder(const fs::path& root, transforms::Compose transform,
-                         const std::string& mode)
-    : Dataset(std::make_shared<DatasetState>(folder_spec(root), is_grayscale(mode),
-                                             std::move(transform))) {}
+                         const Decoding& decoding)
+    : Dataset(make_state(std::move(transform), decoding, [&](proto::Dataset& spec) {
+        spec.mutable_image_folder()->set_root(existing(root));
+      })) {}
 
 Idx::Idx(const fs::path& images, const fs::path& labels, transforms::Compose transform)
-    : Dataset(
-          std::make_shared<DatasetState>(idx_spec(images, labels), false, std::move(transform))) {}
+    : Dataset(make_state(std::move(transform), {}, [&](proto::Dataset& spec) {
+        spec.mutable_idx()->set_images(existing(images));
+        spec.mutable_idx()->set_labels(existing(labels));
+      })) {}
+
+ImageList::ImageList(const fs::path& csv, const fs::path& root, transforms::Compose transform,
+                     const Decoding& decoding, const std::vector<std::string>& classes)
+    : Dataset(make_state(std::move(transform), decoding, [&](proto::Dataset& spec) {
+        auto& list = *spec.mutable_image_list();
+        list.set_file(existing(csv));
+        list.set_root(existing(root.empty() ? fs::path(list.file()).parent_path() : root));
+        assign(classes, list.mutable_classes());
+      })) {}
+
+WebDataset::WebDataset(const Paths& shards, transforms::Compose transform, const Decoding& decoding,
+                       const Members& members, const std::vector<std::string>& classes)
+    : Dataset(make_state(std::move(transform), decoding, [&](proto::Dataset& spec) {
+        auto& web = *spec.mutable_web_dataset();
+        assign(matching(shards), web.mutable_shards());
+        web.set_image(members.image);
+        web.set_label(members.label);
+        assign(classes, web.mutable_classes());
+      })) {}
+
+SegmentationFolder::SegmentationFolder(const fs::path& images, const fs::path& masks,
+                                       transforms::Compose transform, const Decoding& decoding,
+                                       int mask_fill)
+    : Dataset(make_state(
+          std::move(transform), decoding,
+          [&](proto::Dataset& spec) {
+            spec.mutable_segmentation_folder()->set_images(existing(images));
+            spec.mutable_segmentation_folder()->set_masks(existing(masks));
+          },
+          mask_fill)) {}
+
+Arrays::Arrays(const Paths& npy_files, const std::optional<transforms::Compose>& transform)
+    : Dataset(make_state(transform.value_or(transforms::Compose()), {}, [&](proto::Dataset& spec) {
+        for (const fs::path& file : npy_files) spec.mutable_arrays()->add_files(existing(file));
+        spec.mutable_arrays()->set_has_images(transform.has_value());
+      })) {}
+
+Tokens::Tokens(const Paths& files, int seq_len, std::optional<DType> dtype)
+    : Dataset(make_state({}, {}, [&](proto::Dataset& spec) {
+        auto& tokens = *spec.mutable_tokens();
+        assign(matching(files), tokens.mutable_files());
+        tokens.set_seq_len(seq_len);
+        if (dtype) tokens.set_dtype(static_cast<proto::DType>(*dtype));
+      })) {}
 
 }  // namespace stoker

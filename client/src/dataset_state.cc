@@ -6,24 +6,22 @@
 
 namespace stoker {
 
-void DatasetState::set_transform(transforms::Compose transform) {
+void DatasetState::set_transforms(std::vector<transforms::Compose> transforms) {
   const std::lock_guard lock(mutex_);
-  transform_ = std::move(transform);
+  transforms_ = std::move(transforms);
 }
 
 proto::Pipeline DatasetState::pipeline(std::optional<DType> dtype) const {
-  proto::Pipeline pipeline = described_.value_or(proto::Pipeline());
+  proto::Pipeline pipeline = source_;
   pipeline.set_version(kPipelineVersion);
-  *pipeline.mutable_dataset() = spec_;
-  pipeline.set_grayscale(grayscale_);
   const std::lock_guard lock(mutex_);
-  if (!described_) describe_transforms(transform_, dtype, pipeline);
+  if (!transforms_.empty()) describe_transforms(transforms_, dtype, pipeline);
   return pipeline;
 }
 
 std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool with_samples) {
   proto::ClientMessage request;
-  *request.mutable_describe()->mutable_dataset() = spec_;
+  *request.mutable_describe()->mutable_dataset() = source_.dataset();
   request.mutable_describe()->set_with_samples(with_samples);
   auto connection = connect_to_daemon(caller);
   while (true) {
@@ -32,6 +30,11 @@ std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool wit
     request.mutable_describe()->set_fingerprint(is_first ? 0 : description_->fingerprint());
     lock.unlock();
     auto reply = connection->ask(request, caller.timeouts.listing, "list the dataset");
+    if (reply.description().wants_content() && !request.describe().has_content()) {
+      if (!content_) throw ConfigError("the dataset lives in a Python program; name one on disk");
+      *request.mutable_describe()->mutable_content() = *content_;
+      continue;
+    }
     const auto description =
         std::make_shared<proto::Description>(std::move(*reply.mutable_description()));
 
@@ -39,6 +42,7 @@ std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool wit
     // Another thread was first, and saw other files.
     if (description_ && description_->fingerprint() != description->fingerprint()) continue;
     if (!description_ || with_samples) description_ = description;
+    has_samples_ = has_samples_ || with_samples;
     caller_ = caller;
     lock.unlock();
     for (const std::string& warning : description->warnings()) {
@@ -50,7 +54,7 @@ std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool wit
 
 std::shared_ptr<const proto::Description> DatasetState::description(bool with_samples) {
   std::unique_lock lock(mutex_);
-  if (!description_ || (with_samples && description_->listing().labels().empty())) {
+  if (!description_ || (with_samples && !has_samples_)) {
     lock.unlock();
     with_retries([&] { connect(last_caller(), with_samples); });
     lock.lock();
@@ -76,6 +80,7 @@ Batch DatasetState::fetch(std::int64_t index, std::uint64_t seed) {
   });
 
   Batch batch{.indices = {index}, .valid = {true}};
+  batch.captions.assign(reply.fetched().captions().begin(), reply.fetched().captions().end());
   for (const proto::Array& array : reply.fetched().arrays()) {
     const ArrayLayout layout = from_proto(array);
     batch.arrays.push_back(
@@ -87,6 +92,15 @@ Batch DatasetState::fetch(std::int64_t index, std::uint64_t seed) {
 Caller DatasetState::last_caller() const {
   const std::lock_guard lock(mutex_);
   return caller_ ? *caller_ : Caller{.timeouts = Timeouts::from(std::nullopt)};
+}
+
+std::vector<std::string> paths_in(const proto::Listing& listing) {
+  std::vector<std::string> paths;
+  const std::string& all = listing.paths();
+  for (std::size_t at = 0; at < all.size(); at = all.find('\0', at) + 1) {
+    paths.push_back(all[at] == '/' ? &all[at] : listing.root() + "/" + &all[at]);
+  }
+  return paths;
 }
 
 }  // namespace stoker

@@ -11,17 +11,20 @@ namespace stoker {
 /// What the copies of a Dataset share. Thread-safe; the mutex is never held across a wait.
 class DatasetState {
  public:
-  DatasetState(proto::Dataset spec, bool grayscale, transforms::Compose transform)
-      : spec_(std::move(spec)), grayscale_(grayscale), transform_(std::move(transform)) {}
-
-  /// `steps` has transforms and a finish that were described earlier, and stand for a Compose.
-  DatasetState(proto::Dataset spec, bool grayscale, proto::Pipeline steps)
-      : spec_(std::move(spec)), grayscale_(grayscale), described_(std::move(steps)) {}
+  /// `source` has the dataset and how it is decoded. `content` is that of a given dataset.
+  DatasetState(proto::Pipeline source, transforms::Compose transform,
+               std::shared_ptr<const proto::Content> content = nullptr)
+      : source_(std::move(source)),
+        content_(std::move(content)),
+        transforms_{std::move(transform)} {}
+  /// For a source that has its transforms and its finish too.
+  explicit DatasetState(proto::Pipeline source) : source_(std::move(source)) {}
 
   static const std::shared_ptr<DatasetState>& of(const Dataset& dataset) { return dataset.state_; }
 
-  const proto::Dataset& spec() const { return spec_; }
-  void set_transform(transforms::Compose transform);
+  const proto::Pipeline& source() const { return source_; }
+  /// One for each part of the content, or one for all.
+  void set_transforms(std::vector<transforms::Compose> transforms);
   /// With the dataset and its present transform filled in.
   proto::Pipeline pipeline(std::optional<DType> dtype) const;
 
@@ -34,16 +37,19 @@ class DatasetState {
  private:
   Caller last_caller() const;
 
-  const proto::Dataset spec_;
-  const bool grayscale_;
-  const std::optional<proto::Pipeline> described_;
+  const proto::Pipeline source_;
+  const std::shared_ptr<const proto::Content> content_;
 
   mutable std::mutex mutex_;
-  transforms::Compose transform_;
+  std::vector<transforms::Compose> transforms_;
   std::optional<Caller> caller_;
   std::shared_ptr<const proto::Description> description_;
+  bool has_samples_ = false;
   /// Kept from one fetch() to the next.
   std::unique_ptr<Connection> idle_connection_;
 };
+
+/// Absolute.
+std::vector<std::string> paths_in(const proto::Listing& listing);
 
 }  // namespace stoker

@@ -7,8 +7,8 @@
 #include "client/src/host_stager.h"
 #include "client/src/pipeline_file.h"
 #include "client/src/resume_state.h"
+#include "client/src/transform_spec.h"
 #include "common/fail.h"
-#include "common/order.h"
 
 namespace stoker {
 namespace {
@@ -59,6 +59,16 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
   progress_ = Progress(sharding_.is_sharded);
 }
 
+void Engine::set_dataset(std::shared_ptr<DatasetState> dataset,
+                         std::vector<transforms::Mixer> mixers) {
+  check_open();
+  with_retries([&] { open_stream(dataset->connect(caller_), pipeline_of(*dataset, mixers)); });
+  dataset_size_ = dataset->description()->size();
+  fingerprint_ = dataset->description()->fingerprint();
+  dataset_ = std::move(dataset);
+  options_.batch_transform = std::move(mixers);
+}
+
 std::int64_t Engine::size(std::optional<std::int64_t> sampled) const {
   return Schedule(sharding_.share, sampled.value_or(dataset_size_)).batches_left(0);
 }
@@ -69,9 +79,44 @@ Schedule Engine::sample_by_sample() const {
   return {share, dataset_size_};
 }
 
+std::shared_ptr<const EpochOrder> Engine::order_of(std::int64_t epoch) const {
+  proto::Order order = sharding_.order;
+  order.mutable_weights()->Assign(options_.weights.begin(), options_.weights.end());
+  return computed_order(order, epoch, dataset_size_);
+}
+
+Route Engine::next_route(Draw draw) const {
+  return {sharding_.share, dataset_size_, progress_.next_start(), std::move(draw)};
+}
+
+std::uint64_t Engine::begin_pass(const Route& route) {
+  const Progress::Mark before = progress_.mark();
+  const std::uint64_t number = progress_.begin_pass();
+  if (route.cursor().consumed > 0 && !before.finished && before.sampled_digest &&
+      before.sampled_digest != route.mark().sampled_digest) {
+    hooks().warn(
+        "the sampler gives other indices than when the state was saved, so the rest of this epoch "
+        "may repeat some samples and miss others; restore its generator or its epoch first");
+  }
+  if (progress_.is_stuck()) {
+    hooks().warn(
+        "two passes in a row were left before their end, so this sharded loader repeats its epoch; "
+        "call set_epoch() before each pass");
+  }
+  return number;
+}
+
+void Engine::note_batch(std::int64_t samples, std::chrono::steady_clock::time_point wait_began) {
+  report_->update([&](Stats& stats) {
+    ++stats.batches;
+    stats.samples += samples;
+    stats.wait_seconds += Seconds(std::chrono::steady_clock::now() - wait_began).count();
+  });
+}
+
 std::vector<std::int64_t> Engine::upcoming_samples() const {
   const Schedule schedule = sample_by_sample();
-  const auto order = computed_order(sharding_.order, progress_.next_start().epoch, dataset_size_);
+  const auto order = order_of(next_epoch());
   std::vector<std::int64_t> samples;
   for (std::int64_t at = 0; schedule.rows(at) > 0; at = schedule.after_batch(at)) {
     samples.push_back(order->sample_at(schedule.position(at, 0)));
@@ -97,8 +142,10 @@ void Engine::close() {
   feed_.reset();
 }
 
-proto::Pipeline Engine::pipeline() const {
-  proto::Pipeline pipeline = dataset_->pipeline(options_.dtype);
+proto::Pipeline Engine::pipeline_of(const DatasetState& dataset,
+                                    std::span<const transforms::Mixer> mixers) const {
+  proto::Pipeline pipeline = dataset.pipeline(options_.dtype);
+  describe_mixers(mixers, pipeline);
   pipeline.mutable_finish()->set_channels_last(options_.channels_last);
   pipeline.set_finish_on_device(on_gpu_);
   *pipeline.mutable_order() = sharding_.order;
@@ -117,6 +164,8 @@ std::unique_ptr<Connection> Engine::open_stream(std::unique_ptr<Connection> conn
                                                 const proto::Pipeline& pipeline) const {
   proto::ClientMessage request;
   *request.mutable_open()->mutable_pipeline() = pipeline;
+  request.mutable_open()->mutable_pipeline()->mutable_order()->mutable_weights()->Assign(
+      options_.weights.begin(), options_.weights.end());
   if (cpu_set_t cpus; sched_getaffinity(0, sizeof cpus, &cpus) == 0) {
     for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
       if (CPU_ISSET(cpu, &cpus)) request.mutable_open()->add_cpus(cpu);
@@ -126,12 +175,12 @@ std::unique_ptr<Connection> Engine::open_stream(std::unique_ptr<Connection> conn
   return connection;
 }
 
-std::shared_ptr<Feed> Engine::feed_for(const std::string& key) {
+std::shared_ptr<Feed> Engine::feed_for(const std::string& key, DatasetState& dataset) {
   if (feed_ && !feed_mark_.is_inherited() && feed_key_ == key && !feed_->has_failed()) return feed_;
   feed_.reset();
   proto::Pipeline pipeline;
   pipeline.ParseFromString(key);
-  auto connection = open_stream(dataset_->connect(caller_), pipeline);
+  auto connection = open_stream(dataset.connect(caller_), pipeline);
   check_open();
   feed_ = make_uninherited<Feed>(std::move(connection), make_stager(pipeline), report_, passes_);
   feed_key_ = key;
@@ -142,6 +191,7 @@ std::shared_ptr<Feed> Engine::feed_for(const std::string& key) {
 std::shared_ptr<Stager> Engine::make_stager(const proto::Pipeline& pipeline) {
   Stager::Setup setup{pipeline.finish(), ring_slots(options_.prefetch_factor),
                       caller_.timeouts.batch, report_};
+  if (pipeline.dataset().has_python()) return std::make_shared<HostStager>(std::move(setup));
   if (on_gpu_) {
     if (!gpu_) gpu_ = current_gpu();
     return make_device_stager(std::move(setup), *gpu_);
@@ -154,17 +204,15 @@ std::shared_ptr<Stager> Engine::make_stager(const proto::Pipeline& pipeline) {
   return std::make_shared<HostStager>(std::move(setup));
 }
 
-void Engine::note_damage(const proto::Ready& ready) {
-  for (const proto::Damage& damage : ready.skipped()) {
-    if (damaged_.contains(damage.sample())) continue;
-    if (options_.max_errors == std::ssize(damaged_)) {
-      fail<SampleError>("{}; that is one more damaged sample than max_errors={} allows",
-                        damage.message(), damaged_.size());
-    }
-    damaged_.insert(damage.sample());
-    report_->update([](Stats& stats) { ++stats.skipped; });
-    hooks().warn("skipped a sample: " + damage.message());
+void Engine::note_damage(std::int64_t sample, const std::string& message) {
+  if (damaged_.contains(sample)) return;
+  if (options_.max_errors == std::ssize(damaged_)) {
+    fail<SampleError>("{}; that is one more damaged sample than max_errors={} allows", message,
+                      damaged_.size());
   }
+  damaged_.insert(sample);
+  report_->update([](Stats& stats) { ++stats.skipped; });
+  hooks().warn("skipped a sample: " + message);
 }
 
 void Engine::check_open() const {

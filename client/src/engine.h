@@ -5,12 +5,14 @@
 
 #include <memory>
 #include <set>
+#include <span>
 #include <string>
 
 #include "client/src/dataset_state.h"
 #include "client/src/feed.h"
-#include "client/src/progress.h"
+#include "client/src/route.h"
 #include "client/src/sharding.h"
+#include "common/order.h"
 
 namespace stoker {
 
@@ -24,6 +26,15 @@ class Engine {
   std::vector<std::int64_t> upcoming_samples() const;
   std::int64_t samples_per_epoch() const { return sample_by_sample().batches_left(0); }
 
+  /// Passes that are bound keep the one they have. Throws, and changes nothing, if the daemon
+  /// refuses the pipeline.
+  void set_dataset(std::shared_ptr<DatasetState> dataset, std::vector<transforms::Mixer> mixers);
+  std::int64_t dataset_size() const { return dataset_size_; }
+  const Sharding& sharding() const { return sharding_; }
+  std::int64_t next_epoch() const { return progress_.next_start().epoch; }
+  /// Warns, once for each sample. Throws SampleError if that is one more than max_errors.
+  void note_damage(std::int64_t sample, const std::string& message);
+
   void set_epoch(std::int64_t epoch) { progress_.set_epoch(epoch); }
   std::string state() const;
   void load_state(const std::string& json);
@@ -35,15 +46,23 @@ class Engine {
 
  private:
   friend class EnginePass;
+  friend class GuestPass;
 
   Schedule sample_by_sample() const;
-  proto::Pipeline pipeline() const;
+  std::shared_ptr<const EpochOrder> order_of(std::int64_t epoch) const;
+  Route next_route(Draw draw) const;
+  /// Returns the pass's number.
+  std::uint64_t begin_pass(const Route& route);
+  void note_batch(std::int64_t samples, std::chrono::steady_clock::time_point wait_began);
+  /// Without the weights, which would make it costly to compare.
+  proto::Pipeline pipeline() const { return pipeline_of(*dataset_, options_.batch_transform); }
+  proto::Pipeline pipeline_of(const DatasetState& dataset,
+                              std::span<const transforms::Mixer> mixers) const;
   std::unique_ptr<Connection> open_stream(std::unique_ptr<Connection> connection,
                                           const proto::Pipeline& pipeline) const;
   /// `key` is the pipeline, serialised.
-  std::shared_ptr<Feed> feed_for(const std::string& key);
+  std::shared_ptr<Feed> feed_for(const std::string& key, DatasetState& dataset);
   std::shared_ptr<Stager> make_stager(const proto::Pipeline& pipeline);
-  void note_damage(const proto::Ready& ready);
   void check_open() const;
   std::shared_ptr<void> take_turn();
 

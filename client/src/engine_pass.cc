@@ -7,29 +7,29 @@ namespace stoker {
 EnginePass::EnginePass(std::shared_ptr<Engine> engine)
     : engine_(std::move(engine)), interest_(engine_->passes_) {
   const auto turn = engine_->take_turn();
-  const Cursor guess = engine_->progress_.next_start();
-  if (engine_->sharding_.order.kind() == proto::Order::SENT ||
-      schedule().rows(guess.consumed) == 0) {
-    return;
-  }
+  if (engine_->sharding_.order.kind() == proto::Order::SENT) return;
+  const Route guess = engine_->next_route(nullptr);
+  if (guess.rows() == 0) return;
   const std::string pipeline = engine_->pipeline().SerializeAsString();
-  with_retries([&] { return engine_->feed_for(pipeline); })->aim(guess, nullptr);
+  with_retries([&] {
+    return engine_->feed_for(pipeline, *engine_->dataset_);
+  })->aim(guess.cursor(), nullptr);
 }
 
-void EnginePass::set_samples(std::vector<std::int64_t> samples) {
-  // FNV-1a, a word at a time. Resume states keep it, so it must never change.
-  std::uint64_t digest = 0xcbf29ce484222325;
-  for (const std::int64_t sample : samples) digest = (digest ^ sample) * 0x100000001b3;
-  samples_digest_ = digest;
-  samples_ = std::make_shared<const std::vector<std::int64_t>>(std::move(samples));
+void EnginePass::bind(Draw draw) {
+  dataset_ = engine_->dataset_;
+  pipeline_ = engine_->pipeline().SerializeAsString();
+  auto route = std::make_unique<Route>(engine_->next_route(std::move(draw)));
+  number_ = engine_->begin_pass(*route);
+  route_ = std::move(route);
 }
 
 std::optional<Handed> EnginePass::next(const Consumer& consumer) {
   if (!interest_) return std::nullopt;
   const auto began = std::chrono::steady_clock::now();
   const auto turn = engine_->take_turn();
-  if (number_ == 0) bind();
-  if (std::exchange(batch_failed_, false) || schedule().rows(cursor_.consumed) == 0) {
+  if (!route_) bind(nullptr);
+  if (std::exchange(batch_failed_, false) || route_->rows() == 0) {
     step_past_batch();
     if (!interest_) return std::nullopt;
   }
@@ -37,40 +37,15 @@ std::optional<Handed> EnginePass::next(const Consumer& consumer) {
   Handed handed = with_retries([&] { return fetch_batch(consumer); });
   engine_->report_->give_warnings();
   step_past_batch();
-  engine_->report_->update([&](Stats& stats) {
-    ++stats.batches;
-    stats.samples += std::ssize(handed.batch.indices);
-    stats.wait_seconds += Seconds(std::chrono::steady_clock::now() - began).count();
-  });
+  engine_->note_batch(std::ssize(handed.batch.indices), began);
   return handed;
 }
 
-void EnginePass::bind() {
-  pipeline_ = engine_->pipeline().SerializeAsString();
-  cursor_ = engine_->progress_.next_start();
-  const Progress::Mark before = engine_->progress_.mark();
-  number_ = engine_->progress_.begin_pass();
-  if (cursor_.consumed > 0 && !before.finished && before.sampled_digest &&
-      before.sampled_digest != samples_digest_) {
-    hooks().warn(
-        "the sampler gives other indices than when the state was saved, so the rest of this epoch "
-        "may repeat some samples and miss others; restore its generator or its epoch first");
-  }
-  if (engine_->progress_.is_stuck()) {
-    hooks().warn(
-        "two passes in a row were left before their end, so this sharded loader repeats its epoch; "
-        "call set_epoch() before each pass");
-  }
-}
-
-Schedule EnginePass::schedule() const {
-  return {engine_->sharding_.share, samples_ ? std::ssize(*samples_) : engine_->dataset_size_};
-}
-
 Handed EnginePass::fetch_batch(const Consumer& consumer) {
-  const std::shared_ptr<Feed> feed = engine_->feed_for(pipeline_);
-  const Cursor following = schedule().following(cursor_);
-  feed->aim(cursor_, samples_);
+  const std::shared_ptr<Feed> feed = engine_->feed_for(pipeline_, *dataset_);
+  const Schedule schedule = route_->schedule();
+  const Cursor following = schedule.following(route_->cursor());
+  feed->aim(route_->cursor(), route_->samples());
   Delivery delivery = feed->take(following, consumer, engine_->caller_.timeouts.batch);
   const proto::Ready& ready = delivery.ready;
   if (ready.has_failure()) {
@@ -78,23 +53,27 @@ Handed EnginePass::fetch_batch(const Consumer& consumer) {
     std::rethrow_exception(to_exception(ready.failure()));
   }
   try {
-    engine_->note_damage(ready);
+    for (const proto::Damage& damage : ready.skipped()) {
+      engine_->note_damage(damage.sample(), damage.message());
+    }
   } catch (const SampleError&) {
     batch_failed_ = true;
     throw;
   }
 
-  Handed handed = feed->hand_over(delivery, consumer, schedule().rows(following.consumed));
+  const std::int64_t first_known = route_->samples() ? route_->samples()->first_position() : 0;
+  Handed handed =
+      feed->hand_over(delivery, consumer, schedule.rows(std::max(following.consumed, first_known)));
   handed.batch.indices.assign(ready.indices().begin(), ready.indices().end());
   handed.batch.valid.assign(ready.valid().begin(), ready.valid().end());
+  handed.batch.captions.assign(ready.captions().begin(), ready.captions().end());
   return handed;
 }
 
 void EnginePass::step_past_batch() {
-  cursor_.consumed = schedule().after_batch(cursor_.consumed);
-  const bool finished = schedule().rows(cursor_.consumed) == 0;
-  engine_->progress_.advance(number_, {cursor_, finished, samples_digest_});
-  if (finished) interest_.reset();
+  route_->step();
+  engine_->progress_.advance(number_, route_->mark());
+  if (route_->rows() == 0) interest_.reset();
 }
 
 }  // namespace stoker

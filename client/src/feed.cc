@@ -44,7 +44,7 @@ void Feed::aim(Cursor cursor, const SentSamples& samples) {
   seek.set_run(++run_);
   seek.set_epoch(cursor.epoch);
   seek.set_consumed(cursor.consumed);
-  if (samples) seek.mutable_samples()->Assign(samples->begin(), samples->end());
+  if (samples) *seek.mutable_sampled() = *samples;
   outbox_->post(std::move(message));
   queue_.clear();
 }
@@ -86,6 +86,18 @@ Handed Feed::hand_over(Delivery& delivery, const Consumer& consumer, int next_ro
   const std::lock_guard lock(mutex_);
   stopwatch_.note_hand_over(began);
   return handed;
+}
+
+void Feed::begin_own_wait(bool begins_pass) {
+  const std::lock_guard lock(mutex_);
+  stopwatch_.begin_wait(begins_pass);
+}
+
+void Feed::end_own_wait(Cursor position, std::int64_t samples) {
+  const std::lock_guard lock(mutex_);
+  stopwatch_.end_wait(samples > 0 && !error_);
+  position_ = position;
+  own_samples_ += samples;
 }
 
 bool Feed::has_failed() const {
@@ -134,6 +146,7 @@ bool Feed::report_usage(bool at_once) {
   proto::Usage& usage = *message.mutable_usage() = stopwatch_.take();
   const double copy_seconds = report_->stats().copy_seconds;
   usage.set_copy_seconds(copy_seconds - std::exchange(reported_copy_seconds_, copy_seconds));
+  usage.set_own_samples(std::exchange(own_samples_, 0));
   usage.set_epoch(position_.epoch);
   usage.set_position(position_.consumed);
   usage.set_ready_batches(static_cast<int>(reported_batches_));

@@ -15,9 +15,6 @@
 
 namespace stoker {
 
-/// One epoch's sample numbers, from a sampler that runs in the trainer. Null for a computed order.
-using SentSamples = std::shared_ptr<const std::vector<std::int64_t>>;
-
 /// The batches of one open stream.
 class Feed {
  public:
@@ -32,6 +29,10 @@ class Feed {
   /// itself. Once this has thrown anything but a timeout, has_failed() is true.
   Delivery take(Cursor following, const Consumer& consumer, Seconds limit);
   Handed hand_over(Delivery& delivery, const Consumer& consumer, int next_rows);
+
+  /// For a trainer that makes its batches itself, and only has the daemon report on them.
+  void begin_own_wait(bool begins_pass);
+  void end_own_wait(Cursor position, std::int64_t samples);
 
   bool has_failed() const;
   /// Ends a wait on another thread.
@@ -66,6 +67,7 @@ class Feed {
   std::chrono::steady_clock::time_point last_use_;
   Stopwatch stopwatch_;
   bool is_new_pass_ = true;
+  std::int64_t own_samples_ = 0;
   /// Where the trainer is, which `aim_` forgets while the stream is parked.
   Cursor position_;
   std::exception_ptr error_;

@@ -9,7 +9,8 @@ namespace {
 /// Users keep labels for a whole epoch, and these must not hold a slot each.
 bool is_worth_a_lease(const ArrayLayout& array, const std::vector<ArrayLayout>& all) {
   constexpr std::size_t kSmallBytes = 65536;
-  return array.size_bytes() >= std::max(kSmallBytes, extent_bytes(all) / 4);
+  const bool is_image = array.shape.size() == 4;
+  return array.size_bytes() >= std::max(kSmallBytes, is_image ? 0 : extent_bytes(all) / 4);
 }
 
 }  // namespace

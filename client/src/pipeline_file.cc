@@ -43,9 +43,13 @@ std::string read_text(const std::filesystem::path& path) {
 
 void write_pipeline_file(const std::filesystem::path& path, const proto::Pipeline& pipeline,
                          bool pin_memory) {
+  if (pipeline.dataset().has_python()) {
+    fail<ConfigError>("there is no pipeline to save, because of {}",
+                      pipeline.dataset().python().step());
+  }
   proto::PipelineFile saved;
   saved.set_version(kPipelineFileVersion);
-  *saved.mutable_dataset() = pipeline.dataset();
+  if (!pipeline.dataset().has_given()) *saved.mutable_dataset() = pipeline.dataset();
   saved.set_grayscale(pipeline.grayscale());
   *saved.mutable_transforms() = pipeline.transforms();
   *saved.mutable_finish() = pipeline.finish();
@@ -54,6 +58,11 @@ void write_pipeline_file(const std::filesystem::path& path, const proto::Pipelin
   saved.set_prefetch_factor(pipeline.prefetch_factor());
   saved.set_pin_memory(pin_memory);
   saved.set_on_gpu(pipeline.finish_on_device());
+  *saved.mutable_views() = pipeline.views();
+  *saved.mutable_mixers() = pipeline.mixers();
+  saved.set_exif_transpose(pipeline.exif_transpose());
+  saved.set_mask_fill(pipeline.mask_fill());
+  saved.set_complete(true);
   std::string text;
   TextFormat::PrintToString(saved, &text);
   std::ofstream file(path);
@@ -74,11 +83,11 @@ proto::PipelineFile read_pipeline_file(const std::filesystem::path& path) {
                       path.string(), saved.version(), kPipelineFileVersion);
   }
   if (!parsed) fail<ConfigError>("{}, {}", path.string(), error.text);
-  // The last is written last but for the switches, so a file that was cut short lacks it.
-  if (saved.version() == 0 || saved.batch_size() == 0 || saved.prefetch_factor() == 0) {
+  if (saved.version() == 0 || saved.batch_size() == 0 || saved.prefetch_factor() == 0 ||
+      !saved.complete()) {
     fail<ConfigError>(
-        "{} lacks version, batch_size or prefetch_factor, so it is empty or cut short; write it "
-        "with the loader's save_pipeline()",
+        "{} lacks version, batch_size, prefetch_factor or complete, so it is empty or cut short; "
+        "write it with the loader's save_pipeline()",
         path.string());
   }
   return saved;

@@ -22,8 +22,8 @@ std::string write_state(std::uint64_t fingerprint, const Sharding& sharding,
   state.set_epoch(mark.cursor.epoch);
   state.set_consumed(mark.cursor.consumed);
   state.set_finished(mark.finished);
-  if (mark.sampled_digest) {
-    state.set_sampled_digest(*mark.sampled_digest);
+  if (mark.sampled_digest) state.set_sampled_digest(*mark.sampled_digest);
+  if (sharding.order.kind() == proto::Order::SENT) {
     state.set_sampled_rank(static_cast<int>(sharding.augment_salt));
   }
   return to_json(state);
@@ -60,12 +60,13 @@ Progress::Mark read_state(const std::string& json, std::uint64_t fingerprint, Sh
         "the ranks lie on the nodes otherwise than when the resume state was saved, which "
         "shuffle=\"node\" cannot follow; launch as before, or start a new epoch with set_epoch()");
   }
-  sharding.order.set_seed(state.order_seed());
+  // Each rank's sampler may draw from a seed of its own.
+  const bool is_own_order =
+      !state.has_sampled_rank() || std::cmp_equal(state.sampled_rank(), sharding.augment_salt);
+  if (is_own_order) sharding.order.set_seed(state.order_seed());
   sharding.augment_seed = state.augment_seed();
   Progress::Mark mark{{state.epoch(), state.consumed()}, state.finished()};
-  if (state.has_sampled_digest() && std::cmp_equal(state.sampled_rank(), sharding.augment_salt)) {
-    mark.sampled_digest = state.sampled_digest();
-  }
+  if (state.has_sampled_digest() && is_own_order) mark.sampled_digest = state.sampled_digest();
   return mark;
 }
 

@@ -6,7 +6,13 @@
 namespace stoker {
 namespace {
 
-proto::Order::Kind order_kind(Shuffle shuffle, Sampling::Kind sampler) {
+proto::Order::Kind order_kind(const LoaderOptions& options, Sampling::Kind sampler) {
+  const Shuffle shuffle = options.shuffle;
+  if (!options.weights.empty()) {
+    if (shuffle != Shuffle::kNode && sampler != Sampling::Kind::kForeign)
+      return proto::Order::WEIGHTED;
+    throw ConfigError("weights decide the order; leave out the sampler, or shuffle=\"node\"");
+  }
   if (sampler == Sampling::Kind::kForeign) return proto::Order::SENT;
   if (shuffle == Shuffle::kNone) return proto::Order::SEQUENTIAL;
   if (sampler == Sampling::Kind::kTorchDistributed) return proto::Order::TORCH_SHUFFLED;
@@ -36,6 +42,8 @@ std::string layout_of(const Sharding& sharding, const Placement& placement, int 
       return "shuffled";
     case proto::Order::TORCH_SHUFFLED:
       return "shuffled by DistributedSampler";
+    case proto::Order::WEIGHTED:
+      return "weighted";
     case proto::Order::NODE_SHUFFLED:
       return fmt::format("shuffled within {} nodes for {} ranks{}", daemons,
                          sharding.share.world_size(),
@@ -73,7 +81,7 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
   Sharding sharding;
   sharding.is_sharded =
       !is_foreign && (options.distributed || options.rank || options.shuffle == Shuffle::kNode);
-  sharding.order.set_kind(order_kind(options.shuffle, sampling.kind));
+  sharding.order.set_kind(order_kind(options, sampling.kind));
   sharding.share.set_world_size(1);
   sharding.share.set_batch_size(options.batch_size);
   sharding.share.set_drop_last(options.drop_last);
@@ -95,7 +103,7 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
     throw ConfigError("replicas needs distributed=True, or rank and world_size");
   } else if (is_foreign) {
     sharding.augment_salt = placement.rank;
-  } else if (options.shuffle != Shuffle::kNone && placement.world_size > 1) {
+  } else if (sharding.order.kind() != proto::Order::SEQUENTIAL && placement.world_size > 1) {
     hooks().warn(fmt::format(
         "each of the job's {} ranks shuffles and reads the whole dataset; pass distributed=True "
         "to give each its share",

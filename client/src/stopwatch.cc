@@ -26,10 +26,10 @@ void Stopwatch::set_gpu_busy(bool is_busy) {
   is_gpu_busy_ = is_busy;
 }
 
-void Stopwatch::end_wait() {
+void Stopwatch::end_wait(bool counts_as_batch) {
   const auto now = Clock::now();
   book_wait(now);
-  usage_.add_waits(static_cast<float>(Seconds(now - wait_began_).count()));
+  if (counts_as_batch) usage_.add_waits(static_cast<float>(Seconds(now - wait_began_).count()));
   is_gpu_busy_ = false;
   waiting_since_.reset();
   working_since_ = now;

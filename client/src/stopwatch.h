@@ -17,7 +17,7 @@ class Stopwatch {
   void begin_wait(bool begins_pass);
   /// A trainer that has run ahead of its GPU waits for that, and not for the loader.
   void set_gpu_busy(bool is_busy);
-  void end_wait();
+  void end_wait(bool counts_as_batch = true);
   void note_hand_over(Clock::time_point began);
 
   bool has_news() const { return has_news_ || waiting_since_; }

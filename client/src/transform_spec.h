@@ -1,6 +1,10 @@
 #pragma once
 
+// All throw ConfigError for a sequence whose meaning would change if finishing came last. The
+// daemon checks the values.
+
 #include <optional>
+#include <span>
 
 #include "proto/pipeline.pb.h"
 #include "stoker/dtype.h"
@@ -8,9 +12,11 @@
 
 namespace stoker {
 
-/// Sets the pipeline's transforms and its finishing step, but for the layout. Throws ConfigError
-/// for a sequence whose meaning would change if finishing came last. The daemon checks the values.
-void describe_transforms(const transforms::Compose& steps, std::optional<DType> dtype,
+/// Sets the pipeline's transforms, its views and its finishing step, but for the layout. There is a
+/// sequence for each part of the dataset, or one for all.
+void describe_transforms(std::span<const transforms::Compose> parts, std::optional<DType> dtype,
                          proto::Pipeline& pipeline);
+
+void describe_mixers(std::span<const transforms::Mixer> mixers, proto::Pipeline& pipeline);
 
 }  // namespace stoker

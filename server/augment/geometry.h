@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -11,8 +10,6 @@ namespace stoker {
 /// The numbers of both are those of the pipeline message.
 enum class Interpolation : std::uint8_t { kBilinear, kNearest, kBicubic };
 enum class PadMode : std::uint8_t { kConstant, kEdge, kReflect, kSymmetric };
-
-using Color = std::array<std::uint8_t, 4>;
 
 /// A stretch of one axis of an image, possibly read backwards.
 struct AxisView {

@@ -4,7 +4,7 @@
 
 namespace stoker {
 
-ImageView Renderer::render(const Geometry& geometry, ImageReader& source) {
+ImageView Renderer::render(const Geometry& geometry, ImageReader& source, Buffer& result_memory) {
   const Shape image = source.shape();
   // Crops and flips alone still need a step to copy them out.
   const Step copy{.x = {{image.whole().x}, image.width}, .y = {{image.whole().y}, image.height}};
@@ -34,7 +34,8 @@ ImageView Renderer::render(const Geometry& geometry, ImageReader& source) {
     MemoryReader previous(result);
     previous.select(result.shape.whole());
     ImageReader& input = result.data == nullptr ? source : previous;
-    std::uint8_t* out = stage.out.resize(stage.shape.size_bytes());
+    Buffer& memory = &stage == &stages_[steps.size() - 1] ? result_memory : stage.out;
+    std::uint8_t* out = memory.resize(stage.shape.size_bytes());
     if (stage.step.resizes) {
       resample(input, stage.filter_x.filter(), stage.filter_y.filter(), stage.step.height_first,
                scratch_, out);

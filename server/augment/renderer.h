@@ -13,8 +13,8 @@ namespace stoker {
 /// decoder is asked for no more than that. One per thread; it keeps its memory between images.
 class Renderer {
  public:
-  /// The result is packed, and holds until the next call.
-  ImageView render(const Geometry& geometry, ImageReader& source);
+  /// The result is packed.
+  ImageView render(const Geometry& geometry, ImageReader& source, Buffer& result_memory);
 
  private:
   struct Stage {

@@ -7,23 +7,26 @@
 #include "server/cache/kept_pixels.h"
 #include "server/codec/decode.h"
 #include "server/codec/jpeg/reader.h"
+#include "server/codec/orientation.h"
 
 namespace stoker {
 namespace {
 
-void use_kept(const Item& pixels, std::size_t form, const SampleSource::Use& use) {
+KeptPixelReader read_kept(const Item& pixels) {
   thread_local Buffer scratch;
-  KeptPixelReader reader(pixels, scratch);
-  use(reader, form);
+  return {pixels, scratch};
+}
+
+MemoryReader read_upright(ImageReader& reader, int orientation) {
+  thread_local Buffer stored;
+  thread_local Buffer turned;
+  copy_whole(reader, stored.resize(reader.shape().size_bytes()));
+  return MemoryReader(
+      turn_upright(packed_view(stored.data(), reader.shape()), orientation, turned));
 }
 
 Loaded from_cache(const std::shared_ptr<const Item>& file) {
   return {file, file->bytes(), file->version, 0, Origin::kKeptFile};
-}
-
-Loaded from_storage(const std::string& path) {
-  const auto file = std::make_shared<FileContent>(read_file(path));
-  return {file, file->bytes(), file->stamp, file->size_bytes, Origin::kStorage};
 }
 
 jpeg::SeekIndex as_index(Bytes marks) {
@@ -32,16 +35,16 @@ jpeg::SeekIndex as_index(Bytes marks) {
 
 }  // namespace
 
-SampleSource::SampleSource(std::shared_ptr<SampleStore> store, Cache& cache, int channels,
+SampleSource::SampleSource(std::shared_ptr<SampleStore> store, Cache& cache, Decoding decoding,
                            Keeping keeping)
     : store_(std::move(store)),
       cache_(cache),
-      channels_(channels),
+      decoding_(decoding),
       forms_(std::move(keeping.forms)),
       visited_samples_(keeping.visited_samples),
       rank_(keeping.rank),
       daemons_(keeping.daemons) {
-  if (dataset().pixels(0)) return;
+  if (!dataset().schema().has_files()) return;
   const std::int64_t samples = dataset().size();
   if (keeping.indexes) indexes_ = cache_.open(store_, Tier::kIndex, "", samples);
   if (keeping.files) files_ = cache_.open(store_, Tier::kBytes, "", samples);
@@ -51,12 +54,13 @@ SampleSource::SampleSource(std::shared_ptr<SampleStore> store, Cache& cache, int
 }
 
 Loaded SampleSource::load(std::int64_t sample) const {
-  if (dataset().pixels(sample)) return {};
-  const std::string path = dataset().path(sample);
+  const Schema& schema = dataset().schema();
+  if (!schema.has_files())
+    return {.origin = schema.pins_files ? Origin::kStorage : Origin::kMemory};
   std::optional<Stamp> version;
   const auto current = [&](const Cache::Handle& shelf) {
     auto item = shelf ? cache_.find(shelf, sample) : nullptr;
-    if (item && !version) version = stamp_of(path);
+    if (item && !version) version = dataset().image_version(sample);
     return item && item->version == version ? item : nullptr;
   };
   for (std::size_t form = 0; form < pixels_.size(); ++form) {
@@ -68,15 +72,19 @@ Loaded SampleSource::load(std::int64_t sample) const {
     }
   }
   if (const auto file = current(files_)) return from_cache(file);
-  return files_ && owns(sample) ? read_and_keep(sample, path) : from_storage(path);
+  return files_ && owns(sample) ? read_and_keep(sample) : from_storage(sample);
 }
 
-Loaded SampleSource::read_and_keep(std::int64_t sample, const std::string& path) const {
+Loaded SampleSource::from_storage(std::int64_t sample) const {
+  const auto file = std::make_shared<FileContent>(dataset().read_image(sample));
+  return {file, file->bytes(), file->stamp, file->size_bytes, Origin::kStorage};
+}
+
+Loaded SampleSource::read_and_keep(std::int64_t sample) const {
   const auto turn = store_->take_turn(sample);
-  if (const auto kept = cache_.find(files_, sample); kept && is_unchanged(path, kept->version)) {
-    return from_cache(kept);
-  }
-  Loaded loaded = from_storage(path);
+  const auto kept = cache_.find(files_, sample);
+  if (kept && kept->version == dataset().image_version(sample)) return from_cache(kept);
+  Loaded loaded = from_storage(sample);
   if (loaded.version != kNoStamp) cache_.put(files_, sample, loaded.version, loaded.bytes);
   return loaded;
 }
@@ -106,26 +114,33 @@ void SampleSource::keep_index(std::int64_t sample, std::uint64_t digest, Bytes m
 }
 
 void SampleSource::decode(std::int64_t sample, const Loaded& loaded, const Use& use) const {
-  if (const auto held = dataset().pixels(sample)) {
-    MemoryReader reader(*held);
-    use(reader, std::nullopt);
+  if (!dataset().schema().has_files()) {
+    MemoryReader reader(loaded.record.raw_image);
+    use(reader, 0);
     return;
   }
   Room room;
   const auto keep_or_use = [&](ImageReader& reader, std::optional<std::size_t> form) {
     if (!room.pixels)
       room = find_room(sample, loaded, reader.shape(), form.value_or(forms_.size()));
-    room.pixels ? forms_[room.form].make(reader, *room.pixels) : use(reader, form);
+    room.pixels ? forms_[room.form].make(reader, *room.pixels)
+                : use(reader, form ? forms_[*form].transforms : 0);
   };
   if (loaded.kept_pixels) {
-    use_kept(*loaded.kept_pixels, loaded.form, keep_or_use);
+    KeptPixelReader reader = read_kept(*loaded.kept_pixels);
+    keep_or_use(reader, loaded.form);
   } else {
-    read_file_image(sample, loaded,
-                    [&](ImageReader& reader) { keep_or_use(reader, std::nullopt); });
+    const int orientation = decoding_.turns_upright ? orientation_of(loaded.bytes) : kUpright;
+    read_file_image(sample, loaded, [&](ImageReader& reader) {
+      if (orientation == kUpright) return keep_or_use(reader, std::nullopt);
+      MemoryReader upright = read_upright(reader, orientation);
+      keep_or_use(upright, std::nullopt);
+    });
   }
   if (room.pixels) {
     cache_.publish(pixels_[room.form], sample, *room.pixels);
-    use_kept(*room.pixels, room.form, use);
+    KeptPixelReader reader = read_kept(*room.pixels);
+    use(reader, forms_[room.form].transforms);
   }
 }
 
@@ -152,7 +167,7 @@ void SampleSource::read_file_image(std::int64_t sample, const Loaded& loaded,
   } catch (const jpeg::Unusual&) {  // NOLINT(bugprone-empty-catch): the library takes over.
   }
   thread_local Buffer scratch;
-  const auto reader = open_image(loaded.bytes, channels_, scratch);
+  const auto reader = open_image(loaded.bytes, decoding_.channels, scratch);
   read(*reader);
   if (!store_->is_known_whole(sample, loaded.version)) {
     reader->check_rest();
@@ -169,12 +184,12 @@ void SampleSource::read_usual_jpeg(std::int64_t sample, const Loaded& loaded,
   const auto kept = indexes_ ? cache_.find(indexes_, sample) : nullptr;
   thread_effort.had_index = true;
   if (!loaded.index_marks.empty() && loaded.index_digest == digest) {
-    reader->open(file, channels_, as_index(bytes_of(loaded.index_marks)));
+    reader->open(file, decoding_.channels, as_index(bytes_of(loaded.index_marks)));
   } else if (kept && kept->version == digest) {
-    reader->open(file, channels_, as_index(kept->bytes()));
+    reader->open(file, decoding_.channels, as_index(kept->bytes()));
   } else {
     thread_effort.had_index = false;
-    reader->open(file, channels_);
+    reader->open(file, decoding_.channels);
     if (indexes_) {
       const std::vector<jpeg::Mark> marks = thin_out(reader->index(), file.size());
       const Bytes made{reinterpret_cast<const std::uint8_t*>(marks.data()),

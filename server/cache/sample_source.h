@@ -30,6 +30,8 @@ struct Loaded {
   std::uint64_t index_digest = 0;
   std::string index_marks;
   std::function<void(std::uint64_t digest, Bytes marks)> share_index;
+
+  Record record;
 };
 
 /// One pipeline's way to a dataset's images, through as much of the cache as it may use. Whatever
@@ -41,6 +43,8 @@ class SampleSource {
   struct Form {
     /// Tells it from other pipelines' forms.
     std::string key;
+    /// How many of the pipeline's it has been through.
+    int transforms = 0;
     std::function<Shape(const Shape&)> shape;
     /// Fills the item, which has that shape.
     std::function<void(ImageReader&, Item&)> make;
@@ -56,10 +60,16 @@ class SampleSource {
     int rank = 0;
     int daemons = 1;
   };
-  /// Gets the image, and the form that it has, if any. It may be interrupted and called again.
-  using Use = std::function<void(ImageReader&, std::optional<std::size_t> form)>;
+  struct Decoding {
+    int channels = 3;
+    bool turns_upright = false;
+  };
+  /// Gets the image, and how many transforms it has been through. It may be interrupted and called
+  /// again.
+  using Use = std::function<void(ImageReader&, int transforms)>;
 
-  SampleSource(std::shared_ptr<SampleStore> store, Cache& cache, int channels, Keeping keeping);
+  SampleSource(std::shared_ptr<SampleStore> store, Cache& cache, Decoding decoding,
+               Keeping keeping);
 
   const std::shared_ptr<SampleStore>& store() const { return store_; }
   const Dataset& dataset() const { return store_->dataset(); }
@@ -84,7 +94,8 @@ class SampleSource {
   };
 
   bool owns(std::int64_t sample) const { return owner_of(sample, daemons_) == rank_; }
-  Loaded read_and_keep(std::int64_t sample, const std::string& path) const;
+  Loaded from_storage(std::int64_t sample) const;
+  Loaded read_and_keep(std::int64_t sample) const;
   /// Among the first so many forms.
   Room find_room(std::int64_t sample, const Loaded& loaded, const Shape& image,
                  std::size_t forms) const;
@@ -93,7 +104,7 @@ class SampleSource {
 
   std::shared_ptr<SampleStore> store_;
   Cache& cache_;
-  int channels_;
+  Decoding decoding_;
   std::vector<Form> forms_;
   std::int64_t visited_samples_;
   int rank_;

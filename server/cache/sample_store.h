@@ -21,7 +21,8 @@ inline int owner_of(std::int64_t sample, int daemons) { return static_cast<int>(
 class SampleStore {
  public:
   explicit SampleStore(std::shared_ptr<const Dataset> dataset)
-      : dataset_(std::move(dataset)), whole_(dataset_->pixels(0) ? 0 : dataset_->size()) {}
+      : dataset_(std::move(dataset)),
+        whole_(dataset_->schema().has_files() ? dataset_->size() : 0) {}
 
   const Dataset& dataset() const { return *dataset_; }
 

@@ -3,7 +3,6 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "common/environment.h"
 #include "common/fail.h"
@@ -79,7 +78,7 @@ Loaded Borrower::collect(Loan& loan) {
 
   if (loaded.file && !loan.other_host.empty()) {
     // Pixels that are kept of it will be checked against the local file.
-    loaded.version = stamp_of(store_->dataset().path(loan.sample));
+    loaded.version = store_->dataset().image_version(loan.sample);
     check_against_own_copy(loan, loaded.bytes);
   }
   loaded.share_index = [this, owner, sample = loan.sample](std::uint64_t digest, Bytes marks) {
@@ -231,15 +230,14 @@ void Borrower::deny(const Loans& loans) {
 
 // The listing compares only names. A local disk can afford a few reads, and a stat for the rest.
 void Borrower::check_against_own_copy(const Loan& loan, Bytes lent) {
-  const std::string path = store_->dataset().path(loan.sample);
-  std::error_code error;
-  if (std::filesystem::file_size(path, error) == lent.size() &&
+  const Dataset& dataset = store_->dataset();
+  if (dataset.image_bytes(loan.sample) == std::ssize(lent) &&
       (copies_compared_ >= kComparedFiles || ++copies_compared_ > kComparedFiles ||
-       std::ranges::equal(read_file(path).bytes(), lent))) {
+       std::ranges::equal(dataset.read_image(loan.sample).bytes(), lent))) {
     return;
   }
   fail<ConfigError>("{} sees other data than {}: their copies of {} differ; copy the dataset again",
-                    host_name(), loan.other_host, path);
+                    host_name(), loan.other_host, dataset.path(loan.sample));
 }
 
 }  // namespace stoker

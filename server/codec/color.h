@@ -7,11 +7,20 @@
 
 namespace stoker {
 
+inline int gray_of(int red, int green, int blue) {
+  return (red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16;
+}
+
+/// Among samples of up to eight bits, packed from the highest bit on.
+inline unsigned packed_sample(const std::uint8_t* row, std::size_t index, unsigned bits) {
+  return row[index * bits / 8] >> (8 - bits - index * bits % 8) & ((1U << bits) - 1);
+}
+
 /// Writes one byte per pixel to the front of the same memory.
 inline void rgbx_to_gray(std::uint8_t* pixels, std::size_t count) {
   for (std::size_t i = 0; i < count; ++i) {
     const std::uint8_t* rgb = pixels + 4 * i;
-    pixels[i] = (rgb[0] * 19595 + rgb[1] * 38470 + rgb[2] * 7471 + 0x8000) >> 16;
+    pixels[i] = gray_of(rgb[0], rgb[1], rgb[2]);
   }
 }
 

@@ -1,46 +1,121 @@
 #include "server/codec/decode.h"
 
+#include <algorithm>
+#include <cstring>
 #include <string_view>
 
 #include "common/fail.h"
+#include "server/codec/color.h"
+#include "server/codec/formats.h"
 
 namespace stoker {
+namespace {
 
-bool is_jpeg(Bytes file) {
-  return file.size() >= 3 && file[0] == 0xff && file[1] == 0xd8 && file[2] == 0xff;
+using namespace std::string_view_literals;
+
+struct Format {
+  const char* name;
+  std::string_view magic;
+  std::size_t magic_offset = 0;
+  /// Null for JPEG, which is read in strips, and for formats that are only named.
+  Shape (*decode)(Bytes, Reading, Buffer&) = nullptr;
+};
+
+constexpr Format kFormats[] = {
+    {"JPEG", "\xff\xd8\xff"},
+    {"PNG", "\x89PNG\r\n\x1a\n", 0, decode_png},
+    {"WebP", "WEBPVP8", 8, decode_webp},
+    {"BMP", "BM", 0, decode_bmp},
+    {"TIFF", "II*\0"sv, 0, decode_tiff},
+    {"TIFF", "MM\0*"sv, 0, decode_tiff},
+    {"TIFF", "II+\0"sv, 0, decode_tiff},
+    {"TIFF", "MM\0+"sv, 0, decode_tiff},
+    {"PPM", "P1", 0, decode_pnm},
+    {"PPM", "P2", 0, decode_pnm},
+    {"PPM", "P3", 0, decode_pnm},
+    {"PPM", "P4", 0, decode_pnm},
+    {"PPM", "P5", 0, decode_pnm},
+    {"PPM", "P6", 0, decode_pnm},
+    {"GIF", "GIF8"},
+    {"AVIF", "ftypavi", 4},
+    {"HEIF", "ftyphei", 4},
+    {"JPEG 2000", "jP  ", 4},
+    {"Git LFS pointer", "version https://git-lfs"},
+};
+
+const Format* find_format(Bytes file) {
+  const std::string_view text = text_of(file);
+  const auto* found = std::ranges::find_if(kFormats, [&](const Format& format) {
+    return text.substr(std::min(format.magic_offset, text.size())).starts_with(format.magic);
+  });
+  return found == std::end(kFormats) ? nullptr : found;
 }
 
-const char* format_of(Bytes file) {
-  using namespace std::string_view_literals;
-  const std::string_view head(reinterpret_cast<const char*>(file.data()), file.size());
-  if (is_jpeg(file)) return "JPEG";
-  for (const auto& [magic, format] : {std::pair{"\x89PNG\r\n\x1a\n"sv, "PNG"},
-                                      {"RIFF", "WebP"},
-                                      {"BM", "BMP"},
-                                      {"GIF8", "GIF"},
-                                      {"II*\0"sv, "TIFF"},
-                                      {"MM\0*"sv, "TIFF"},
-                                      {"P5", "PGM"},
-                                      {"P6", "PPM"}}) {
-    if (head.starts_with(magic)) return format;
+Shape decode_whole(Bytes file, Reading reading, Buffer& out) {
+  constexpr const char* kRead = "JPEG, PNG, WebP, BMP, TIFF or PPM";
+  if (file.empty()) throw SampleError("the file is empty");
+  const Format* format = find_format(file);
+  if (format == nullptr) fail<SampleError>("its content is not {}", kRead);
+  if (format->decode == nullptr) {
+    fail<SampleError>("it is a {} file; replace it by {}", format->name, kRead);
   }
-  return "unknown";
+  return format->decode(file, reading, out);
+}
+
+Shape decode_whole_jpeg(Bytes file, Buffer& out) {
+  Buffer scratch;
+  const auto reader = open_jpeg(file, 3, scratch);
+  copy_whole(*reader, out.resize(reader->shape().size_bytes()));
+  reader->check_rest();
+  return reader->shape();
+}
+
+}  // namespace
+
+bool is_jpeg(Bytes file) { return find_format(file) == kFormats; }
+
+const char* format_of(Bytes file) {
+  const Format* format = find_format(file);
+  return format == nullptr ? "unknown" : format->name;
 }
 
 std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch) {
-  const std::string_view format = format_of(file);
-  if (format == "JPEG") return open_jpeg(file, channels, scratch);
-  if (format == "PNG") return open_png(file, channels, scratch);
-  if (file.empty()) throw SampleError("the file is empty");
-  if (format == "unknown") throw SampleError("its content is neither JPEG nor PNG");
-  fail<SampleError>("it is a {} file, and only JPEG and PNG are read; convert it", format);
+  if (is_jpeg(file)) return open_jpeg(file, channels, scratch);
+  Shape shape = decode_whole(file, Reading::kColors, scratch);
+  if (channels == 1) rgbx_to_gray(scratch.data(), shape.pixels());
+  shape.channels = channels;
+  return std::make_unique<MemoryReader>(packed_view(scratch.data(), shape));
 }
 
-void check_pixel_limit(const Shape& shape) {
-  if (shape.pixels() > kMaxPixels) {
-    fail<SampleError>("its {} x {} pixels are over the limit of {}", shape.width, shape.height,
-                      kMaxPixels);
+ImageView decode_mask(Bytes file, Buffer& scratch) {
+  const Shape shape = is_jpeg(file) ? decode_whole_jpeg(file, scratch)
+                                    : decode_whole(file, Reading::kIndices, scratch);
+  std::uint8_t* pixels = scratch.data();
+  int color = 0;
+  for (std::int64_t i = 0; i < shape.pixels(); ++i) {
+    const std::uint8_t* rgb = pixels + 4 * i;
+    color |= (rgb[0] ^ rgb[1]) | (rgb[0] ^ rgb[2]);
+    pixels[i] = rgb[0];
   }
+  if (color != 0) {
+    throw SampleError("it holds colours, not class numbers; save it as a gray or palette PNG");
+  }
+  return packed_view(pixels, {shape.width, shape.height, 1});
+}
+
+Shape checked_shape(std::int64_t width, std::int64_t height) {
+  if (width < 1 || height < 1) fail<SampleError>("it claims {} x {} pixels", width, height);
+  if (width > kMaxPixels / height) {
+    fail<SampleError>("its {} x {} pixels are over the limit of {}", width, height, kMaxPixels);
+  }
+  return {static_cast<int>(width), static_cast<int>(height), 3};
+}
+
+std::uint8_t narrow_level(unsigned level, Reading reading) {
+  if (level > 255 && reading == Reading::kIndices) {
+    fail<SampleError>("it has the class number {}, and a mask's go up to 255", level);
+  }
+  return std::min(level, 255U);
 }
 
 }  // namespace stoker

@@ -10,14 +10,11 @@ namespace stoker {
 /// Reads a file of any supported format, told by its content, as Pillow's convert() to one or
 /// three channels would. The bytes and the scratch must outlive the reader.
 std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch);
+/// A mask's palette indices or gray levels, as they are stored. It lies in the scratch.
+ImageView decode_mask(Bytes file, Buffer& scratch);
 
 /// Such as "JPEG", or "unknown".
 const char* format_of(Bytes file);
 bool is_jpeg(Bytes file);
-std::unique_ptr<ImageReader> open_jpeg(Bytes file, int channels, Buffer& scratch);
-std::unique_ptr<ImageReader> open_png(Bytes file, int channels, Buffer& scratch);
-
-/// Throws SampleError for more than kMaxPixels.
-void check_pixel_limit(const Shape& shape);
 
 }  // namespace stoker

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <string_view>
 
@@ -12,6 +15,12 @@ using Bytes = std::span<const std::uint8_t>;
 inline Bytes bytes_of(std::string_view text) {
   return {reinterpret_cast<const std::uint8_t*>(text.data()), text.size()};
 }
+
+inline std::string_view text_of(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+using Color = std::array<std::uint8_t, 4>;
 
 /// Where Pillow, too, takes a file for a decompression bomb.
 inline constexpr std::int64_t kMaxPixels = 178'956'970;
@@ -75,6 +84,19 @@ class ImageReader {
   /// After the window's last row: walks to the file's end, to find damage outside the window.
   virtual void check_rest() {}
 };
+
+/// The result is packed.
+inline void copy_whole(ImageReader& source, std::uint8_t* out) {
+  constexpr int kStripRows = 16;
+  const Shape shape = source.shape();
+  source.select(shape.whole());
+  for (int top = 0; top < shape.height; top += kStripRows) {
+    const ImageView strip = source.next_rows(std::min(kStripRows, shape.height - top));
+    for (int y = 0; y < strip.shape.height; ++y) {
+      std::memcpy(out + (top + y) * shape.row_bytes(), strip.row(y), shape.row_bytes());
+    }
+  }
+}
 
 class MemoryReader : public ImageReader {
  public:

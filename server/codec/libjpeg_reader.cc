@@ -8,7 +8,7 @@
 
 #include "common/fail.h"
 #include "server/codec/color.h"
-#include "server/codec/decode.h"
+#include "server/codec/formats.h"
 
 namespace stoker {
 namespace {
@@ -90,8 +90,8 @@ class LibjpegReader final : public ImageReader {
  public:
   LibjpegReader(Bytes file, int channels, Buffer& scratch) : jpeg_(file), scratch_(scratch) {
     jpeg_.call([&] { jpeg_read_header(&info_, TRUE); });
-    shape_ = {static_cast<int>(info_.image_width), static_cast<int>(info_.image_height), channels};
-    check_pixel_limit(shape_);
+    shape_ = checked_shape(info_.image_width, info_.image_height);
+    shape_.channels = channels;
     if (info_.num_components == 4) {
       info_.out_color_space = JCS_CMYK;
     } else if (info_.num_components != 1 || channels != 1) {

@@ -8,8 +8,7 @@
 #include <new>
 
 #include "common/fail.h"
-#include "server/codec/color.h"
-#include "server/codec/decode.h"
+#include "server/codec/formats.h"
 
 namespace stoker {
 namespace {
@@ -55,16 +54,21 @@ class Png {
   std::array<char, 200> message_{};
 };
 
-/// Pillow clamps 16-bit gray instead of scaling it. Takes 16-bit RGBX, and narrows it in place.
-void clamp_deep_gray(std::uint8_t* pixels, std::size_t count) {
+/// Takes 16-bit RGBX, and narrows it in place.
+void narrow_deep_gray(std::uint8_t* pixels, std::size_t count, Reading reading) {
   for (std::size_t i = 0; i < count; ++i) {
-    std::memset(pixels + 4 * i, pixels[8 * i] != 0 ? 255 : pixels[8 * i + 1], 4);
+    std::memset(pixels + 4 * i, narrow_level(pixels[8 * i] << 8 | pixels[8 * i + 1], reading), 4);
   }
+}
+
+/// Takes a byte per pixel, and widens it in place.
+void spread_indices(std::uint8_t* pixels, std::size_t count) {
+  for (std::size_t i = count; i-- > 0;) std::memset(pixels + 4 * i, pixels[i], 4);
 }
 
 }  // namespace
 
-std::unique_ptr<ImageReader> open_png(Bytes file, int channels, Buffer& scratch) {
+Shape decode_png(Bytes file, Reading reading, Buffer& out) {
   Png reader(file);
   png_structp png = reader.png;
   reader.call([&] {
@@ -75,32 +79,38 @@ std::unique_ptr<ImageReader> open_png(Bytes file, int channels, Buffer& scratch)
     // Pillow checks the sums of the chunks before the pixels, and no others.
     png_set_crc_action(png, PNG_CRC_QUIET_USE, PNG_CRC_QUIET_USE);
   });
-  const Shape shape{static_cast<int>(png_get_image_width(png, reader.info)),
-                    static_cast<int>(png_get_image_height(png, reader.info)), channels};
-  check_pixel_limit(shape);
-  const bool deep_gray = png_get_bit_depth(png, reader.info) == 16 &&
-                         png_get_color_type(png, reader.info) == PNG_COLOR_TYPE_GRAY;
+  const Shape shape =
+      checked_shape(png_get_image_width(png, reader.info), png_get_image_height(png, reader.info));
+  const bool is_deep = png_get_bit_depth(png, reader.info) == 16;
+  const bool has_one_channel = png_get_channels(png, reader.info) == 1;
+  const bool keeps_indices = reading == Reading::kIndices && has_one_channel && !is_deep;
+  const bool deep_gray = is_deep && (has_one_channel || reading == Reading::kIndices) &&
+                         (png_get_color_type(png, reader.info) & PNG_COLOR_MASK_COLOR) == 0;
 
   int passes = 1;
   reader.call([&] {
-    png_set_expand(png);
-    if (!deep_gray) png_set_strip_16(png);
-    png_set_gray_to_rgb(png);
-    png_set_filler(png, 0, PNG_FILLER_AFTER);
+    if (keeps_indices) {
+      png_set_packing(png);
+    } else {
+      png_set_expand(png);
+      if (!deep_gray) png_set_strip_16(png);
+      png_set_gray_to_rgb(png);
+      png_set_filler(png, 0, PNG_FILLER_AFTER);
+    }
     passes = png_set_interlace_handling(png);
     png_read_update_info(png, reader.info);
   });
   const std::size_t row_bytes = png_get_rowbytes(png, reader.info);
-  std::uint8_t* pixels = scratch.resize(row_bytes * shape.height);
+  std::uint8_t* pixels = out.resize(std::max(row_bytes * shape.height, shape.size_bytes()));
   reader.call([&] {
     for (int pass = 0; pass < passes; ++pass) {
       for (int y = 0; y < shape.height; ++y) png_read_row(png, pixels + y * row_bytes, nullptr);
     }
   });
 
-  if (deep_gray) clamp_deep_gray(pixels, shape.pixels());
-  if (channels == 1) rgbx_to_gray(pixels, shape.pixels());
-  return std::make_unique<MemoryReader>(packed_view(pixels, shape));
+  if (deep_gray) narrow_deep_gray(pixels, shape.pixels(), reading);
+  if (keeps_indices) spread_indices(pixels, shape.pixels());
+  return shape;
 }
 
 }  // namespace stoker

@@ -71,8 +71,9 @@ proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& to
 proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& totals) {
   const std::string waiting =
       fmt::format("trainers wait {:.0f}% of the time", 100 * waiting_share(totals));
-  const double worst = std::max({totals.blamed_on_decoding(), totals.blamed_on_storage(),
-                                 totals.blamed_on_peers(), totals.blamed_on_latency()});
+  const double worst =
+      std::max({totals.blamed_on_decoding(), totals.blamed_on_storage(), totals.blamed_on_peers(),
+                totals.blamed_on_latency(), totals.blamed_on_python()});
   if (totals.hand_over_seconds() > totals.trainer_wait_seconds() / 2) {
     return verdict(
         "copy", fmt::format("The copy is the bottleneck: {} for batches that are ready.", waiting),
@@ -80,6 +81,11 @@ proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& tota
         "prefetch_factor. On a GPU, see that stats()[\"pinned\"] is true.");
   }
   if (worst == 0) return verdict("idle", "The first batch is still being made.", "");
+  if (worst == totals.blamed_on_python()) {
+    return verdict("python", fmt::format("Python workers are the bottleneck: {}.", waiting),
+                   "Replace that step by one that the daemon has, move it to batch_transform, or "
+                   "raise num_workers.");
+  }
   if (worst == totals.blamed_on_peers()) {
     return verdict(
         "network",
@@ -103,9 +109,7 @@ proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& tota
   return blame_decoding(node, totals, waiting);
 }
 
-}  // namespace
-
-proto::Verdict judge_node(const proto::Status& node, Period period) {
+proto::Verdict find_bottleneck(const proto::Status& node, Period period) {
   if (node.state() == "stuck") {
     return verdict("storage", "A worker has been on one sample for over 10 s.",
                    "Check that the dataset's file system answers on this node.");
@@ -128,6 +132,17 @@ proto::Verdict judge_node(const proto::Status& node, Period period) {
                              "{:.1f}% of the time.",
                              100 * waiting_share(totals)),
                  "If the GPU still idles, profile the training step.");
+}
+
+}  // namespace
+
+proto::Verdict judge_node(const proto::Status& node, Period period) {
+  proto::Verdict found = find_bottleneck(node, period);
+  if (!node.python_step().empty()) {
+    *found.mutable_finding() +=
+        fmt::format(" A loader runs in Python because of {}.", node.python_step());
+  }
+  return found;
 }
 
 proto::Verdict judge_job(const google::protobuf::RepeatedPtrField<proto::Status>& nodes,

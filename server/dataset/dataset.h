@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "server/codec/image.h"
+#include "server/dataset/file.h"
+#include "stoker/dtype.h"
 
 namespace stoker {
 
@@ -12,25 +15,89 @@ namespace proto {
 class Description;
 }
 
-/// A fixed list of labelled samples. Immutable, so any thread may use it.
+/// An array that each sample has, and that passes to the batch unchanged.
+struct Field {
+  std::string name;
+  DType dtype = DType::kInt64;
+  std::vector<std::int64_t> shape = {};
+
+  std::size_t size_bytes() const {
+    std::size_t bytes = element_bytes(dtype);
+    for (const std::int64_t extent : shape) bytes *= extent;
+    return bytes;
+  }
+  bool operator==(const Field&) const = default;
+};
+
+/// What all the samples of a dataset have in common.
+struct Schema {
+  enum class Images : std::uint8_t { kNone, kFiles, kRaw };
+
+  Images images = Images::kNone;
+  /// Of raw images. The width is 0 if their sizes differ.
+  Shape raw_shape = {};
+  std::vector<Field> fields = {};
+  bool has_masks = false;
+  bool has_captions = false;
+  /// It reads from large files, as those were when it was opened.
+  bool pins_files = false;
+
+  bool has_files() const { return images == Images::kFiles; }
+  bool reads_storage() const { return has_files() || pins_files; }
+  bool operator==(const Schema&) const = default;
+};
+
+/// All of a sample but its image file, which comes through the cache.
+struct Record {
+  /// The fields' values, end to end.
+  std::string fields;
+  std::string caption;
+  ImageView raw_image;
+  /// Holds the raw image, unless the dataset does.
+  std::shared_ptr<const Buffer> keeper;
+  std::shared_ptr<const FileContent> mask;
+  std::string mask_path;
+
+  std::size_t size_bytes() const {
+    return fields.size() + raw_image.shape.size_bytes() + (mask ? mask->size_bytes : 0);
+  }
+};
+
+/// A fixed list of samples. Immutable, so any thread may use it. Reads throw SampleError with the
+/// cause but no path.
 class Dataset {
  public:
   virtual ~Dataset() = default;
 
+  const Schema& schema() const { return schema_; }
   virtual std::int64_t size() const = 0;
   /// Stays the same when the dataset moves, and changes when sample numbers change their meaning.
   /// Never 0.
   virtual std::uint64_t fingerprint() const = 0;
   virtual std::string name() const = 0;
-  virtual std::int64_t label(std::int64_t sample) const = 0;
-  /// The sample's file, or for one held in memory, how to name it to the user.
+  /// The sample's file, or for one without, how to name it to the user.
   virtual std::string path(std::int64_t sample) const = 0;
-  /// The pixels, if the dataset holds its samples in memory.
-  virtual std::optional<ImageView> pixels(std::int64_t /*sample*/) const { return std::nullopt; }
+  virtual Record read_record(std::int64_t sample) const = 0;
+
+  /// These three are for images that are files.
+  virtual FileContent read_image(std::int64_t sample) const { return read_file(path(sample)); }
+  virtual Stamp image_version(std::int64_t sample) const { return stamp_of(path(sample)); }
+  virtual std::int64_t image_bytes(std::int64_t sample) const { return size_of(path(sample)); }
+
+  /// Which of several joined datasets the sample comes from.
+  virtual int part(std::int64_t /*sample*/) const { return 0; }
   /// Fills in the listing and the warnings.
-  virtual void describe(bool with_samples, proto::Description& description) const = 0;
+  virtual void describe(bool /*with_samples*/, proto::Description& /*description*/) const {}
   /// Whether the file system confirms at a glance that opening it again would give the same.
   virtual bool is_current() const { return false; }
+
+ protected:
+  Schema schema_;
 };
+
+/// The record of a sample whose one field is this label.
+inline Record labelled(std::int64_t label) {
+  return {.fields = {reinterpret_cast<const char*>(&label), sizeof label}};
+}
 
 }  // namespace stoker

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <xxhash.h>
@@ -11,44 +10,9 @@
 #include <chrono>
 
 #include "common/descriptor.h"
-#include "common/fail.h"
-#include "server/system/effort.h"
+#include "server/dataset/storage_calls.h"
 
 namespace stoker {
-namespace {
-
-constexpr off_t kMaxFileBytes = off_t{1} << 30;
-
-/// Books a call that has blocked to the thread's effort. Time alone would also count large files
-/// and being preempted.
-class StorageTimer {
- public:
-  ~StorageTimer() {
-    const auto taken = std::chrono::steady_clock::now() - began_;
-    if (taken > kSlowCall && times_blocked() > blocked_before_) thread_effort.storage_wait += taken;
-  }
-
- private:
-  static constexpr std::chrono::microseconds kSlowCall{100};
-
-  static long times_blocked() {
-    rusage usage{};
-    getrusage(RUSAGE_THREAD, &usage);
-    return usage.ru_nvcsw;
-  }
-
-  long blocked_before_ = times_blocked();
-  std::chrono::steady_clock::time_point began_ = std::chrono::steady_clock::now();
-};
-
-[[noreturn]] void fail_to_read() {
-  if (errno == EMFILE || errno == ENFILE || errno == ENOMEM) {
-    fail<ServiceError>("stokerd cannot open more files: {}", errno_text());
-  }
-  throw SampleError(errno_text());
-}
-
-}  // namespace
 
 Stamp stamp_of(const struct stat& status) {
   using namespace std::chrono;
@@ -86,6 +50,17 @@ Stamp stamp_of_folder(const std::string& path) {
   return stamp_of_folder(Descriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
 }
 
+std::int64_t size_of(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : -1;
+}
+
+void check_file_limit(std::size_t size_bytes) {
+  if (size_bytes > kMaxFileBytes) {
+    fail<SampleError>("its {} bytes are over the limit of {}", size_bytes, kMaxFileBytes);
+  }
+}
+
 FileContent read_file(const std::string& path) {
   const StorageTimer timer;
   // Without O_NONBLOCK, opening a named pipe would wait for ever.
@@ -93,9 +68,7 @@ FileContent read_file(const std::string& path) {
   struct stat status{};
   if (!file || fstat(file.get(), &status) != 0) fail_to_read();
   if (!S_ISREG(status.st_mode)) throw SampleError("it is not a regular file");
-  if (status.st_size > kMaxFileBytes) {
-    fail<SampleError>("its {} bytes are over the limit of {}", status.st_size, kMaxFileBytes);
-  }
+  check_file_limit(status.st_size);
 
   FileContent content;
   content.stamp = stamp_of(status);

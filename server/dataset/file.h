@@ -24,6 +24,13 @@ inline bool is_unchanged(const std::string& path, Stamp stamp) {
   return stamp != kNoStamp && stamp_of(path) == stamp;
 }
 
+/// Negative for what is not a regular file.
+std::int64_t size_of(const std::string& path);
+
+inline constexpr std::size_t kMaxFileBytes = std::size_t{1} << 30;
+/// Throws SampleError for what is too large to be read whole.
+void check_file_limit(std::size_t size_bytes);
+
 struct FileContent {
   Buffer buffer;
   std::size_t size_bytes = 0;

@@ -3,27 +3,18 @@
 #include <dirent.h>
 #include <strings.h>
 #include <sys/stat.h>
-#include <xxhash.h>
 
 #include <algorithm>
-#include <atomic>
-#include <future>
+#include <array>
 #include <map>
 
 #include "common/fail.h"
+#include "server/dataset/at_once.h"
+#include "server/dataset/digest.h"
 #include "server/dataset/file.h"
 
 namespace stoker {
 namespace {
-
-/// torchvision's list. Formats that cannot be decoded still count, so that sample numbers agree.
-bool has_image_extension(const char* name) {
-  const char* dot = strrchr(name, '.');
-  const auto extensions = {".jpg", ".jpeg", ".png",  ".ppm", ".bmp",
-                           ".pgm", ".tif",  ".tiff", ".webp"};
-  return dot != nullptr &&
-         std::ranges::any_of(extensions, [&](auto known) { return strcasecmp(dot, known) == 0; });
-}
 
 using Identity = std::pair<dev_t, ino_t>;
 
@@ -108,20 +99,14 @@ class ClassScanner {
   std::map<std::string, std::vector<std::string>> images_;
 };
 
-/// A network file system answers several questions in the time of one.
-void for_each_at_once(std::size_t count, const std::function<void(std::size_t)>& action) {
-  constexpr std::size_t kThreads = 8;
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t i = next++; i < count; i = next++) action(i);
-  };
-  std::vector<std::future<void>> helpers;
-  for (std::size_t i = 1; i < std::min(count, kThreads); ++i) helpers.push_back(std::async(work));
-  work();
-  for (auto& helper : helpers) helper.get();
-}
-
 }  // namespace
+
+bool has_image_extension(std::string_view name) {
+  const std::string extension(name.substr(std::min(name.rfind('.'), name.size())));
+  return std::ranges::any_of(
+      std::array{".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"},
+      [&](const char* known) { return strcasecmp(extension.c_str(), known) == 0; });
+}
 
 Tree scan_classes(const std::string& root, const std::vector<std::string>& names) {
   Tree tree(names.size());
@@ -139,11 +124,7 @@ Tree to_tree(ClassScans&& classes) {
 
 std::uint64_t fingerprint_of(const Tree& tree) {
   std::uint64_t hash = 0;
-  for (const auto& scan : tree) {
-    for (const std::string* part : {&scan->name(), &scan->paths()}) {
-      hash = XXH3_64bits_withSeed(part->data(), part->size(), hash);
-    }
-  }
+  for (const auto& scan : tree) hash = digest_of(hash, scan->name(), scan->paths());
   return hash | 1;
 }
 

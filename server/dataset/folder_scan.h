@@ -11,6 +11,9 @@ namespace stoker {
 using Tree = std::vector<std::shared_ptr<const proto::ClassScan>>;
 using ClassScans = google::protobuf::RepeatedPtrField<proto::ClassScan>;
 
+/// torchvision's list. Files that cannot be decoded still count, so that sample numbers agree.
+bool has_image_extension(std::string_view name);
+
 /// Lists these class folders in torchvision's order, several at a time, leaving out hidden entries,
 /// and without a system call per file where the file system reports entry types. Throws
 /// ConfigError.

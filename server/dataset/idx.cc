@@ -1,7 +1,6 @@
 #include "server/dataset/idx.h"
 
 #include <endian.h>
-#include <xxhash.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -12,7 +11,7 @@
 
 #include "common/fail.h"
 #include "proto/protocol.pb.h"
-#include "server/dataset/file.h"
+#include "server/dataset/digest.h"
 
 namespace stoker {
 namespace {
@@ -106,25 +105,24 @@ class Idx final : public Dataset {
       : images_(images, 3, "images"),
         labels_(labels, 1, "labels"),
         shape_{images_.extent(2), images_.extent(1), 1},
-        fingerprint_(shape_.width) {
+        fingerprint_(digest_of(shape_.width, images_.values(), labels_.values()) | 1) {
     if (images_.extent(0) != labels_.extent(0)) {
       fail<ConfigError>("{} has {} images, but {} has {} labels", images, images_.extent(0), labels,
                         labels_.extent(0));
     }
-    for (const Bytes values : {images_.values(), labels_.values()}) {
-      fingerprint_ = XXH3_64bits_withSeed(values.data(), values.size(), fingerprint_) | 1;
-    }
+    schema_ = {.images = Schema::Images::kRaw, .raw_shape = shape_, .fields = {{"label"}}};
   }
 
   std::int64_t size() const override { return labels_.extent(0); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
   std::string name() const override { return images_.path(); }
-  std::int64_t label(std::int64_t sample) const override { return labels_.values()[sample]; }
   std::string path(std::int64_t sample) const override {
     return fmt::format("image {} of {}", sample, images_.path());
   }
-  std::optional<ImageView> pixels(std::int64_t sample) const override {
-    return packed_view(&images_.values()[sample * shape_.size_bytes()], shape_);
+  Record read_record(std::int64_t sample) const override {
+    Record record = labelled(labels_.values()[sample]);
+    record.raw_image = packed_view(&images_.values()[sample * shape_.size_bytes()], shape_);
+    return record;
   }
   void describe(bool with_samples, proto::Description& description) const override {
     if (!with_samples) return;

@@ -11,12 +11,10 @@ namespace stoker {
 
 ImageFolder::ImageFolder(std::string root, Tree tree)
     : root_(std::move(root)), tree_(std::move(tree)), fingerprint_(fingerprint_of(tree_)) {
+  schema_ = {.images = Schema::Images::kFiles, .fields = {{"label"}}};
   for (const auto& scan : tree_) {
-    const std::string& paths = scan->paths();
-    for (std::size_t at = 0; at < paths.size(); at = paths.find('\0', at) + 1) {
-      paths_.push_back(&paths[at]);
-    }
-    class_ends_.push_back(std::ssize(paths_));
+    append_entries(scan->paths(), paths_);
+    classes_.add(std::ssize(paths_) - classes_.size());
   }
   if (paths_.empty()) {
     fail<ConfigError>("{} is empty: none of its {} class folders holds an image file", root_,
@@ -24,12 +22,9 @@ ImageFolder::ImageFolder(std::string root, Tree tree)
   }
 }
 
-std::int64_t ImageFolder::label(std::int64_t sample) const {
-  return std::ranges::upper_bound(class_ends_, sample) - class_ends_.begin();
-}
-
 void ImageFolder::describe(bool with_samples, proto::Description& description) const {
   proto::Listing& listing = *description.mutable_listing();
+  listing.set_root(root_);
   std::vector<std::string_view> empty;
   for (int label = 0; label < std::ssize(tree_); ++label) {
     const proto::ClassScan& scan = *tree_[label];
@@ -37,7 +32,8 @@ void ImageFolder::describe(bool with_samples, proto::Description& description) c
     if (scan.paths().empty()) empty.emplace_back(scan.name());
     if (!with_samples) continue;
     listing.mutable_paths()->append(scan.paths());
-    listing.mutable_labels()->Resize(static_cast<int>(class_ends_[label]), label);
+    const auto samples = static_cast<int>(std::ranges::count(scan.paths(), '\0'));
+    listing.mutable_labels()->Resize(listing.labels_size() + samples, label);
   }
   if (!empty.empty()) {
     constexpr std::size_t kNamed = 10;

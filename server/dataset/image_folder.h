@@ -4,6 +4,7 @@
 
 #include "server/dataset/dataset.h"
 #include "server/dataset/folder_scan.h"
+#include "server/dataset/runs.h"
 
 namespace stoker {
 
@@ -17,7 +18,9 @@ class ImageFolder final : public Dataset {
   std::int64_t size() const override { return std::ssize(paths_); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
   std::string name() const override { return root_; }
-  std::int64_t label(std::int64_t sample) const override;
+  Record read_record(std::int64_t sample) const override {
+    return labelled(classes_.place_of(sample).run);
+  }
   std::string path(std::int64_t sample) const override { return root_ + "/" + paths_[sample]; }
   void describe(bool with_samples, proto::Description& description) const override;
 
@@ -26,8 +29,7 @@ class ImageFolder final : public Dataset {
   Tree tree_;
   /// They point into the tree.
   std::vector<const char*> paths_;
-  /// For each class, the number of the first sample after it.
-  std::vector<std::int64_t> class_ends_;
+  Runs classes_;
   std::uint64_t fingerprint_;
 };
 

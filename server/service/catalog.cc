@@ -13,8 +13,15 @@ constexpr std::size_t kRecentDatasets = 4;
 
 void Catalog::open(const proto::Dataset& spec, std::uint64_t fingerprint,
                    const Callback& callback) {
-  if (const Store store = find_version(entries_[spec.SerializeAsString()], fingerprint)) {
+  // A given dataset has one version, which its digest names.
+  const auto wanted = spec.has_given() ? std::nullopt : std::optional(fingerprint);
+  if (const Store store = find_version(entries_[spec.SerializeAsString()], wanted)) {
     callback(store, nullptr);
+    return;
+  }
+  if (spec.has_given()) {
+    callback(nullptr,
+             std::make_exception_ptr(MissingContent("no trainer here has sent the dataset")));
     return;
   }
   await_refresh(spec, [=](const Store& store, const Opened&, const std::exception_ptr& error) {
@@ -26,6 +33,19 @@ void Catalog::open(const proto::Dataset& spec, std::uint64_t fingerprint,
       callback(store, error);
     }
   });
+}
+
+void Catalog::receive(const proto::Dataset& spec, proto::Content content,
+                      const Callback& callback) {
+  const auto opened = std::make_shared<Opened>();
+  loop_.offload(
+      [this, opened, name = spec.given().name(),
+       held = std::make_shared<proto::Content>(std::move(content))] {
+        *opened = opener_.open_given(name, std::move(*held));
+      },
+      [this, opened, spec, callback](const std::exception_ptr& error) {
+        callback(error ? nullptr : admit(entries_[spec.SerializeAsString()], *opened), error);
+      });
 }
 
 void Catalog::answer(Cluster::Asker asker, const proto::PeerRequest::List& request) {
@@ -74,30 +94,34 @@ void Catalog::refresh(Entry& entry) {
 }
 
 void Catalog::finish(Entry& entry, const Opened& opened, const std::exception_ptr& error) {
-  Store store;
-  if (const auto& dataset = opened.dataset) {
-    entry.last_read = dataset;
-    store = find_version(entry, dataset->fingerprint());
-    if (!store) {
-      store = std::make_shared<SampleStore>(dataset);
-      std::erase_if(entry.versions, [](const auto& version) { return version.expired(); });
-      entry.versions.emplace_back(store);
-    }
-    store->is_own_copy = opened.is_own_copy;
-    std::erase_if(recent_, [&](const auto& held) { return held.first == store; });
-    recent_.emplace_back(store, dataset);
-    if (recent_.size() > kRecentDatasets) recent_.pop_front();
-  }
+  const Store store = opened.dataset ? admit(entry, opened) : nullptr;
   // `waiting` stays filled meanwhile, so that a waiter which opens again starts no refresh.
   for (const Waiter& waiter : entry.waiting) waiter(store, opened, error);
   entry.waiting.clear();
   if (!entry.waiting_for_next.empty()) refresh(entry);
 }
 
-Catalog::Store Catalog::find_version(const Entry& entry, std::uint64_t fingerprint) {
-  for (const auto& version : entry.versions) {
-    Store store = version.lock();
-    if (store && store->dataset().fingerprint() == fingerprint) return store;
+Catalog::Store Catalog::admit(Entry& entry, const Opened& opened) {
+  const auto& dataset = opened.dataset;
+  entry.last_read = dataset;
+  Store store = find_version(entry, dataset->fingerprint());
+  // Large files may have been written anew without a change of fingerprint.
+  if (!store || (dataset->schema().pins_files && &store->dataset() != dataset.get())) {
+    store = std::make_shared<SampleStore>(dataset);
+    std::erase_if(entry.versions, [](const auto& version) { return version.expired(); });
+    entry.versions.emplace_back(store);
+  }
+  store->is_own_copy = opened.is_own_copy;
+  std::erase_if(recent_, [&](const auto& held) { return held.first == store; });
+  recent_.emplace_back(store, dataset);
+  if (recent_.size() > kRecentDatasets) recent_.pop_front();
+  return store;
+}
+
+Catalog::Store Catalog::find_version(const Entry& entry, std::optional<std::uint64_t> fingerprint) {
+  for (auto version = entry.versions.rbegin(); version != entry.versions.rend(); ++version) {
+    Store store = version->lock();
+    if (store && (!fingerprint || store->dataset().fingerprint() == fingerprint)) return store;
   }
   return nullptr;
 }

@@ -19,6 +19,12 @@ class ChangedDataset : public ConfigError {
   using ConfigError::ConfigError;
 };
 
+/// Only a trainer has the dataset, and none has sent it.
+class MissingContent : public ConfigError {
+ public:
+  using ConfigError::ConfigError;
+};
+
 /// Opens datasets, once for all their streams. For the event loop only.
 class Catalog {
  public:
@@ -31,6 +37,8 @@ class Catalog {
   /// With a fingerprint, gives that version of the dataset if it is still open or still the
   /// current one, and otherwise a ChangedDataset.
   void open(const proto::Dataset& spec, std::uint64_t fingerprint, const Callback& callback);
+  /// The same for a given dataset, with what it is made of.
+  void receive(const proto::Dataset& spec, proto::Content content, const Callback& callback);
   void answer(Cluster::Asker asker, const proto::PeerRequest::List& request);
   void answer(Cluster::Asker asker, const proto::PeerRequest::Scan& request);
 
@@ -51,8 +59,10 @@ class Catalog {
   void await_refresh(const proto::Dataset& spec, Waiter waiter);
   void refresh(Entry& entry);
   void finish(Entry& entry, const Opened& opened, const std::exception_ptr& error);
+  Store admit(Entry& entry, const Opened& opened);
   void reply_from_thread(Cluster::Asker asker, std::function<proto::PeerReply()> make);
-  static Store find_version(const Entry& entry, std::uint64_t fingerprint);
+  /// The newest with that fingerprint, or with any if there is none.
+  static Store find_version(const Entry& entry, std::optional<std::uint64_t> fingerprint);
 
   EventLoop& loop_;
   Cluster& cluster_;

@@ -28,19 +28,21 @@ void run_rows(Workshop& workshop, int rows, std::function<void(int)> run,
 
 }  // namespace
 
-void fetch_sample(Workshop& workshop, const std::shared_ptr<const ImagePipeline>& pipeline,
+void fetch_sample(Workshop& workshop, const std::shared_ptr<const SamplePipeline>& pipeline,
                   std::int64_t sample, const Answer& answer) {
   check_range(pipeline->dataset(), sample, 1);
   const auto reply = std::make_shared<proto::DaemonMessage>();
   const auto render = [reply, pipeline, sample](int) {
     try {
-      const ImageView image = pipeline->render(sample, pipeline->load(sample), 0, sample);
-      const auto layout = pipeline->layout(image.shape, 1);
+      Loaded loaded = pipeline->load(sample);
+      const Rendered rendered = pipeline->render(sample, loaded, 0, sample);
+      const auto layout = pipeline->writer().layout(rendered.shapes(), 1);
       proto::Fetched& fetched = *reply->mutable_fetched();
+      if (pipeline->dataset().schema().has_captions) fetched.add_captions(rendered.caption);
       for (const ArrayLayout& array : layout) to_proto(array, *fetched.add_arrays());
       fetched.mutable_data()->resize(extent_bytes(layout));
-      pipeline->write(sample, image, layout, 0,
-                      reinterpret_cast<std::uint8_t*>(fetched.mutable_data()->data()));
+      pipeline->writer().write(rendered, {}, layout, 0,
+                               reinterpret_cast<std::uint8_t*>(fetched.mutable_data()->data()));
     } catch (...) {
       *reply->mutable_failure() = to_failure(std::current_exception());
     }
@@ -48,7 +50,7 @@ void fetch_sample(Workshop& workshop, const std::shared_ptr<const ImagePipeline>
   run_rows(workshop, 1, render, reply, answer);
 }
 
-void inspect_samples(Workshop& workshop, const std::shared_ptr<const ImagePipeline>& pipeline,
+void inspect_samples(Workshop& workshop, const std::shared_ptr<const SamplePipeline>& pipeline,
                      std::int64_t first, int count, const Answer& answer) {
   check_range(pipeline->dataset(), first, count);
   const auto reply = std::make_shared<proto::DaemonMessage>();
@@ -69,14 +71,14 @@ void inspect_samples(Workshop& workshop, const std::shared_ptr<const ImagePipeli
     };
     try {
       const std::int64_t sample = first + index;
-      const Loaded loaded = read_ahead.take(*loads, index);
-      result.set_size_bytes(std::ssize(loaded.bytes));
-      result.set_format(pipeline->reads_files() ? format_of(loaded.bytes) : "raw");
+      Loaded loaded = read_ahead.take(*loads, index);
+      const Shape& raw = loaded.record.raw_image.shape;
+      result.set_size_bytes(std::ssize(loaded.bytes) + raw.pixels() * raw.channels);
+      result.set_format(pipeline->dataset().schema().has_files() ? format_of(loaded.bytes) : "raw");
       Shape original;
-      set_size(pipeline->render(sample, loaded, 0, sample, &original).shape,
-               result.mutable_output());
+      const Shapes shapes = pipeline->render(sample, loaded, 0, sample, &original).shapes();
+      if (!shapes.empty()) set_size(shapes.front(), result.mutable_output());
       set_size(original, result.mutable_size());
-      if (!pipeline->reads_files()) result.set_size_bytes(original.pixels() * original.channels);
     } catch (...) {
       *result.mutable_failure() = to_failure(std::current_exception());
     }

@@ -12,9 +12,9 @@ namespace stoker {
 
 using Answer = std::function<void(const proto::DaemonMessage&)>;
 
-void fetch_sample(Workshop& workshop, const std::shared_ptr<const ImagePipeline>& pipeline,
+void fetch_sample(Workshop& workshop, const std::shared_ptr<const SamplePipeline>& pipeline,
                   std::int64_t sample, const Answer& answer);
-void inspect_samples(Workshop& workshop, const std::shared_ptr<const ImagePipeline>& pipeline,
+void inspect_samples(Workshop& workshop, const std::shared_ptr<const SamplePipeline>& pipeline,
                      std::int64_t first, int count, const Answer& answer);
 
 }  // namespace stoker

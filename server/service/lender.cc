@@ -30,8 +30,9 @@ void Lender::lend(Cluster::Asker asker, const Catalog::Store& store,
   Stock& stock = stocks_[store.get()];
   stock.last_use = asked;
   if (!stock.source) {
-    stock.source = std::make_shared<SampleSource>(
-        store, workshop_.cache, 0, SampleSource::Keeping{.indexes = true, .files = true});
+    stock.source =
+        std::make_shared<SampleSource>(store, workshop_.cache, SampleSource::Decoding(),
+                                       SampleSource::Keeping{.indexes = true, .files = true});
   }
 
   const auto loads = std::make_shared<std::vector<Loaded>>(request.samples_size());

@@ -3,9 +3,15 @@
 #include <algorithm>
 
 #include "common/fail.h"
+#include "server/dataset/arrays.h"
+#include "server/dataset/given.h"
 #include "server/dataset/idx.h"
 #include "server/dataset/image_folder.h"
+#include "server/dataset/image_list.h"
 #include "server/dataset/saved_listing.h"
+#include "server/dataset/segmentation_folder.h"
+#include "server/dataset/tokens.h"
+#include "server/dataset/web_dataset.h"
 
 namespace stoker {
 namespace {
@@ -57,13 +63,38 @@ proto::PeerReply Opened::to_reply(std::uint64_t known_fingerprint) const {
 
 Opened Opener::open(const proto::Dataset& spec, const std::shared_ptr<const Dataset>& known) const {
   if (spec.has_image_folder()) return open_folder(spec, known);
-  if (!spec.has_idx()) {
-    throw ConfigError("the dataset's kind is unknown to this daemon; use your client's stokerd");
-  }
-  const auto dataset =
-      known && known->is_current() ? known : open_idx(spec.idx().images(), spec.idx().labels());
-  check_agreement(ask_upwards(spec, 0), dataset->fingerprint(), dataset->name());
+  if (spec.has_python()) return {python_dataset(spec.python().size())};
+  // By then, the leader has saved its index of the shards for this daemon too.
+  proto::PeerReply other = spec.has_web_dataset() ? ask_upwards(spec, 0) : proto::PeerReply();
+  const auto dataset = known && known->is_current() ? known : open_files(spec);
+  if (!spec.has_web_dataset()) other = ask_upwards(spec, 0);
+  check_agreement(other, dataset->fingerprint(), dataset->name());
   return {dataset};
+}
+
+Opened Opener::open_given(const std::string& name, proto::Content content) const {
+  return {assemble(name, std::move(content),
+                   [&](const auto& spec) { return open(spec, nullptr).dataset; })};
+}
+
+std::shared_ptr<const Dataset> Opener::open_files(const proto::Dataset& spec) const {
+  switch (spec.kind_case()) {
+    case proto::Dataset::kIdx:
+      return open_idx(spec.idx().images(), spec.idx().labels());
+    case proto::Dataset::kImageList:
+      return open_image_list(spec.image_list());
+    case proto::Dataset::kWebDataset:
+      return open_web_dataset(spec.web_dataset(), cluster_.rank() == Cluster::kLeader);
+    case proto::Dataset::kSegmentationFolder:
+      return open_segmentation_folder(spec.segmentation_folder().images(),
+                                      spec.segmentation_folder().masks());
+    case proto::Dataset::kArrays:
+      return open_arrays(spec.arrays());
+    case proto::Dataset::kTokens:
+      return open_tokens(spec.tokens());
+    default:
+      throw ConfigError("the dataset's kind is unknown to this daemon; use your client's stokerd");
+  }
 }
 
 Opened Opener::open_folder(const proto::Dataset& spec,

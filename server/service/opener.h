@@ -32,9 +32,12 @@ class Opener {
   /// Gives `known` again if that is current. Throws ConfigError, also if this node sees other data
   /// than the rest.
   Opened open(const proto::Dataset& spec, const std::shared_ptr<const Dataset>& known) const;
+  /// The dataset that the content makes up, as only this node has it.
+  Opened open_given(const std::string& name, proto::Content content) const;
   proto::PeerReply scan(const proto::PeerRequest::Scan& request) const;
 
  private:
+  std::shared_ptr<const Dataset> open_files(const proto::Dataset& spec) const;
   Opened open_folder(const proto::Dataset& spec, const std::shared_ptr<const Dataset>& known) const;
   void scan_together(const std::string& root, FolderScan& scan) const;
   /// Empty for the leader, and if the daemon that is asked cannot say.

@@ -67,6 +67,7 @@ proto::Status Reporter::status() const {
   status.set_threads(workshop.workers.threads());
   status.set_usable_cpus(usable_cpus_);
   *status.mutable_flow() = workshop.gauges.flow();
+  status.set_python_step(workshop.gauges.python_step);
   status.set_samples_decoded(number(workshop.counters.samples_decoded));
   status.set_folders_listed(number(workshop.counters.folders_listed));
   report_cache(workshop.cache, *status.mutable_cache());

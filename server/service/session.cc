@@ -44,7 +44,7 @@ void Session::handle(proto::ClientMessage& message) {
       greet(message.hello());
       break;
     case proto::ClientMessage::kDescribe:
-      describe(message.describe());
+      describe(*message.mutable_describe());
       break;
     case proto::ClientMessage::kOpen:
       if (stream_) throw ServiceError("malformed frame: the connection has a stream already");
@@ -110,24 +110,34 @@ void Session::greet(const proto::Hello& hello) {
   send(reply);
 }
 
-void Session::describe(const proto::Describe& request) {
-  host_.catalog.open(request.dataset(), request.fingerprint(),
-                     [weak = weak_from_this(), with_samples = request.with_samples()](
-                         const Catalog::Store& store, const std::exception_ptr& error) {
-                       const auto self = weak.lock();
-                       if (!self) return;
-                       if (error) {
-                         self->end(error);
-                         return;
-                       }
-                       self->store_ = store;
-                       proto::DaemonMessage reply;
-                       proto::Description& description = *reply.mutable_description();
-                       description.set_size(store->dataset().size());
-                       description.set_fingerprint(store->dataset().fingerprint());
-                       store->dataset().describe(with_samples, description);
-                       self->send(reply);
-                     });
+void Session::describe(proto::Describe& request) {
+  const auto take = [weak = weak_from_this(), with_samples = request.with_samples()](
+                        const Catalog::Store& store, const std::exception_ptr& error) {
+    if (const auto self = weak.lock()) self->take_dataset(store, error, with_samples);
+  };
+  if (request.has_content()) {
+    host_.catalog.receive(request.dataset(), std::move(*request.mutable_content()), take);
+  } else {
+    host_.catalog.open(request.dataset(), request.fingerprint(), take);
+  }
+}
+
+void Session::take_dataset(const Catalog::Store& store, const std::exception_ptr& error,
+                           bool with_samples) {
+  proto::DaemonMessage reply;
+  proto::Description& description = *reply.mutable_description();
+  try {
+    if (error) std::rethrow_exception(error);
+    store_ = store;
+    description.set_size(store->dataset().size());
+    description.set_fingerprint(store->dataset().fingerprint());
+    store->dataset().describe(with_samples, description);
+  } catch (const MissingContent&) {
+    description.set_wants_content(true);
+  } catch (...) {
+    return end(std::current_exception());
+  }
+  send(reply);
 }
 
 Answer Session::answer_later() {
@@ -154,10 +164,10 @@ void Session::join(const proto::Join& request) {
   });
 }
 
-std::shared_ptr<const ImagePipeline> Session::pipeline_for(const proto::Pipeline& spec) const {
+std::shared_ptr<const SamplePipeline> Session::pipeline_for(const proto::Pipeline& spec) const {
   if (!store_) throw ServiceError("malformed frame: no dataset has been described");
-  return std::make_shared<ImagePipeline>(spec, store_, host_.workshop.cache, host_.cluster.rank(),
-                                         host_.cluster.size());
+  return std::make_shared<SamplePipeline>(spec, store_, host_.workshop.cache, host_.cluster.rank(),
+                                          host_.cluster.size());
 }
 
 Stream& Session::open_stream() const {

@@ -32,10 +32,12 @@ class Session : public std::enable_shared_from_this<Session> {
   void await_input();
   void handle(proto::ClientMessage& message);
   void greet(const proto::Hello& hello);
-  void describe(const proto::Describe& request);
+  void describe(proto::Describe& request);
+  void take_dataset(const Catalog::Store& store, const std::exception_ptr& error,
+                    bool with_samples);
   Answer answer_later();
   void join(const proto::Join& request);
-  std::shared_ptr<const ImagePipeline> pipeline_for(const proto::Pipeline& spec) const;
+  std::shared_ptr<const SamplePipeline> pipeline_for(const proto::Pipeline& spec) const;
   Stream& open_stream() const;
 
   void send(const proto::DaemonMessage& message, Descriptor attached = {});

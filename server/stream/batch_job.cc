@@ -2,18 +2,19 @@
 
 #include "common/fail.h"
 #include "common/failure.h"
+#include "server/augment/mixing.h"
 #include "server/stream/gauges.h"
 
 namespace stoker {
 
-BatchJob::BatchJob(std::shared_ptr<const ImagePipeline> pipeline, std::shared_ptr<BatchPlan> plan,
-                   const Shape& guess)
+BatchJob::BatchJob(std::shared_ptr<const SamplePipeline> pipeline, std::shared_ptr<BatchPlan> plan,
+                   const Shapes& guess)
     : pipeline_(std::move(pipeline)),
       cursor_(plan->cursor()),
       plan_(std::move(plan)),
       rows_(plan_->rows()),
-      efforts_(rows_.size()),
-      shape_(guess) {
+      efforts_(rows_.size()) {
+  if (are_known(guess) && pipeline_->spec().mixers().empty()) shapes_ = guess;
   // The count runs on from batch to batch, however small those are.
   static int until_timed = 0;
   for (; until_timed < rows(); until_timed += kRowsPerTimedRow)
@@ -23,7 +24,7 @@ BatchJob::BatchJob(std::shared_ptr<const ImagePipeline> pipeline, std::shared_pt
 
 void BatchJob::begin_round(std::shared_ptr<const Slot> slot) {
   slot_ = std::move(slot);
-  layout_ = pipeline_->layout(shape_, rows());
+  if (shapes_) layout_ = pipeline_->writer().layout(*shapes_, rows());
   state_ = State::kRunning;
 }
 
@@ -33,11 +34,13 @@ void BatchJob::run_row(int index) {
   thread_effort = efforts_[index];
   try {
     if (plan_) row = plan_->row(index);
-    if (!row.error && row.image.shape == shape_) {
-      pipeline_->write(row.sample, row.image, layout_, index, slot_->data);
-      row.kept.reset();
+    if (!row.error && shapes_ && row.content.has_shapes(*shapes_)) {
+      pipeline_->writer().write(row.content,
+                                partners_.empty() ? BatchWriter::Partner() : partners_[index],
+                                layout_, index, slot_->data);
+      if (partners_.empty()) row.content.let_go();
     } else {
-      row.keep();
+      row.content.keep();
     }
   } catch (...) {
     row.error = std::current_exception();
@@ -58,25 +61,48 @@ void BatchJob::end_round() {
     slot_.reset();
   } else if (const auto error = first_error()) {
     fail_with(error);
-  } else if (rows_.front().image.shape == shape_) {
+  } else if (shapes_ && rows_.front().content.has_shapes(*shapes_)) {
+    for (Row& row : rows_) row.content.let_go();
     state_ = State::kDone;
   } else {
-    shape_ = rows_.front().image.shape;
+    shapes_ = rows_.front().content.shapes();
+    if (!pipeline_->spec().mixers().empty()) pair_rows();
     slot_.reset();
     state_ = State::kWaiting;
   }
 }
 
+/// As torch's roll() would, among the valid rows alone.
+void BatchJob::pair_rows() {
+  // Apart from the samples' own random numbers.
+  constexpr std::uint64_t kMixSalt = std::uint64_t{1} << 62;
+  const proto::Pipeline& spec = pipeline_->spec();
+  const Mix mix = draw_mix(spec.mixers(), rows_.front().content.shapes().front(),
+                           Random(spec.augment_seed(), spec.augment_salt() ^ kMixSalt,
+                                  cursor_.epoch, cursor_.consumed + spec.share().rank()));
+  partners_.resize(rows_.size());
+  int previous = rows() - 1;
+  while (previous > 0 && !rows_[previous].valid) --previous;
+  for (int row = 0; row < rows(); ++row) {
+    if (!rows_[row].valid) continue;
+    partners_[row] = {&rows_[previous].content, previous, mix};
+    previous = row;
+  }
+}
+
 std::exception_ptr BatchJob::first_error() const {
   const Row& first = rows_.front();
+  const Shapes usual = first.content.shapes();
   for (const Row& row : rows_) {
     if (row.error) return row.error;
-    if (row.image.shape == first.image.shape) continue;
+    if (row.content.has_shapes(usual)) continue;
+    const Shapes shapes = row.content.shapes();
+    const auto [one, other] = std::ranges::mismatch(usual, shapes);
     return std::make_exception_ptr(ConfigError(fmt::format(
         "images of unequal size cannot share a batch: {} gives {} x {}, and {} gives {} x {}; "
         "resize or crop them to one size",
-        pipeline_->dataset().path(first.sample), first.image.shape.height, first.image.shape.width,
-        pipeline_->dataset().path(row.sample), row.image.shape.height, row.image.shape.width)));
+        pipeline_->dataset().path(first.sample), one->height, one->width,
+        pipeline_->dataset().path(row.sample), other->height, other->width)));
   }
   return nullptr;
 }
@@ -99,6 +125,7 @@ std::shared_ptr<const Slot> BatchJob::deliver(proto::Ready& ready) {
   for (const Row& row : rows_) {
     ready.add_indices(row.sample);
     ready.add_valid(row.valid);
+    if (pipeline_->dataset().schema().has_captions) ready.add_captions(row.content.caption);
     if (!row.skipped) continue;
     proto::Damage& damage = *ready.add_skipped();
     damage.set_sample(row.skipped->sample);

@@ -15,20 +15,21 @@ class Totals;
 }  // namespace proto
 
 /// Fills one slot from a plan. The slot is laid out for a guess at the images' shape. Where the
-/// guess is wrong or there is none, rows are kept aside and written in a second round.
+/// guess is wrong or there is none, or rows are mixed, they are kept aside and written in a second
+/// round.
 /// Workers call run_row() during a round; all else happens on the event loop, between rounds.
 class BatchJob {
  public:
   enum class State : std::uint8_t { kWaiting, kRunning, kDone };
 
-  BatchJob(std::shared_ptr<const ImagePipeline> pipeline, std::shared_ptr<BatchPlan> plan,
-           const Shape& guess);
+  BatchJob(std::shared_ptr<const SamplePipeline> pipeline, std::shared_ptr<BatchPlan> plan,
+           const Shapes& guess);
 
   State state() const { return state_; }
   int rows() const { return static_cast<int>(rows_.size()); }
-  const Shape& shape() const { return shape_; }
+  /// None if the next round takes no slot.
+  const std::optional<Shapes>& shapes() const { return shapes_; }
 
-  /// Takes no slot while the shape is unknown.
   void begin_round(std::shared_ptr<const Slot> slot);
   void run_row(int index);
   /// Leaves the job done, or waiting for a slot for the shape that it found.
@@ -45,14 +46,17 @@ class BatchJob {
 
  private:
   std::exception_ptr first_error() const;
+  void pair_rows();
 
-  std::shared_ptr<const ImagePipeline> pipeline_;
+  std::shared_ptr<const SamplePipeline> pipeline_;
   Cursor cursor_;
   /// Null after the first round.
   std::shared_ptr<BatchPlan> plan_;
   std::vector<Row> rows_;
   std::vector<Effort> efforts_;
-  Shape shape_;
+  std::optional<Shapes> shapes_;
+  /// Empty unless the rows are mixed.
+  std::vector<BatchWriter::Partner> partners_;
   std::vector<ArrayLayout> layout_;
   std::shared_ptr<const Slot> slot_;
   State state_ = State::kWaiting;

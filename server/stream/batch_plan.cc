@@ -1,7 +1,6 @@
 #include "server/stream/batch_plan.h"
 
 #include <algorithm>
-#include <cstring>
 
 #include "common/fail.h"
 
@@ -13,20 +12,12 @@ constexpr std::int64_t kMaxStandInSearch = 10'000;
 
 }  // namespace
 
-void Row::keep() {
-  if (kept || error) return;
-  auto buffer = std::make_shared<Buffer>();
-  std::memcpy(buffer->resize(image.shape.size_bytes()), image.data, image.shape.size_bytes());
-  image.data = buffer->data();
-  kept = std::move(buffer);
-}
-
 BatchPlan::BatchPlan(Source source, const Schedule& schedule, Cursor cursor, bool shared)
     : source_(std::move(source)),
       schedule_(schedule),
       cursor_(cursor),
       shared_rows_(shared ? rows() : 0) {
-  if (source_.pipeline->reads_files()) start_loads();
+  if (source_.pipeline->dataset().schema().reads_storage()) start_loads();
 }
 
 void BatchPlan::start_loads() {
@@ -59,7 +50,11 @@ Loaded BatchPlan::take_load(int index) {
   const StageTimer timer(Stage::kRead);
   if (!loans_[index]) return source_.read_ahead.take(*loads_, index);
   Loaded lent = source_.borrower->collect(*loans_[index]);
-  if (lent.file) return lent;
+  if (lent.file) {
+    lent.record = source_.pipeline->load_record(
+        source_.order->sample_at(schedule_.position(cursor_.consumed, index)));
+    return lent;
+  }
   Loaded loaded = source_.read_ahead.take(*loads_, index);
   loaded.index_digest = lent.index_digest;
   loaded.index_marks = std::move(lent.index_marks);
@@ -90,7 +85,7 @@ Row BatchPlan::render(int index) {
   Row row;
   try {
     render_or_replace(index, row);
-    if (!shared_rows_.empty()) row.keep();
+    if (!shared_rows_.empty()) row.content.keep();
     source_.samples_decoded.fetch_add(1, std::memory_order_relaxed);
   } catch (...) {
     row.error = std::current_exception();
@@ -99,7 +94,7 @@ Row BatchPlan::render(int index) {
 }
 
 void BatchPlan::render_or_replace(int index, Row& row) {
-  const ImagePipeline& pipeline = *source_.pipeline;
+  const SamplePipeline& pipeline = *source_.pipeline;
   const EpochOrder& order = *source_.order;
   const std::int64_t position = schedule_.position(cursor_.consumed, index);
   const std::int64_t candidates = std::min(schedule_.epoch_size(), kMaxStandInSearch);
@@ -107,8 +102,8 @@ void BatchPlan::render_or_replace(int index, Row& row) {
     row.sample = order.sample_at(position + step * order.stride());
     row.valid = step == 0 && position < schedule_.epoch_size();
     try {
-      const Loaded loaded = step == 0 && loads_ ? take_load(index) : pipeline.load(row.sample);
-      row.image = pipeline.render(row.sample, loaded, cursor_.epoch, position);
+      Loaded loaded = step == 0 && loads_ ? take_load(index) : pipeline.load(row.sample);
+      row.content = pipeline.render(row.sample, loaded, cursor_.epoch, position);
       return;
     } catch (const SampleError& error) {
       if (!pipeline.spec().skip_damaged()) throw;

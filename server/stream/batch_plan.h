@@ -11,8 +11,8 @@
 #include "common/order.h"
 #include "common/schedule.h"
 #include "server/cluster/borrower.h"
-#include "server/stream/image_pipeline.h"
 #include "server/stream/read_ahead.h"
+#include "server/stream/sample_pipeline.h"
 
 namespace stoker {
 
@@ -27,11 +27,7 @@ struct Row {
   bool valid = false;
   std::optional<Skipped> skipped;
   std::exception_ptr error;
-  /// Lies in the rendering thread's scratch until keep() is called.
-  ImageView image;
-  std::shared_ptr<const Buffer> kept;
-
-  void keep();
+  Rendered content;
 };
 
 /// The samples of one batch, with their loads under way. It knows no ring, so the streams of
@@ -39,7 +35,7 @@ struct Row {
 class BatchPlan {
  public:
   struct Source {
-    std::shared_ptr<const ImagePipeline> pipeline;
+    std::shared_ptr<const SamplePipeline> pipeline;
     std::shared_ptr<const EpochOrder> order;
     ReadAhead& read_ahead;
     std::shared_ptr<ReadAhead::Budget> budget;

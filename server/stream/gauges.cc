@@ -49,6 +49,14 @@ void book(const Effort& effort, proto::Totals& totals) {
   totals.set_finish_seconds(totals.finish_seconds() + scaled(effort[Stage::kFinish]));
 }
 
+StreamGauges::StreamGauges(NodeGauges& node, int max_workers, const std::string& python_step)
+    : node_(node),
+      id_(node.next_stream_id()),
+      max_workers_(max_workers),
+      python_step_(as_text(python_step)) {
+  if (!python_step_.empty()) node.python_step = python_step_;
+}
+
 void StreamGauges::note_batch(const proto::Ready& ready, std::size_t size_bytes,
                               proto::Totals cost) {
   const bool failed_on_damage = ready.failure().kind() == proto::Failure::SAMPLE;
@@ -68,6 +76,11 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
   more.set_hand_over_seconds(plausible(usage.hand_over_seconds()));
   more.set_trainer_step_seconds(plausible(usage.step_seconds()));
   more.set_copy_seconds(plausible(usage.copy_seconds()));
+  if (!python_step_.empty()) {
+    more.set_blamed_on_python(more.trainer_wait_seconds());
+    more.set_samples(static_cast<double>(std::max<std::int64_t>(usage.own_samples(), 0)));
+    more.set_batches(usage.waits_size());
+  }
   ledger_.add(more);
   node_.note_trainer(id_, more, max_workers_);
 
@@ -82,6 +95,7 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
 
 void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const {
   status.set_id(id_);
+  status.set_python_step(python_step_);
   status.set_epoch(static_cast<double>(epoch_));
   status.set_position(static_cast<double>(position_));
   status.set_ring_fill(ready_batches_ / static_cast<double>(slots));

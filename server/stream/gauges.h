@@ -16,8 +16,8 @@ void book(const Effort& effort, proto::Totals& totals);
 /// What is known of one stream, from its batches and from its trainer. For the event loop only.
 class StreamGauges {
  public:
-  StreamGauges(NodeGauges& node, int max_workers)
-      : node_(node), id_(node.next_stream_id()), max_workers_(max_workers) {}
+  /// `python_step` is empty unless the trainer makes its samples itself.
+  StreamGauges(NodeGauges& node, int max_workers, const std::string& python_step);
 
   /// `cost` is that of making it.
   void note_batch(const proto::Ready& ready, std::size_t size_bytes, proto::Totals cost);
@@ -28,6 +28,7 @@ class StreamGauges {
   NodeGauges& node_;
   int id_;
   int max_workers_;
+  std::string python_step_;
   Ledger ledger_;
   std::string last_damage_;
   /// The trainer's last word on these.

@@ -43,7 +43,8 @@ void NodeGauges::note_trainer(int stream, proto::Totals spent, int max_workers,
 
 proto::Totals NodeGauges::blame() const {
   const proto::Totals& round = round_.totals;
-  const double wait = std::max(round.trainer_wait_seconds() - round.hand_over_seconds(), 0.0);
+  const double wait = std::max(
+      round.trainer_wait_seconds() - round.hand_over_seconds() - round.blamed_on_python(), 0.0);
   const double blocked = round.storage_wait_seconds() + round.peer_wait_seconds();
   const double busy = std::max(round.worker_seconds(), blocked);
   int allowed = 0;

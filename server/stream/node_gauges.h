@@ -21,6 +21,9 @@ class NodeGauges {
                     Ledger::Clock::time_point now = Ledger::Clock::now());
   proto::Flow flow(Ledger::Clock::time_point now = Ledger::Clock::now()) const;
 
+  /// Of the latest stream that had one.
+  std::string python_step;
+
  private:
   struct Round {
     Ledger::Clock::time_point began;

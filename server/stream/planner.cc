@@ -10,35 +10,55 @@ namespace {
 constexpr std::int64_t kSamplesAhead = 512;
 constexpr std::int64_t kMaxEpoch = std::int64_t{1} << 32;
 
+SentSamples checked_samples(const proto::Sampled& sent, Cursor start,
+                            const SamplePipeline& pipeline) {
+  if (pipeline.spec().order().kind() != proto::Order::SENT) return nullptr;
+  const std::int64_t size = pipeline.dataset().size();
+  for (const std::int64_t sample : sent.samples()) {
+    if (sample < 0 || sample >= size) {
+      fail<ConfigError>("the sampler gave index {}, but the dataset has {} samples", sample, size);
+    }
+  }
+  constexpr std::int64_t kMaxPosition = std::int64_t{1} << 60;
+  std::int64_t end = sent.first_position();
+  if (end < 0 || end > kMaxPosition || start.consumed < end || sent.samples().empty()) {
+    throw ConfigError("the sampler's indices do not hold the position that is asked for");
+  }
+  const std::int64_t last = end + sent.samples_size();
+  for (const std::int64_t next : sent.batch_ends()) {
+    if (next <= end || next > std::min(end + kMaxBatchSize, last)) {
+      fail<ConfigError>("a sampler's batch must have from 1 to {} indices", kMaxBatchSize);
+    }
+    end = next;
+  }
+  return std::make_shared<proto::Sampled>(sent);
+}
+
 }  // namespace
 
-Planner::Planner(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline,
-                 std::shared_ptr<Borrower> borrower, Cursor start, std::vector<std::int64_t> sent,
+Planner::Planner(Workshop& workshop, std::shared_ptr<const SamplePipeline> pipeline,
+                 std::shared_ptr<Borrower> borrower, Cursor start, const proto::Sampled& sent,
                  std::function<void()> on_progress)
     : workshop_(workshop),
       pipeline_(std::move(pipeline)),
       borrower_(std::move(borrower)),
       on_progress_(std::move(on_progress)),
-      is_sent_(pipeline_->spec().order().kind() == proto::Order::SENT),
-      schedule_(pipeline_->spec().share(),
-                is_sent_ ? std::ssize(sent) : pipeline_->dataset().size()),
-      depth_(std::min((borrower_ ? borrower_->horizon() : kSamplesAhead) /
-                          pipeline_->spec().share().batch_size(),
-                      schedule_.batches_left(0)) +
+      sent_(checked_samples(sent, start, *pipeline_)),
+      schedule_(sent_ ? Schedule(pipeline_->spec().share(), sent_)
+                      : Schedule(pipeline_->spec().share(), pipeline_->dataset().size())),
+      depth_(std::min(borrower_ ? borrower_->horizon() : kSamplesAhead,
+                      schedule_.epoch_size() / pipeline_->spec().share().world_size()) /
+                 std::max(sent.batch_ends().empty() ? pipeline_->spec().share().batch_size()
+                                                    : sent.samples_size() / sent.batch_ends_size(),
+                          1) +
              1),
       cursor_(start) {
   if (start.epoch < 0 || start.epoch > kMaxEpoch || start.consumed < 0 ||
       schedule_.rows(start.consumed) == 0) {
     fail<ConfigError>("epoch {} has no batch at position {}", start.epoch, start.consumed);
   }
-  const std::int64_t size = pipeline_->dataset().size();
-  for (const std::int64_t sample : sent) {
-    if (sample < 0 || sample >= size) {
-      fail<ConfigError>("the sampler gave index {}, but the dataset has {} samples", sample, size);
-    }
-  }
-  if (is_sent_) {
-    order_ = listed_order(std::move(sent));
+  if (sent_) {
+    order_ = listed_order(sent_);
   } else if (pipeline_->spec().replicas() > 1) {
     replicas_ = ReplicaGroup::join(workshop_.replica_groups, *pipeline_);
   }
@@ -74,7 +94,7 @@ void Planner::plan_ahead() {
     cursor_ = schedule_.following(cursor);
     if (cursor_->epoch != cursor.epoch) {
       order_.reset();
-      if (is_sent_) cursor_.reset();
+      if (sent_) cursor_.reset();
     }
   }
 }

@@ -13,10 +13,10 @@ namespace stoker {
 /// beyond those that have slots, so that their loads are under way. For the event loop only.
 class Planner : public std::enable_shared_from_this<Planner> {
  public:
-  /// `sent` is the one epoch of a SENT order. `on_progress` is called when next() has more to
+  /// `sent` is all that a SENT order has. `on_progress` is called when next() has more to
   /// give. Throws ConfigError.
-  Planner(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline,
-          std::shared_ptr<Borrower> borrower, Cursor start, std::vector<std::int64_t> sent,
+  Planner(Workshop& workshop, std::shared_ptr<const SamplePipeline> pipeline,
+          std::shared_ptr<Borrower> borrower, Cursor start, const proto::Sampled& sent,
           std::function<void()> on_progress);
 
   std::int64_t epoch_size() const { return schedule_.epoch_size(); }
@@ -29,10 +29,10 @@ class Planner : public std::enable_shared_from_this<Planner> {
   void compute_order(std::int64_t epoch);
 
   Workshop& workshop_;
-  std::shared_ptr<const ImagePipeline> pipeline_;
+  std::shared_ptr<const SamplePipeline> pipeline_;
   std::shared_ptr<Borrower> borrower_;
   std::function<void()> on_progress_;
-  bool is_sent_;
+  SentSamples sent_;
   Schedule schedule_;
   std::size_t depth_;
   std::shared_ptr<ReadAhead::Budget> budget_ = ReadAhead::new_budget();

@@ -5,10 +5,11 @@
 namespace stoker {
 
 std::shared_ptr<ReplicaGroup> ReplicaGroup::join(Registry& registry,
-                                                 const ImagePipeline& pipeline) {
+                                                 const SamplePipeline& pipeline) {
   // Each replica finishes rows into its own ring, so only what shapes the pixels has to agree.
   proto::Pipeline key = pipeline.spec();
   key.clear_finish();
+  key.clear_mixers();
   key.clear_finish_on_device();
   key.clear_threads();
   key.clear_prefetch_factor();

@@ -17,7 +17,7 @@ class ReplicaGroup {
   using Registry = std::map<std::string, std::weak_ptr<ReplicaGroup>>;
 
   explicit ReplicaGroup(int replicas) : replicas_(replicas) {}
-  static std::shared_ptr<ReplicaGroup> join(Registry& registry, const ImagePipeline& pipeline);
+  static std::shared_ptr<ReplicaGroup> join(Registry& registry, const SamplePipeline& pipeline);
 
   /// Offers a new plan to the others until all have taken it, or `window` newer ones exist.
   std::shared_ptr<BatchPlan> plan_at(Cursor cursor, std::size_t window,

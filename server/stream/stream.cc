@@ -18,7 +18,7 @@ int checked_prefetch_factor(int factor) {
 
 }  // namespace
 
-Stream::Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline,
+Stream::Stream(Workshop& workshop, std::shared_ptr<const SamplePipeline> pipeline,
                std::optional<int> numa_node, Outlet outlet)
     : workshop_(workshop),
       pipeline_(std::move(pipeline)),
@@ -26,7 +26,9 @@ Stream::Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline
       slot_count_(ring_slots(checked_prefetch_factor(pipeline_->spec().prefetch_factor()))),
       numa_node_(numa_node),
       lane_(workshop.workers.new_lane(pipeline_->spec().threads(), numa_node)),
-      last_shape_(pipeline_->expected_shape()) {
+      last_shapes_(pipeline_->expected_shapes()) {
+  const proto::Order& order = pipeline_->spec().order();
+  if (order.kind() == proto::Order::WEIGHTED) check_weights(order, pipeline_->dataset().size());
   if (!pipeline_->borrows()) return;
   borrower_ = std::make_shared<Borrower>(
       Borrower::Peers{workshop.loop, workshop.cluster, workshop.patience, workshop.counters},
@@ -36,9 +38,9 @@ Stream::Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline
 Stream::~Stream() { drop_jobs(); }
 
 void Stream::seek(const proto::Seek& seek) {
-  auto planner = std::make_shared<Planner>(
-      workshop_, pipeline_, borrower_, Cursor{seek.epoch(), seek.consumed()},
-      std::vector(seek.samples().begin(), seek.samples().end()), [this] { advance(); });
+  auto planner = std::make_shared<Planner>(workshop_, pipeline_, borrower_,
+                                           Cursor{seek.epoch(), seek.consumed()}, seek.sampled(),
+                                           [this] { advance(); });
   drop_jobs();
   planner_ = std::move(planner);
   epoch_size_ = planner_->epoch_size();
@@ -76,7 +78,7 @@ void Stream::advance() {
     while (planner_ && jobs_.size() + tickets_.size() < slot_count_) {
       auto plan = planner_->next();
       if (!plan) break;
-      jobs_.push_back(std::make_shared<BatchJob>(pipeline_, std::move(plan), last_shape_));
+      jobs_.push_back(std::make_shared<BatchJob>(pipeline_, std::move(plan), last_shapes_));
     }
     for (const auto& job : jobs_) {
       if (job->state() == BatchJob::State::kWaiting) begin_round(job);
@@ -98,7 +100,7 @@ void Stream::deliver(BatchJob& job) {
   gauges_.note_batch(ready, job.size_bytes(), std::move(cost));
   Descriptor ring;
   if (slot) {
-    last_shape_ = job.shape();
+    last_shapes_ = job.shapes().value_or(last_shapes_);
     if (announced_ring_.lock() != slot->ring) {
       announced_ring_ = slot->ring;
       ring = slot->ring->share();
@@ -110,11 +112,12 @@ void Stream::deliver(BatchJob& job) {
 
 void Stream::begin_round(const std::shared_ptr<BatchJob>& job) {
   std::shared_ptr<const Slot> slot;
-  if (job->shape().width > 0) {
-    const std::size_t needed_bytes = extent_bytes(pipeline_->layout(job->shape(), job->rows()));
+  if (const auto& shapes = job->shapes()) {
+    const std::size_t needed_bytes = extent_bytes(pipeline_->writer().layout(*shapes, job->rows()));
     if (!ring_ || ring_->slot_bytes() < needed_bytes) {
       // A ring that was too small once gets room to spare, so that it is not replaced often.
-      const bool sizes_vary = ring_ && pipeline_->expected_shape().width == 0;
+      const bool sizes_vary = ring_ && (!are_known(pipeline_->expected_shapes()) ||
+                                        job->rows() > pipeline_->spec().share().batch_size());
       if (!making_ring_) make_ring(sizes_vary ? needed_bytes + needed_bytes / 2 : needed_bytes);
       return;
     }
@@ -162,7 +165,8 @@ void Stream::report(proto::StreamStatus& status) const {
   status.set_rank(pipeline_->spec().share().rank());
   status.set_world_size(pipeline_->spec().share().world_size());
   status.set_threads(pipeline_->spec().threads());
-  status.set_epoch_size(static_cast<double>(epoch_size_));
+  status.set_epoch_size(
+      static_cast<double>(epoch_size_ > 0 ? epoch_size_ : pipeline_->dataset().size()));
   status.set_ring_bytes(ring_ ? static_cast<double>(ring_->size_bytes()) : 0);
   gauges_.report(slot_count_, status);
 }

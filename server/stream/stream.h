@@ -25,7 +25,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   };
 
   /// These three throw if the client asks for something impossible.
-  Stream(Workshop& workshop, std::shared_ptr<const ImagePipeline> pipeline,
+  Stream(Workshop& workshop, std::shared_ptr<const SamplePipeline> pipeline,
          std::optional<int> numa_node, Outlet outlet);
   void seek(const proto::Seek& seek);
   void release(const proto::Release& release);
@@ -43,7 +43,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void make_ring(std::size_t slot_bytes);
 
   Workshop& workshop_;
-  std::shared_ptr<const ImagePipeline> pipeline_;
+  std::shared_ptr<const SamplePipeline> pipeline_;
   Outlet outlet_;
   std::size_t slot_count_;
   /// The trainer's, if it is bound to one.
@@ -55,7 +55,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::shared_ptr<Planner> planner_;
   /// In the order of delivery.
   std::deque<std::shared_ptr<BatchJob>> jobs_;
-  Shape last_shape_;
+  Shapes last_shapes_;
 
   std::shared_ptr<Ring> ring_;
   bool making_ring_ = false;
@@ -65,7 +65,8 @@ class Stream : public std::enable_shared_from_this<Stream> {
   std::map<std::uint64_t, std::shared_ptr<const Slot>> tickets_;
   std::uint64_t last_ticket_ = 0;
   std::int64_t epoch_size_ = 0;
-  StreamGauges gauges_{workshop_.gauges, pipeline_->spec().threads()};
+  StreamGauges gauges_{workshop_.gauges, pipeline_->spec().threads(),
+                       pipeline_->spec().dataset().python().step()};
 };
 
 }  // namespace stoker

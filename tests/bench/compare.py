@@ -46,11 +46,27 @@ OTHERS = [
     stoker("auto"),
     Contender("FFCV, raw", "ffcv", {"mode": "raw"}),
 ]
+ONE_LINE = Contender("Stoker, one line changed, none", "torch", {"one_line": {"cache": "none"}})
+
+
+def in_python(workers):
+    arguments = {"with_lambda": True, "num_workers": workers}
+    stokers = Contender("Stoker, in Python", "torch", arguments | {"one_line": {}})
+    return [Contender(TORCH.label, "torch", arguments), stokers]
+
+
 # For each case: the workload, the files, and who runs. Ratios are to the first of those.
 CASES = {
     "train": ("train", "photos", [*UNCACHED, *FIRST, *OTHERS]),
     "eval": ("eval", "photos", [*UNCACHED, stoker("auto")]),
     "mnist": ("mnist", "mnist", [TORCH, stoker("none")]),
+    "modern": ("modern", "photos", [TORCH, ONE_LINE, stoker("auto")]),
+    "simclr": ("simclr", "photos", [TORCH, stoker("none")]),
+    "shards": ("train", "shards", [TORCH, ONE_LINE, stoker("none", ", from tar shards")]),
+    "tokens": ("tokens", "tokens", [Contender("NumPy memmap", "memmap"), stoker("none")]),
+    "lambda": ("train", "photos", in_python(2)),
+    "lambda-small": ("small", "mnist", in_python(2)),
+    "lambda-small-0": ("small", "mnist", in_python(0)),
     "420": ("train", "420", [*UNCACHED, stoker("auto")]),
     "12mp": ("train", "12mp", UNCACHED),
     "threads": (
@@ -68,7 +84,7 @@ CASES = {
 
 def python_for(loader):
     """Peers that PyPI cannot give this machine have environments of their own."""
-    if loader in ("stoker", "torch"):
+    if loader in ("stoker", "torch", "memmap"):
         return Path(sys.executable)
     return Path(os.environ.get("STOKER_PEERS", "absent")) / loader / "bin/python"
 
@@ -127,7 +143,8 @@ def running(contender, workload, root):
 def take_turn(contender, runner, is_first_round):
     # An epoch just before the timed one uses up what was prefetched while others ran. The others
     # prefetch nothing across epochs, and need that one only to warm up.
-    if not contender.first_epoch and (is_first_round or contender.loader in ("stoker", "dali")):
+    prefetches = contender.loader in ("stoker", "dali") or contender is ONE_LINE
+    if not contender.first_epoch and (is_first_round or prefetches):
         runner.epoch()
     result = runner.epoch()
     runner.settle()

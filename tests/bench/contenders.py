@@ -3,6 +3,7 @@
 It reads a line for each epoch that it is to run, and answers with the samples that it took.
 """
 
+import importlib
 import json
 import os
 import sys
@@ -19,14 +20,27 @@ MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MEAN_LEVELS, STD_LEVELS = 255 * np.array(MEAN), 255 * np.array(STD)
 
 
+SEQ_LEN = 2048
+
+
 def recipe(T, workload):
     if workload == "mnist":
         return T.Compose([T.Resize((300, 300)), T.ToTensor()])
-    geometry = {
-        "train": [T.RandomResizedCrop(224), T.RandomHorizontalFlip()],
+    if workload == "small":
+        return T.Compose([T.RandomHorizontalFlip(), T.ToTensor()])
+    bilinear, flip = T.InterpolationMode.BILINEAR, T.RandomHorizontalFlip()
+    distort = [T.RandomApply([T.ColorJitter(0.8, 0.8, 0.8, 0.2)], 0.8), T.RandomGrayscale(0.2)]
+    steps = {
+        "train": [T.RandomResizedCrop(224), flip],
         "eval": [T.Resize(256), T.CenterCrop(224)],
+        "modern": [T.RandomResizedCrop(176), flip, T.TrivialAugmentWide(interpolation=bilinear)],
+        "simclr": [T.RandomResizedCrop(224), flip, *distort, T.RandomApply([T.GaussianBlur(23)])],
     }
-    return T.Compose([*geometry[workload], T.ToTensor(), T.Normalize(MEAN, STD)])
+    erase = [T.RandomErasing(0.1)] if workload == "modern" else []
+    whole = T.Compose([*steps[workload], T.ToTensor(), T.Normalize(MEAN, STD), *erase])
+    if workload != "simclr":
+        return whole
+    return T.Views(whole, 2) if hasattr(T, "Views") else lambda image: [whole(image), whole(image)]
 
 
 def listed(root):
@@ -37,26 +51,50 @@ def listed(root):
 def stoker_loader(workload, root, **arguments):
     import stoker
 
-    transform = recipe(stoker.transforms, workload)
-    if workload == "mnist":
-        raw = Path(root, "FashionMNIST/raw")
-        data = stoker.Idx(raw / "t10k-images-idx3-ubyte", raw / "t10k-labels-idx1-ubyte", transform)
+    if workload == "tokens":
+        data = stoker.Tokens(Path(root, "train.bin"), SEQ_LEN, "uint16")
+    elif workload in ("mnist", "small"):
+        files = (
+            f"{root}/FashionMNIST/raw/t10k-{name}-ubyte" for name in ("images-idx3", "labels-idx1")
+        )
+        data = stoker.Idx(*files, recipe(stoker.transforms, workload))
+    elif Path(root, "0.tar").exists():
+        data = stoker.WebDataset(Path(root, "*.tar"), recipe(stoker.transforms, workload))
     else:
-        data = stoker.ImageFolder(root, transform)
+        data = stoker.ImageFolder(root, recipe(stoker.transforms, workload))
     return stoker.DataLoader(data, BATCH, shuffle=True, **arguments)
 
 
-def torch_loader(workload, root):
+def torch_loader(workload, root, one_line=None, with_lambda=False, num_workers=CORES):
+    """`one_line` has the arguments of a stoker.DataLoader that stands in for torch's."""
     from torchvision import datasets, transforms
 
     transform = recipe(transforms, workload)
-    if workload == "mnist":
+    if with_lambda:
+        transform = transforms.Compose([transform, lambda image: image])
+    if workload in ("mnist", "small"):
         data = datasets.FashionMNIST(root, train=False, transform=transform)
     else:
-        data = datasets.ImageFolder(root, transform)
-    return torch.utils.data.DataLoader(
-        data, BATCH, shuffle=True, num_workers=CORES, persistent_workers=True
-    )
+        data = datasets.ImageFolder(
+            Path(root).with_name("photos") if "shards" in root else root, transform
+        )
+    library = torch.utils.data if one_line is None else importlib.import_module("stoker")
+    workers = {"num_workers": num_workers, "persistent_workers": num_workers > 0}
+    return library.DataLoader(data, BATCH, shuffle=True, **workers, **(one_line or {}))
+
+
+class MemmapLoader:
+    """In the trainer, as nanoGPT does it, but with one gather for each batch."""
+
+    def __init__(self, _workload, root):
+        tokens = np.memmap(Path(root, "train.bin"), np.uint16, "r")
+        self.windows = np.lib.stride_tricks.sliding_window_view(tokens, SEQ_LEN + 1)[::SEQ_LEN]
+
+    def __iter__(self):
+        order = np.random.permutation(len(self.windows))
+        for start in range(0, len(order), BATCH):
+            rows = self.windows[order[start : start + BATCH]]
+            yield [torch.from_numpy(part.astype(np.int64)) for part in (rows[:, :-1], rows[:, 1:])]
 
 
 class DaliLoader:
@@ -174,6 +212,7 @@ class SpdlLoader:
 LOADERS = {
     "stoker": stoker_loader,
     "torch": torch_loader,
+    "memmap": MemmapLoader,
     "dali": DaliLoader,
     "ffcv": FfcvLoader,
     "spdl": SpdlLoader,
@@ -187,4 +226,8 @@ if __name__ == "__main__":
     loader = LOADERS[name](workload, root, **json.loads(arguments))
     print(0, file=answers, flush=True)
     for _ in sys.stdin:
-        print(sum(len(images) for images, _ in loader), file=answers, flush=True)
+        print(
+            sum(len(images[0] if workload == "simclr" else images) for images, _ in loader),
+            file=answers,
+            flush=True,
+        )

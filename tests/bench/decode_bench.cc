@@ -7,9 +7,9 @@
 #include "common/environment.h"
 #include "proto/pipeline.pb.h"
 #include "server/augment/finish.h"
+#include "server/augment/framing.h"
 #include "server/augment/renderer.h"
-#include "server/augment/transforms.h"
-#include "server/codec/decode.h"
+#include "server/codec/formats.h"
 #include "server/codec/jpeg/reader.h"
 #include "server/dataset/file.h"
 
@@ -61,7 +61,7 @@ Geometry random_crop(const Shape& shape, std::uint64_t draw) {
   }();
   Random random(0, 0, 0, draw);
   Geometry geometry(shape);
-  apply(transform, random, geometry);
+  reframe(transform, random, geometry);
   return geometry;
 }
 
@@ -91,6 +91,7 @@ void add_all() {
   static Buffer scratch;
   static Buffer out;
   static Renderer renderer;
+  static Buffer rendered;
   add("libjpeg/whole", [](const Photo& photo, const Geometry&) {
     read_window(*open_jpeg(photo.file.bytes(), 3, scratch), photo.shape.whole());
   });
@@ -112,7 +113,7 @@ void add_all() {
   });
   add("resize", [](const Photo& photo, const Geometry& crop) {
     MemoryReader reader(packed_view(photo.pixels.data(), photo.shape));
-    renderer.render(crop, reader);
+    renderer.render(crop, reader, rendered);
   });
   add("finish", [](const Photo& photo, const Geometry&) {
     const Shape shape{224, 224, 3};

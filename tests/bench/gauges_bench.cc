@@ -26,7 +26,7 @@ void count_sample(std::int64_t strips) {
 
 void count_batch(benchmark::State& state) {
   NodeGauges node(1);
-  StreamGauges stream(node, 0);
+  StreamGauges stream(node, 0, "");
   proto::Ready ready;
   ready.mutable_indices()->Resize(kRows, 0);
   for ([[maybe_unused]] auto round : state) {

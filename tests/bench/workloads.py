@@ -1,8 +1,10 @@
 """The benchmark's datasets, made once in a scratch folder."""
 
 import gzip
+import io
 import os
 import shutil
+import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +45,20 @@ def make_tree(kind, photos, scratch):
             (root / "FashionMNIST/raw" / packed.stem).write_bytes(
                 gzip.decompress(packed.read_bytes())
             )
+        return root
+    if kind == "tokens":
+        root.mkdir()
+        np.random.default_rng(0).integers(0, 50_257, 2**27, np.uint16).tofile(root / "train.bin")
+        return root
+    if kind == "shards":
+        root.mkdir()
+        for number, folder in enumerate(sorted(make_tree("photos", photos, scratch).iterdir())):
+            with tarfile.open(root / f"{number}.tar", "w", dereference=True) as tar:
+                for path in sorted(folder.iterdir()):
+                    tar.add(path, path.name)
+                    label = tarfile.TarInfo(f"{path.stem}.cls")
+                    label.size = 1
+                    tar.addfile(label, io.BytesIO(b"%d" % number))
         return root
     rewrite, limit, samples = KINDS[kind]
     sources = sorted(p for p in photos.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))

@@ -33,6 +33,14 @@ TEST_F(LoaderTest, GivesNamedArraysForEachSampleOnce) {
   EXPECT_EQ(loader.stats().batches, loader.size());
 }
 
+TEST_F(LoaderTest, ReadsTokensByWeight) {
+  const Tokens tokens({scratch_.write("a.bin", "abcdefg")}, 2, DType::kUint8);
+  const Batch batch = *Loader(tokens, {.batch_size = 3, .weights = {0, 1, 0}}).begin();
+  EXPECT_EQ(batch.indices, (std::vector<std::int64_t>{1, 1, 1}));
+  EXPECT_EQ(batch["input"].as<std::int64_t>()[0], 'c');
+  EXPECT_EQ(batch["target"].as<std::int64_t>()[5], 'e');
+}
+
 TEST_F(LoaderTest, ResumesFromItsState) {
   Loader first(data_, options_);
   first.pass().next();
@@ -61,9 +69,11 @@ TEST_F(LoaderTest, ErrorsCrossTheLibraryWithTheirTypes) {
 }
 
 TEST_F(LoaderTest, ABatchsOutlineSurvivesABroadcast) {
-  const Batch sent = *Loader(data_, {.batch_size = 8, .rank = 2, .world_size = 3}).begin();
+  Batch sent = *Loader(data_, {.batch_size = 8, .rank = 2, .world_size = 3}).begin();
+  sent.captions = {"", "ein Bär"};
   const Batch got = nccl::from_outline(nccl::outline_of(sent)).value_or(Batch());
-  EXPECT_EQ(std::tie(got.indices, got.valid), std::tie(sent.indices, sent.valid));
+  EXPECT_EQ(std::tie(got.indices, got.valid, got.captions),
+            std::tie(sent.indices, sent.valid, sent.captions));
   EXPECT_FALSE(got.valid.back());
   for (const Array& array : sent.arrays) {
     const Array& twin = got[array.name];

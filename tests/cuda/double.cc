@@ -15,6 +15,7 @@
 #include <thread>
 
 #include "client/cuda/driver.h"
+#include "client/cuda/touch_kernel.h"
 
 namespace stoker::cuda_double {
 namespace {
@@ -198,6 +199,13 @@ cudaError_t release(void* data) {
 
 template <class Element>
 void run_kernel(const FinishJob& job) {
+  if (job.touches != nullptr) {
+    for (int image = 0; image < job.images; ++image) {
+      for (int at = 0; at < job.channels * job.pixels; ++at)
+        touch_kernel::store_element<Element>(job, image, at);
+    }
+    return;
+  }
   using namespace finish_kernel;
   const auto shared = std::make_unique<Shared<Element>>();
   for (int thread = 0; thread < kThreads; ++thread) fill_table(job, *shared, thread);

@@ -147,6 +147,26 @@ TEST_F(Staging, EveryRouteGivesTheHostsBytesWhicheverStreamIsLate) {
   EXPECT_THAT(warnings_, testing::IsEmpty());
 }
 
+TEST_F(Staging, ErasingMixingAndViewsGiveTheHostsBytes) {
+  const T::Compose erasing{T::Grayscale{3}, T::ToTensor{}, T::RandomErasing{.value = {}},
+                           T::Normalize{{0.4F, 0.5F, 0.6F}, {0.3F}}};
+  const T::Views views{{{T::RandomCrop{{31, 17}}}, {T::RandomCrop{{5, 9}}}}};
+  for (const DType dtype : {DType::kFloat32, DType::kFloat16, DType::kBfloat16}) {
+    for (const bool has_views : {false, true}) {
+      T::Compose steps = erasing;
+      steps.insert(steps.begin(), has_views ? T::Transform(views) : T::CenterCrop{{40, 33}});
+      data_.set_transform(steps);
+      options_.dtype = dtype;
+      options_.channels_last = dtype == DType::kFloat16;
+      options_.batch_transform.clear();
+      if (!has_views) options_.batch_transform = {T::MixUp{1, 10}, T::CutMix{1, 10}};
+      Loader on_host(data_, options_);
+      expected_ = bytes_of_pass(on_host);
+      EXPECT_TRUE(is_right(Route::kFramework, {})) << dtype_name(dtype) << has_views;
+    }
+  }
+}
+
 TEST_F(Staging, EachOfItsEventWaitsIsNeeded) {
   for (const Route route : {Route::kOwnPool, Route::kFramework}) {
     ASSERT_TRUE(is_right(route, {}));

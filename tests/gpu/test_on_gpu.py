@@ -39,6 +39,28 @@ def test_values_are_the_hosts(folder, dtype, channels_last):
     assert_as_on_host([images for images, _ in batches], folder, dtype=dtype)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_erasing_and_mixing_give_the_hosts_values(folder, dtype):
+    steps = [T.RandomResizedCrop((97, 131)), T.ToTensor(), T.RandomErasing(value="random")]
+    data = stoker.ImageFolder(folder, T.Compose([*steps, T.Normalize(0.4, 0.2)]))
+    mixer = T.RandomChoice([T.MixUp(num_classes=3), T.CutMix(num_classes=3)])
+    on_gpu, on_host = (
+        stoker.DataLoader(data, 4, seed=0, dtype=dtype, batch_transform=mixer, device=device)
+        for device in ("cuda", "cpu")
+    )
+    for found, expected in zip(on_gpu, on_host, strict=True):
+        torch.testing.assert_close(list(found.to("cpu")), list(expected), rtol=0, atol=0)
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python")
+def test_python_batches_are_staged_with_their_structure():
+    data = [{"x": torch.full((1 << 20,), number), "name": str(number)} for number in range(12)]
+    loader = stoker.DataLoader(data, 2, num_workers=2, device="cuda")
+    seen = [(batch["x"].is_cuda, late_copy(batch["x"]), batch["name"]) for batch in loader]
+    for is_cuda, values, names in seen:
+        assert (is_cuda, values.unique().tolist()) == (True, list(map(int, names)))
+
+
 def test_a_dropped_batch_outlasts_a_slow_kernel_on_changing_streams(folder):
     walk, seen = iter(make(folder, device="cuda")), []
     for stream in itertools.islice(

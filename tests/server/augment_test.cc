@@ -1,10 +1,13 @@
 // The vector kernels against their slow twins. tests/system compares them with Pillow.
 
+#include <google/protobuf/text_format.h>
+
 #include <cstring>
 #include <random>
 
+#include "server/augment/augmenter.h"
 #include "server/augment/finish.h"
-#include "server/augment/renderer.h"
+#include "server/augment/touch_up.h"
 #include "server/cache/kept_pixels.h"
 #include "tests/support/vector_targets.h"
 
@@ -82,6 +85,7 @@ Levels resize_slowly(const ImageView& image, const Step& step) {
 
 TEST_F(Augment, ResizingEqualsItsSlowTwinWhateverWindowIsAskedFor) {
   Renderer renderer;
+  Buffer memory;
   on_every_target([&] {
     for (int trial = 0; trial < 300; ++trial) {
       const ImageView image = noise(trial % 20 == 0 ? 600 : 90);
@@ -91,14 +95,14 @@ TEST_F(Augment, ResizingEqualsItsSlowTwinWhateverWindowIsAskedFor) {
       geometry.resize(up_to(80), up_to(80), static_cast<Interpolation>(trial % 3));
       if (geometry.steps().empty()) continue;
       MemoryReader whole(image);
-      const ImageView result = renderer.render(geometry, whole);
+      const ImageView result = renderer.render(geometry, whole, memory);
       ASSERT_EQ(levels_of(result), resize_slowly(image, geometry.steps()[0])) << trial;
 
       const Box window = box_in(result.shape);
       const Levels expected = levels_of(result.crop(window));
       geometry.crop(window);
       MemoryReader part(image);
-      ASSERT_EQ(levels_of(renderer.render(geometry, part)), expected) << trial;
+      ASSERT_EQ(levels_of(renderer.render(geometry, part, memory)), expected) << trial;
     }
   });
 }
@@ -145,6 +149,67 @@ TEST_F(Augment, FinishingEqualsTheSharedArithmeticAndWritesNothingElse) {
       }
       finish_image(image, finishing, scratch, &found[start]);
       ASSERT_EQ(found, expected) << trial;
+    }
+  });
+}
+
+TEST_F(Augment, ErasingAndMixingEqualTheSharedArithmetic) {
+  Buffer scratch;
+  on_every_target([&] {
+    for (int trial = 0; trial < 200; ++trial) {
+      const ImageView both = noise(40);
+      if (both.shape.height < 2) continue;
+      const Shape shape{both.shape.width, both.shape.height / 2, both.shape.channels};
+      const ImageView image = packed_view(both.data, shape);
+      const ImageView partner = packed_view(both.row(shape.height), shape);
+      const auto rect = [&] {
+        const Box box = box_in(shape);
+        return Rect{box.x.begin, box.y.begin, box.x.end(), box.y.end()};
+      };
+      const auto dtype = std::array{DType::kFloat32, DType::kFloat16, DType::kBfloat16}[trial % 3];
+      const Finishing finishing{dtype, up_to(2) == 1, true, {0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 2}};
+      const Erasure partners{rect(), {}, 7, true};
+      const Touch touch{{rect(), {1, 2, 3}},
+                        up_to(2) == 1 ? Mix{rect()} : Mix{{}, true, 0.3F, 0.7F}};
+
+      const Levels own = levels_of(image);
+      const Levels other = levels_of(partner);
+      const std::size_t bytes = element_bytes(dtype);
+      std::vector<std::uint8_t> expected(own.size() * bytes + 64, 0xa5);
+      std::vector<std::uint8_t> found = expected;
+      for (int i = 0; i < std::ssize(own); ++i) {
+        const int pixel = i / shape.channels;
+        const Element at{i % shape.channels, pixel % shape.width, pixel / shape.width};
+        const std::uint32_t bits = touched_bits(finishing, touch, partners, at, own[i], other[i]);
+        const std::size_t place = finishing.channels_last ? i : at.channel * shape.pixels() + pixel;
+        std::memcpy(&expected[place * bytes], &bits, bytes);
+      }
+      finish_touched(image, touch, partner, partners, finishing, scratch, found.data());
+      ASSERT_EQ(found, expected) << trial;
+    }
+  });
+}
+
+TEST_F(Augment, ColoursBlursAndWarpsAreTheSameOnEveryTarget) {
+  proto::Steps steps;
+  ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(
+      R"(transforms { pad { left: 3 top: 3 mode: REFLECT } }
+         transforms { color_jitter { contrast { max: 2 } saturation { max: 2 } hue { max: 0.5 } } }
+         transforms { gaussian_blur { kernel { width: 7 height: 5 } sigma { min: 0.1 max: 2 } } }
+         transforms { random_rotation { degrees { max: 360 } warp { interpolation: BICUBIC } } }
+         transforms { rand_augment { operations: 3 bins: 31 } })",
+      &steps));
+  Canvas canvas;
+  std::vector<Levels> first;
+  on_every_target([&] {
+    random_.seed(2);
+    for (std::size_t trial = 0; trial < 200; ++trial) {
+      MemoryReader reader(noise(80));
+      Random random(0, 0, 0, trial);
+      canvas.begin(reader);
+      Augmenter(canvas, random, 0).apply(steps.transforms());
+      if (first.size() == trial) first.push_back(levels_of(canvas.view()));
+      ASSERT_EQ(levels_of(canvas.view()), first[trial]) << trial;
     }
   });
 }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/codec/decode.h"
+#include "server/codec/formats.h"
 
 namespace stoker {
 

@@ -3,7 +3,7 @@
 
 #include <jpeglib.h>
 
-#include "server/codec/decode.h"
+#include "server/codec/formats.h"
 #include "server/codec/jpeg/reader.h"
 #include "tests/server/jpeg_oracle.h"
 #include "tests/support/vector_targets.h"

@@ -61,7 +61,6 @@ def test_images_that_do_not_suit_the_transform(folder, transform, message, on_er
         ({"shuffle": True, "sampler": [0]}, "leave shuffle out"),
         ({"sampler": [37]}, "index 37"),
         ({"sampler": [0.5]}, "whole numbers"),
-        ({"sampler": iter([0])}, "__len__"),
         ({"prefetch_factor": 0}, "prefetch_factor is 0"),
         ({"threads": 0}, "threads"),
         ({"cache": "all"}, "cache is 'all'"),
@@ -69,7 +68,6 @@ def test_images_that_do_not_suit_the_transform(folder, transform, message, on_er
         ({"dtype": torch.float16}, "needs ToTensor"),
         ({"device": "tpu"}, "device is 'tpu'"),
         ({"output": "numpy", "dtype": "bfloat16"}, "NumPy"),
-        ({"collate_fn": list}, "collate_fn"),
         ({"timeout": -1}, "positive"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -91,7 +89,6 @@ def test_bad_arguments(folder, arguments, message):
         (lambda: [T.Normalize(0, 1)], "needs ToTensor"),
         (lambda: [T.ToTensor(), T.Normalize((0, 0), 1)], "2 values"),
         (lambda: [T.ToTensor(), T.Normalize(0, 0)], "std of 0"),
-        (lambda: [lambda image: image], "cannot run the transform"),
     ],
 )
 def test_bad_transforms(folder, steps, message):

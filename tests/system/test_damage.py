@@ -25,7 +25,7 @@ HARMS = {
     "the JPEG is truncated": truncate,
     "the PNG is truncated": make_png_and_truncate,
     "is empty": lambda path: path.write_bytes(b""),
-    "neither JPEG nor PNG": lambda path: path.write_text("<html>Not Found</html>"),
+    "not JPEG, PNG": lambda path: path.write_text("<html>Not Found</html>"),
     "No such file": lambda path: path.unlink(),
     "not a regular file": make_pipe,
 }

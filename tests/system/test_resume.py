@@ -113,7 +113,8 @@ def test_a_bad_state_is_refused_and_changes_nothing(folder, change, message):
 
 def test_a_sampler_that_draws_afresh_is_warned_of(numbers):
     data = numbers(40)
-    saved, resumed = (stoker.DataLoader(data, 4, sampler=RandomSampler(data)) for _ in range(2))
+    sampler = type("Afresh", (RandomSampler,), {})(data)
+    saved, resumed = (stoker.DataLoader(data, 4, sampler=sampler) for _ in range(2))
     resumed.load_state_dict(state_after(saved, 2))
     with pytest.warns(UserWarning, match="other indices"):
         assert len(list(resumed)) == 8

@@ -14,6 +14,7 @@ from support.files import let_files_settle, make_folder, make_idx, paths_in
 from support.processes import ROOT, python, wait_until
 from support.slurm import SCRIPTS, cluster_in
 from support.storage import calls, storage
+from support.vision import mnist_root
 
 TRAINER = ROOT / "tests/system/slurm_trainer.py"
 RUN = 'stoker run -- srun -K1 "$@"'
@@ -315,3 +316,21 @@ def test_pixels_of_borrowed_files_stay_valid_beside_a_local_copy(cluster, tmp_pa
     (line,) = [line for line in output.splitlines() if line.startswith("{")]
     totals = [daemon["flow"]["totals"] for daemon in json.loads(line)["daemons"]]
     assert [each["pixel_hits"] > 0.8 * each["samples"] for each in totals] == [True, True]
+
+
+@pytest.mark.timeout(300)
+def test_the_usual_mnist_job_trains_as_with_torchs_loader(cluster, tmp_path):
+    script = [sys.executable, ROOT / "tests/system/scripts/slurm_mnist.py"]
+    root = mnist_root(tmp_path, count=800)
+    reports = []
+    for library in ("stoker", "torch.utils.data"):
+        arguments = [*script, library, root, tmp_path / library]
+        job = cluster.submit(
+            "--nodes=1", "--ntasks=2", cluster.script(RUN), *arguments, GLOO_SOCKET_IFNAME="lo"
+        )
+        found = map(json.loads, re.findall(r'\{"rank".*?\}', job.finish()))
+        reports.append(sorted(found, key=lambda report: report["rank"]))
+    assert [report["native"] for report in reports[0]] == [True, True]
+    for ours, theirs in zip(*reports, strict=True):
+        assert len(ours["losses"]) == 6
+        assert ours["losses"] == pytest.approx(theirs["losses"], abs=1e-3)

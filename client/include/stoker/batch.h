@@ -37,7 +37,7 @@ struct Array {
 };
 
 struct Batch {
-  /// "image", then "label".
+  /// Such as "image", then "label". docs/datasets.md names each dataset's.
   std::vector<Array> arrays;
   /// Each row's sample number.
   std::vector<std::int64_t> indices;
@@ -48,6 +48,8 @@ struct Batch {
   /// Work queued on this stream sees the arrays complete, and may still be queued when the batch is
   /// dropped. Work on another stream must be ordered after this one, and this one after it.
   StreamHandle stream = nullptr;
+  /// Each row's, if the dataset has them.
+  std::vector<std::string> captions = {};
 
   const Array& operator[](std::string_view name) const {
     for (const Array& array : arrays) {

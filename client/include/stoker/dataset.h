@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,7 +25,7 @@ class STOKER_EXPORT Dataset {
   };
 
   std::int64_t size() const;
-  /// These two are empty for a dataset that is not a folder.
+  /// Empty for a dataset without class names, without image files, or without integer labels.
   std::vector<std::string> classes() const;
   std::vector<Sample> samples() const;
   std::vector<std::int64_t> targets() const;
@@ -42,12 +43,21 @@ class STOKER_EXPORT Dataset {
   std::shared_ptr<DatasetState> state_;
 };
 
-/// JPEG and PNG files in a folder per class, in torchvision's order. Hidden entries are left out.
+// docs/datasets.md describes each kind's files and arrays.
+
+struct Decoding {
+  /// "RGB" or "L".
+  std::string mode = "RGB";
+  bool exif_transpose = false;
+};
+
+using Paths = std::vector<std::filesystem::path>;
+
+/// Images in a folder per class, in torchvision's order. Hidden entries are left out.
 class STOKER_EXPORT ImageFolder : public Dataset {
  public:
-  /// `mode` is "RGB" or "L".
   explicit ImageFolder(const std::filesystem::path& root, transforms::Compose transform = {},
-                       const std::string& mode = "RGB");
+                       const Decoding& decoding = {});
 };
 
 /// MNIST's format, gzipped or not.
@@ -55,6 +65,51 @@ class STOKER_EXPORT Idx : public Dataset {
  public:
   Idx(const std::filesystem::path& images, const std::filesystem::path& labels,
       transforms::Compose transform = {});
+};
+
+/// CSV, TSV or `path label` lines.
+class STOKER_EXPORT ImageList : public Dataset {
+ public:
+  /// An empty root is the list's folder. `classes` fixes the numbers of class names.
+  explicit ImageList(const std::filesystem::path& csv, const std::filesystem::path& root = {},
+                     transforms::Compose transform = {}, const Decoding& decoding = {},
+                     const std::vector<std::string>& classes = {});
+};
+
+/// Which of a tar sample's members are taken. Empty for what the first sample suggests.
+struct Members {
+  std::string image = {};
+  /// An extension, "json:KEY", or "none".
+  std::string label = {};
+};
+
+/// Tar files, named by paths, wildcards or brace ranges.
+class STOKER_EXPORT WebDataset : public Dataset {
+ public:
+  explicit WebDataset(const Paths& shards, transforms::Compose transform = {},
+                      const Decoding& decoding = {}, const Members& members = {},
+                      const std::vector<std::string>& classes = {});
+};
+
+/// Images and masks whose paths below two folders differ only in their extensions.
+class STOKER_EXPORT SegmentationFolder : public Dataset {
+ public:
+  SegmentationFolder(const std::filesystem::path& images, const std::filesystem::path& masks,
+                     transforms::Compose transform = {}, const Decoding& decoding = {},
+                     int mask_fill = 255);
+};
+
+/// The rows of .npy files. With a transform, even an empty one, the first holds uint8 images.
+class STOKER_EXPORT Arrays : public Dataset {
+ public:
+  explicit Arrays(const Paths& npy_files,
+                  const std::optional<transforms::Compose>& transform = std::nullopt);
+};
+
+/// Windows over .bin or .npy files of tokens, named as WebDataset's shards are.
+class STOKER_EXPORT Tokens : public Dataset {
+ public:
+  Tokens(const Paths& files, int seq_len, std::optional<DType> dtype = std::nullopt);
 };
 
 }  // namespace stoker

@@ -4,8 +4,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "stoker/dtype.h"
+#include "stoker/transforms.h"
 
 namespace stoker {
 
@@ -41,6 +43,11 @@ struct LoaderOptions {
   int prefetch_factor = 2;
   std::optional<std::string> service = std::nullopt;
   std::optional<Seconds> timeout = std::nullopt;
+
+  /// One for each sample. An epoch then draws by them, with replacement.
+  std::vector<double> weights = {};
+  /// Each batch gets one of these.
+  std::vector<transforms::Mixer> batch_transform = {};
 };
 
 }  // namespace stoker

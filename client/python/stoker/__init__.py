@@ -3,20 +3,33 @@
 from typing import TYPE_CHECKING, Any
 
 from stoker import transforms
-from stoker._datasets import Idx, ImageFolder
+from stoker._datasets import (
+    Arrays,
+    Idx,
+    ImageFolder,
+    ImageList,
+    SegmentationFolder,
+    Tokens,
+    WebDataset,
+)
 from stoker._errors import ConfigError, Error, SampleError, ServiceError
 
 if TYPE_CHECKING:
     from stoker._loader import DataLoader
 
 __all__ = [
+    "Arrays",
     "ConfigError",
     "DataLoader",
     "Error",
     "Idx",
     "ImageFolder",
+    "ImageList",
     "SampleError",
+    "SegmentationFolder",
     "ServiceError",
+    "Tokens",
+    "WebDataset",
     "transforms",
 ]
 

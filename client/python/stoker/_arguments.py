@@ -4,6 +4,9 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from stoker._core import DTYPES
 from stoker._errors import ConfigError
 
 
@@ -40,6 +43,42 @@ def real(name: str, value: Any) -> float:
 def one_or_more(value: Any) -> list[Any]:
     value = value.tolist() if hasattr(value, "tolist") else value
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+
+
+def wholes(name: str, value: Any) -> list[int]:
+    return [whole(name, number) for number in one_or_more(value)]
+
+
+def reals(name: str, value: Any) -> list[float]:
+    return [real(name, number) for number in one_or_more(value)]
+
+
+def sides(name: str, size: Any) -> list[int]:
+    numbers = wholes(name, size)
+    if len(numbers) not in (1, 2):
+        raise ConfigError(f"{name} is {size!r}, but must be one number or (height, width)")
+    return numbers
+
+
+def pair(name: str, value: Any) -> tuple[float, float]:
+    numbers = reals(name, value)
+    if len(numbers) != 2:
+        raise ConfigError(f"{name} is {value!r}, but must be two numbers")
+    return numbers[0], numbers[1]
+
+
+def dtype_name(dtype: Any) -> str:
+    """From torch's, NumPy's or a name."""
+    return str(np.dtype(dtype) if isinstance(dtype, type) else dtype).removeprefix("torch.")
+
+
+def dtype_number(dtype: Any) -> int:
+    return choice("dtype", dtype_name(dtype), DTYPES)
+
+
+def image_dtype_number(dtype: Any) -> int:
+    choice("dtype", dtype_name(dtype), ("uint8", "float32", "float16", "bfloat16"))
+    return dtype_number(dtype)
 
 
 def choice(name: str, value: Any, choices: Sequence[Any]) -> int:

@@ -5,54 +5,92 @@ from stoker._errors import ConfigError
 from stoker._torch import torch
 
 
-class Batch(list[Any]):
-    """A batch's arrays, with each row's sample number and validity, which stay on the host.
+class _WithRows:
+    """Each row's sample number and validity, which stay on the host.
 
     `valid` is false for padding, and for a row that stands in for a damaged sample.
     """
 
+    indices: Any = None
+    valid: Any = None
+
+    def to(self, *args: Any, **kwargs: Any) -> Any:
+        """Moves the tensors as Tensor.to does. A dtype applies to images and floats alone."""
+        if not torch or not isinstance(self.indices, torch.Tensor | None):
+            raise ConfigError("Batch.to() moves torch tensors; pass output='torch'")
+        return _pytree.tree_map(lambda leaf: _move(leaf, args, kwargs), self)
+
+
+class Batch(_WithRows, list[Any]):
     def __init__(self, arrays: Iterable[Any] = (), indices: Any = None, valid: Any = None) -> None:
         super().__init__(arrays)
         self.indices = indices
         self.valid = valid
 
-    def to(self, *args: Any, **kwargs: Any) -> "Batch":
-        """Moves the tensors as Tensor.to does. A dtype applies to the floating ones alone."""
-        if not all(hasattr(array, "to") for array in self):
-            raise ConfigError("Batch.to() moves torch tensors; pass output='torch'")
-        return Batch((_move(array, args, kwargs) for array in self), self.indices, self.valid)
+
+class TupleBatch(_WithRows, tuple[Any, ...]):
+    """What a collate_fn's tuple becomes."""
 
 
-def _move(tensor: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if tensor.dim() != 4:
+class DictBatch(_WithRows, dict[Any, Any]):
+    """What collated dicts become."""
+
+
+_BATCH_KINDS: dict[type, type] = {list: Batch, tuple: TupleBatch, dict: DictBatch}
+
+
+def with_rows(collated: Any, indices: Any, valid: Any) -> Any:
+    """Anything but a plain list, tuple or dict stays as it is."""
+    kind = type(collated) if isinstance(collated, _WithRows) else _BATCH_KINDS.get(type(collated))
+    if kind is None:
+        return collated
+    batch: Any = kind(collated)
+    batch.indices, batch.valid = indices, valid
+    return batch
+
+
+def _move(leaf: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not isinstance(leaf, torch.Tensor):
+        return leaf.to(*args, **kwargs) if hasattr(leaf, "to") else leaf
+    if leaf.dim() != 4:
         kwargs = {name: value for name, value in kwargs.items() if name != "memory_format"}
-    if tensor.dtype == torch.int64:
+    if not leaf.is_floating_point() and (leaf.dim(), leaf.dtype) != (4, torch.uint8):
         # Labels must not be rounded to the images' type.
         kwargs = {name: value for name, value in kwargs.items() if name != "dtype"}
-        args = tuple(tensor.dtype if isinstance(arg, torch.dtype) else arg for arg in args)
-    return tensor.to(*args, **kwargs)
+        args = tuple(leaf.dtype if isinstance(arg, torch.dtype) else arg for arg in args)
+    return leaf.to(*args, **kwargs)
 
 
-class _Rows:
-    """A pytree's context. All are equal, so that batches have one structure whatever their rows."""
+class _Context:
+    """A pytree's. It ignores the rows, so that batches have one structure whatever those are."""
 
-    def __init__(self, batch: Batch) -> None:
-        self.indices = batch.indices
-        self.valid = batch.valid
+    def __init__(self, batch: Any) -> None:
+        self._kind = type(batch)
+        self._keys = tuple(batch) if isinstance(batch, dict) else None
+        self._rows = batch.indices, batch.valid
+
+    def rebuild(self, entries: Iterable[Any]) -> Any:
+        if self._keys is not None:
+            entries = zip(self._keys, entries, strict=True)
+        return with_rows(self._kind(entries), *self._rows)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Rows)
+        return isinstance(other, _Context) and self._keys == other._keys
 
     def __hash__(self) -> int:
-        return 0
+        return hash(self._keys)
 
 
 if torch:
     from torch.utils import _pytree
 
-    _pytree.register_pytree_node(
-        Batch,
-        lambda batch: (list(batch), _Rows(batch)),
-        lambda arrays, rows: Batch(arrays, rows.indices, rows.valid),
-        serialized_type_name="stoker.Batch",
-    )
+    for _kind in _BATCH_KINDS.values():
+        _pytree.register_pytree_node(
+            _kind,
+            lambda batch: (
+                list(batch.values() if isinstance(batch, dict) else batch),
+                _Context(batch),
+            ),
+            lambda entries, context: context.rebuild(entries),
+            serialized_type_name=f"stoker.{_kind.__name__}",
+        )

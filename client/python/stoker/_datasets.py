@@ -1,19 +1,21 @@
-"""Datasets that the daemon reads. It lists their samples when these are first asked for."""
+"""The kinds of dataset that the daemon reads. docs/datasets.md describes their files.
 
-import operator
+Image files take `mode`, "RGB" or "L", and `exif_transpose`, to turn them upright by their tag.
+"""
+
 import os
-import random
-from functools import cached_property
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from stoker import _core
+from stoker._arguments import dtype_number, whole
 from stoker._errors import ConfigError
-from stoker.transforms import _steps_of
+from stoker._native import ImageFiles, Labelled, NativeDataset, as_pillow, as_tensors
 
 _Path = str | bytes | os.PathLike[str]
 
 
-def _absolute(name: str, path: _Path) -> str:
+def _absolute(name: str, path: Any) -> str:
     try:
         text = os.fsdecode(path)
     except TypeError:
@@ -23,87 +25,29 @@ def _absolute(name: str, path: _Path) -> str:
     return os.path.join(os.getcwd(), os.path.expanduser(text))
 
 
-class NativeDataset:
-    def __init__(self, transform: Any) -> None:
-        self.transform = transform
-        self._listed: dict[str, list[Any]] = {}
-        self._handle = self._open()
-        self._with_transform()
-
-    def _open(self) -> _core.Dataset:
-        raise NotImplementedError
-
-    def _with_transform(self) -> _core.Dataset:
-        """The handle, brought up to date with the attributes that users change."""
-        if getattr(self, "target_transform", None) is not None:
-            raise ConfigError("the daemon cannot run a target_transform; use batch_transform")
-        self._handle.set_transform(_steps_of(self.transform))
-        return self._handle
-
-    def _list(self, name: str) -> list[Any]:
-        if name not in self._listed:
-            self._listed[name] = getattr(self._handle, name)()
-        return list(self._listed[name])
-
-    def _check_unedited(self) -> None:
-        """Edits to these lists never reach the daemon, and must not pass in silence."""
-        for name in ("samples", "targets"):
-            if name in vars(self) and list(vars(self)[name]) != self._list(name):
-                raise ConfigError(
-                    f"the dataset's {name} were edited, but the daemon reads the files as they "
-                    "are; choose samples with a sampler, and change labels in batch_transform"
-                )
-
-    def __len__(self) -> int:
-        return self._handle.size()
-
-    def __getitem__(self, index: int) -> tuple[Any, int]:
-        """One image, freshly augmented, and its label."""
-        from stoker._output import to_numpy, to_torch
-        from stoker._torch import torch
-
-        sample = range(len(self))[operator.index(index)]
-        seed = int(torch.randint(2**62, ())) if torch else random.getrandbits(62)
-        images, label = self._with_transform().at(sample, seed)
-        return (to_torch if torch else to_numpy)(images)[0], label
-
-    @cached_property
-    def targets(self) -> list[int]:
-        return self._list("targets")
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_handle"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._handle = self._open()
+def _patterns(name: str, paths: Any) -> list[str]:
+    is_many = isinstance(paths, Iterable) and not isinstance(paths, str | bytes)
+    return [_absolute(name, path) for path in (paths if is_many else [paths])]
 
 
-class ImageFolder(NativeDataset):
-    """JPEG and PNG files in a folder per class, in torchvision's order. `mode` is "RGB" or "L"."""
+def _class_names(classes: Iterable[Any] | None) -> list[str]:
+    return [] if classes is None else list(map(str, classes))
 
-    def __init__(self, root: _Path, transform: Any = None, *, mode: str = "RGB") -> None:
+
+class ImageFolder(ImageFiles):
+    """Images in a folder per class, in torchvision's order."""
+
+    def __init__(
+        self, root: _Path, transform: Any = None, *, mode: str = "RGB", exif_transpose: bool = False
+    ) -> None:
         self.root = _absolute("root", root)
-        self.mode = mode
-        super().__init__(transform)
+        super().__init__(transform, mode, exif_transpose)
 
     def _open(self) -> _core.Dataset:
-        return _core.Dataset.image_folder(self.root, str(self.mode))
-
-    @cached_property
-    def classes(self) -> list[str]:
-        return self._handle.classes()
-
-    @cached_property
-    def class_to_idx(self) -> dict[str, int]:
-        return {name: label for label, name in enumerate(self.classes)}
-
-    @cached_property
-    def samples(self) -> list[tuple[str, int]]:
-        return self._list("samples")
+        return _core.Dataset.image_folder(self.root, self._mode())
 
 
-class Idx(NativeDataset):
+class Idx(Labelled):
     """Images and labels in MNIST's format, gzipped or not."""
 
     def __init__(self, images: _Path, labels: _Path, transform: Any = None) -> None:
@@ -112,3 +56,111 @@ class Idx(NativeDataset):
 
     def _open(self) -> _core.Dataset:
         return _core.Dataset.idx(*self._files)
+
+
+class ImageList(ImageFiles):
+    """CSV, TSV or `path label` lines, with paths below `root`, or else the list's folder.
+
+    `classes` fixes the numbers of class names, which are otherwise sorted.
+    """
+
+    def __init__(
+        self,
+        csv: _Path,
+        root: _Path | None = None,
+        transform: Any = None,
+        *,
+        classes: Sequence[str] | None = None,
+        mode: str = "RGB",
+        exif_transpose: bool = False,
+    ) -> None:
+        self._csv = _absolute("csv", csv)
+        self.root = os.path.dirname(self._csv) if root is None else _absolute("root", root)
+        self._classes = _class_names(classes)
+        super().__init__(transform, mode, exif_transpose)
+
+    def _open(self) -> _core.Dataset:
+        return _core.Dataset.image_list(self._csv, self.root, self._mode(), self._classes)
+
+
+class WebDataset(ImageFiles):
+    """Tar shards, named by paths, wildcards or brace ranges.
+
+    `image` is the extension of the member to take. `label` is one too, "json:KEY", or "none".
+    Without them, the first sample decides.
+    """
+
+    def __init__(
+        self,
+        shards: _Path | Iterable[_Path],
+        transform: Any = None,
+        *,
+        image: str | None = None,
+        label: str | None = None,
+        classes: Sequence[str] | None = None,
+        mode: str = "RGB",
+        exif_transpose: bool = False,
+    ) -> None:
+        self._shards = _patterns("shards", shards)
+        self._image, self._label = (str(name or "").lstrip(".") for name in (image, label))
+        self._classes = _class_names(classes)
+        super().__init__(transform, mode, exif_transpose)
+
+    def _open(self) -> _core.Dataset:
+        return _core.Dataset.web_dataset(
+            self._shards, self._mode(), self._image, self._label, self._classes
+        )
+
+
+class SegmentationFolder(ImageFiles):
+    """Images and masks whose paths below two folders differ only in their extensions."""
+
+    def __init__(
+        self,
+        images: _Path,
+        masks: _Path,
+        transform: Any = None,
+        *,
+        mask_fill: int = 255,
+        mode: str = "RGB",
+        exif_transpose: bool = False,
+    ) -> None:
+        self._folders = _absolute("images", images), _absolute("masks", masks)
+        self.mask_fill = whole("mask_fill", mask_fill)
+        super().__init__(transform, mode, exif_transpose)
+
+    def _open(self) -> _core.Dataset:
+        return _core.Dataset.segmentation_folder(*self._folders, self._mode(), self.mask_fill)
+
+    def _transform_in_python(self, entries: list[Any]) -> list[Any]:
+        from torchvision.tv_tensors import Mask
+
+        image, mask = self.transform(as_pillow(entries[0]), Mask(entries[1]))
+        return [as_tensors(image), mask]
+
+
+class Arrays(NativeDataset):
+    """The rows of .npy files. With a transform, the first holds uint8 images."""
+
+    def __init__(self, *npy_files: _Path, transform: Any = None) -> None:
+        self._files = [_absolute("an array's file", file) for file in npy_files]
+        self._has_images = transform is not None
+        super().__init__(transform)
+
+    def _open(self) -> _core.Dataset:
+        return _core.Dataset.arrays(self._files, self._has_images)
+
+
+class Tokens(NativeDataset):
+    """(input, target) windows over .bin or .npy files, named as WebDataset's shards are."""
+
+    _has_images = False
+
+    def __init__(self, files: _Path | Iterable[_Path], seq_len: int, dtype: Any = None) -> None:
+        self._files = _patterns("files", files)
+        self._seq_len = whole("seq_len", seq_len)
+        self._dtype = None if dtype is None else dtype_number(dtype)
+        super().__init__(None)
+
+    def _open(self) -> _core.Dataset:
+        return _core.Dataset.tokens(self._files, self._seq_len, self._dtype)

@@ -7,8 +7,9 @@ import numpy as np
 
 from stoker import _core
 from stoker._arguments import choice
-from stoker._batch import Batch
+from stoker._batch import Batch, with_rows
 from stoker._errors import ConfigError
+from stoker._native import arrange
 from stoker._torch import torch
 
 
@@ -32,12 +33,13 @@ class Output:
     def prepare(self, engine: _core.Engine) -> None:
         """Called before each pass."""
 
-    def next(self, walk: _core.Pass) -> Batch | None:
+    def next(self, walk: _core.Pass) -> Batch:
         taken = walk.next(None, None)
         if taken is None:
-            return None
-        arrays, indices, valid = taken
-        return Batch(map(self._array, arrays), self._rows(indices), self._rows(valid))
+            raise StopIteration
+        arrays, captions, indices, valid = taken
+        converted = {name: self._array(array) for name, array in arrays.items()}
+        return Batch(arrange(converted, captions or None), self._rows(indices), self._rows(valid))
 
 
 class TorchGpuOutput(Output):
@@ -50,17 +52,17 @@ class TorchGpuOutput(Output):
     def prepare(self, engine: _core.Engine) -> None:
         self._gpu = engine.choose_gpu(torch.cuda.current_device())
 
-    def next(self, walk: _core.Pass) -> Batch | None:
+    def next(self, walk: _core.Pass) -> Batch:
         stream = self._stream = torch.cuda.current_stream(self._gpu)
         taken = walk.next(stream.cuda_stream, self._allocate)
         if taken is None:
-            return None
-        owners, indices, valid = taken
-        for tensor, allocated_on in owners:
+            raise StopIteration
+        owners, captions, indices, valid = taken
+        for tensor, allocated_on in owners.values():
             # The tensor was allocated a step ago, when another stream may have been current.
             if allocated_on != stream:
                 tensor.record_stream(stream)
-        tensors = (tensor for tensor, _ in owners)
+        tensors = arrange({name: tensor for name, (tensor, _) in owners.items()}, captions or None)
         return Batch(tensors, torch.from_numpy(indices), torch.from_numpy(valid))
 
     def _allocate(self, shape: list[int], strides: list[int], dtype: str) -> tuple[int, Any]:
@@ -69,6 +71,43 @@ class TorchGpuOutput(Output):
                 shape, strides, dtype=getattr(torch, dtype), device=self._gpu
             )
         return tensor.data_ptr(), (tensor, self._stream)
+
+
+class PythonOutput:
+    """Brings what Python workers have collated to the device, dtype and layout asked for."""
+
+    def __init__(
+        self, output: str | None, device: str, dtype: str | None, channels_last: bool
+    ) -> None:
+        self.on_gpu = device.startswith("cuda")
+        self._as_numpy = output == "numpy"
+        self._rows = torch.from_numpy if output in (None, "torch") else _unchanged
+        self._dtype = dtype and getattr(torch, dtype)
+        self._channels_last = channels_last
+        self._copies = torch.cuda.Stream(device) if self.on_gpu else None
+
+    def deliver(self, collated: Any, indices: Any = None, valid: Any = None) -> Any:
+        if self.on_gpu or self._as_numpy or self._dtype or self._channels_last:
+            collated = torch.utils._pytree.tree_map(self._convert, collated)
+        if indices is None:
+            return collated
+        return with_rows(collated, self._rows(indices), self._rows(valid))
+
+    def _convert(self, leaf: Any) -> Any:
+        if not isinstance(leaf, torch.Tensor):
+            is_movable = self._copies is not None and hasattr(leaf, "to")
+            return leaf.to(self._copies.device) if is_movable and self._copies else leaf
+        if self._copies is not None:
+            current = torch.cuda.current_stream(self._copies.device)
+            with torch.cuda.stream(self._copies):
+                leaf = leaf.to(self._copies.device, non_blocking=True)
+            current.wait_stream(self._copies)
+            leaf.record_stream(current)
+        if leaf.dim() == 4 and self._dtype and leaf.is_floating_point():
+            leaf = leaf.to(self._dtype)
+        if leaf.dim() == 4 and self._channels_last:
+            leaf = leaf.contiguous(memory_format=torch.channels_last)
+        return leaf.numpy() if self._as_numpy else leaf
 
 
 def make_output(output: str | None, device: str, dtype: str | None) -> Output:

@@ -1,5 +1,6 @@
 """What a loader's sampler means for its order and its epochs."""
 
+import copy
 import itertools
 import operator
 from collections.abc import Iterator, Sized
@@ -12,6 +13,9 @@ from stoker._torch import torch
 
 # The numbers of the engine's Sampling::Kind.
 OWN, TORCH_DISTRIBUTED, FOREIGN = range(3)
+# How much of a sampler is drawn at a time, if it has a length and if it has none.
+_MOST_INDICES = 2**22
+_UNCOUNTED_BATCHES = 256
 
 
 class OwnSampler:
@@ -36,7 +40,8 @@ def own_sampler(engine: _core.Engine, dataset: Sized, settings: dict[str, Any]) 
     if not torch:
         return OwnSampler(engine)
     data = torch.utils.data
-    kind = data.RandomSampler if settings["shuffle"] else data.SequentialSampler
+    is_random = settings["shuffle"] or settings["weights"]
+    kind = data.RandomSampler if is_random else data.SequentialSampler
     is_sharded = settings["distributed"] or settings["rank"] is not None or settings["shuffle"] == 2
     bases = (OwnSampler, data.DistributedSampler if is_sharded else kind)
     sampler: OwnSampler = type("OwnSampler", bases, {})(engine)
@@ -45,41 +50,110 @@ def own_sampler(engine: _core.Engine, dataset: Sized, settings: dict[str, Any]) 
     return sampler
 
 
-def sampler_settings(sampler: Any, dataset: Sized) -> dict[str, Any]:
-    """The engine's settings that a sampler decides."""
-    settings = {"sampler_kind": OWN, "sampler_seed": 0, "drop_tail": False}
-    if sampler is None:
-        return settings
-    if not isinstance(sampler, Sized):
-        raise ConfigError("the sampler needs __len__, since its indices are sent an epoch at once")
-    # A subclass may have an order of its own.
-    is_plain = torch and type(sampler) is torch.utils.data.DistributedSampler
-    if not is_plain:
-        return settings | {"sampler_kind": FOREIGN}
-    plain: Any = sampler
-    if plain.dataset is not dataset and len(plain.dataset) != len(dataset):
-        return settings | {"sampler_kind": FOREIGN}
-    return {
-        "sampler_kind": TORCH_DISTRIBUTED,
-        "sampler_seed": seed_bits("the sampler's seed", plain.seed),
-        "drop_tail": bool(plain.drop_last),
-        "shuffle": int(bool(plain.shuffle)),
-        "rank": plain.rank,
-        "world_size": plain.num_replicas,
+def _is_torchs(sampler: Any, name: str) -> bool:
+    """A subclass may have an order of its own."""
+    return bool(torch) and type(sampler) is getattr(torch.utils.data, name)
+
+
+def plain_batching(given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments that say the same as a plain BatchSampler."""
+    batches = given["batch_sampler"]
+    if not _is_torchs(batches, "BatchSampler"):
+        return {}
+    return {name: getattr(batches, name) for name in ("sampler", "batch_size", "drop_last")} | {
+        "batch_sampler": None
     }
 
 
-def draw_epoch(sampler: Any) -> list[int]:
-    size = len(sampler)
-    try:
-        indices = [operator.index(index) for index in itertools.islice(sampler, size + 1)]
-    except TypeError as error:
-        raise ConfigError(f"a sampler must give whole numbers: {error}") from error
-    if len(indices) != size:
-        raise ConfigError(f"the sampler gave more or fewer indices than its length of {size}")
-    if any(abs(index) >= 2**63 for index in indices):
-        raise ConfigError("the sampler gave an index that is too large")
-    return indices
+def sampler_settings(sampler: Any, dataset: Any) -> dict[str, Any]:
+    """The engine's settings that a sampler decides."""
+
+    def covers(source: Sized) -> bool:
+        return source is dataset or (isinstance(dataset, Sized) and len(source) == len(dataset))
+
+    if sampler is None or (
+        _is_torchs(sampler, "SequentialSampler") and covers(sampler.data_source)
+    ):
+        return {}
+    is_shuffle = _is_torchs(sampler, "RandomSampler") and not sampler.replacement
+    if is_shuffle and sampler._num_samples is None and covers(sampler.data_source):
+        seed = {"default_seed": sampler.generator.initial_seed()} if sampler.generator else {}
+        return {"shuffle": 1} | seed
+    if not _is_torchs(sampler, "DistributedSampler") or not covers(sampler.dataset):
+        return {"sampler_kind": FOREIGN}
+    return {
+        "sampler_kind": TORCH_DISTRIBUTED,
+        "sampler_seed": seed_bits("the sampler's seed", sampler.seed),
+        "drop_tail": bool(sampler.drop_last),
+        "shuffle": int(bool(sampler.shuffle)),
+        "rank": sampler.rank,
+        "world_size": sampler.num_replicas,
+    }
+
+
+def _seeded(sampler: Any, engine: _core.Engine) -> Any:
+    """torch's random samplers draw from the loader's seed and epoch, so that they can resume."""
+    kinds = ("RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler")
+    if not any(_is_torchs(sampler, kind) for kind in kinds) or sampler.generator is not None:
+        return sampler
+    sampler = copy.copy(sampler)
+    seed = hash((engine.order_seed(), engine.next_epoch())) % 2**63
+    sampler.generator = torch.Generator().manual_seed(seed)
+    return sampler
+
+
+class Drawing:
+    """One pass over a sampler in the trainer. Each call gives the engine its next stretch.
+
+    Without `batch_size`, the sampler gives batches. Without `size`, Python indexes the dataset, so
+    that any key will do.
+    """
+
+    def __init__(
+        self, sampler: Any, batch_size: int | None, size: int | None, engine: _core.Engine
+    ) -> None:
+        self._is_batched = batch_size is None
+        self._size = size
+        try:
+            self._count = min(len(sampler) + 1, _MOST_INDICES // (1 if batch_size else 256))
+        except (TypeError, NotImplementedError):
+            self._count = _UNCOUNTED_BATCHES * (batch_size or 1)
+        self._items = iter(_seeded(sampler, engine))
+        self._drawn = 0
+        self._odd_keys: dict[int, Any] = {}
+
+    def __call__(self) -> tuple[list[int], list[int], bool]:
+        keys = list(itertools.islice(self._items, self._count if not self._is_batched else 0))
+        sizes = []
+        # A batch sampler may use one list again and again.
+        for batch in itertools.islice(self._items, self._count if self._is_batched else 0):
+            before = len(keys)
+            keys.extend(batch)
+            sizes.append(len(keys) - before)
+        if 0 in sizes:
+            raise ConfigError("the batch sampler gave an empty batch")
+        is_last = len(sizes if self._is_batched else keys) < self._count
+        if set(map(type, keys)) != {int} or min(keys) < 0 or max(keys) >= 2**63:
+            keys = [self._number(key, self._drawn + at) for at, key in enumerate(keys)]
+        self._drawn += len(keys)
+        return keys, sizes, is_last
+
+    def _number(self, key: Any, position: int) -> int:
+        if self._size is None:
+            self._odd_keys[position] = key
+        try:
+            index = operator.index(key)
+        except TypeError as error:
+            if self._size is None:
+                return -1
+            raise ConfigError(f"a sampler must give whole numbers: {error}") from error
+        if abs(index) >= 2**63:
+            raise ConfigError("the sampler gave an index that is too large")
+        return index + self._size if self._size and -self._size <= index < 0 else index
+
+    def keys_at(self, positions: list[int], numbers: list[int]) -> list[Any]:
+        """What the sampler really gave."""
+        return list(map(self._odd_keys.pop, positions, numbers))
 
 
 class _DefaultEpoch(int):

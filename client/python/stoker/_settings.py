@@ -3,51 +3,68 @@
 import os
 from typing import Any
 
-import numpy as np
-
-from stoker._arguments import choice, optional_whole, real, seed_bits, whole
-from stoker._datasets import NativeDataset
+from stoker._arguments import (
+    choice,
+    image_dtype_number,
+    optional_whole,
+    real,
+    reals,
+    seed_bits,
+    whole,
+)
 from stoker._errors import ConfigError
-from stoker._samplers import sampler_settings
+from stoker._samplers import FOREIGN, OWN, OwnSampler, plain_batching, sampler_settings
 from stoker._torch import torch
 
-_DTYPES = ("uint8", "int64", "float32", "float16", "bfloat16")
-
-
-def dtype_name(dtype: Any) -> str | None:
-    if dtype is None:
-        return None
-    if isinstance(dtype, type):
-        dtype = np.dtype(dtype)
-    return str(dtype).removeprefix("torch.")
+_SHARDING = {"distributed": False, "rank": None, "world_size": None, "replicas": 1}
 
 
 def device_name(device: Any) -> str:
     if isinstance(device, int):
         return f"cuda:{device}"
-    return "cpu" if device is None else str(device)
+    return "cpu" if device is None or str(device).startswith("cpu:") else str(device)
 
 
-def refuse_collate_fn(collate_fn: Any) -> None:
-    if collate_fn not in (None, torch and torch.utils.data.default_collate):
-        raise ConfigError("the daemon cannot run a collate_fn; use batch_transform")
+def is_iterable(dataset: Any) -> bool:
+    return bool(torch) and isinstance(dataset, torch.utils.data.IterableDataset)
 
 
-def _refuse_python_work(given: dict[str, Any]) -> None:
-    kind = type(given["dataset"])
-    is_native = issubclass(kind, NativeDataset) and all(
-        getattr(kind, name) is getattr(NativeDataset, name) for name in ("__getitem__", "__len__")
-    )
-    if not is_native:
-        raise ConfigError(
-            f"the daemon cannot read a {kind.__module__}.{kind.__qualname__}; use "
-            "stoker.ImageFolder or stoker.Idx"
-        )
-    if given["batch_sampler"] is not None or given["batch_size"] is None:
-        raise ConfigError("the daemon forms the batches; give batch_size, and a sampler if needed")
-    refuse_collate_fn(given["collate_fn"])
+def _leave_out(given: dict[str, Any], defaults: dict[str, Any], why: str) -> None:
+    for name, default in defaults.items():
+        value = given[name]
+        if (
+            value is not None
+            and value is not False
+            and (default in (None, False) or value != default)
+        ):
+            raise ConfigError(f"{why}; leave {name} out")
+
+
+def _check_combination(given: dict[str, Any]) -> None:
+    ordering = {"shuffle": None, **_SHARDING}
+    if is_iterable(given["dataset"]):
+        samplers = {"sampler": None, "batch_sampler": None, "weights": None}
+        _leave_out(given, ordering | samplers, "an IterableDataset has its own order and shards")
+    elif not hasattr(given["dataset"], "__getitem__") or isinstance(given["dataset"], str):
+        raise ConfigError(f"the dataset is {given['dataset']!r}, which cannot be indexed")
+    if given["batch_sampler"] is not None:
+        batching = {"batch_size": 1, "drop_last": False, "sampler": None}
+        _leave_out(given, ordering | batching, "a batch sampler decides the batches")
+    if given["sampler"] is not None:
+        _leave_out(given, ordering, "a sampler decides the order and the shard")
+    if given["batch_size"] is None:
+        _leave_out(given, {"drop_last": False}, "batch_size=None forms no batches")
     if given["batch_transform"] is not None and not callable(given["batch_transform"]):
         raise ConfigError(f"batch_transform is {given['batch_transform']!r}, not a callable")
+    if whole("num_workers", given["num_workers"]) < 0:
+        raise ConfigError("num_workers cannot be negative")
+
+
+def _weights(weights: Any) -> list[float]:
+    numbers = [] if weights is None else reals("weights", weights)
+    if weights is not None and not numbers:
+        raise ConfigError("weights is empty; give one for each sample")
+    return numbers
 
 
 def _default_seed(generator: Any) -> int:
@@ -63,17 +80,20 @@ def _process_group() -> tuple[int, int] | None:
 
 
 def engine_settings(given: dict[str, Any]) -> dict[str, Any]:
-    _refuse_python_work(given)
-    if given["sampler"] is not None:
-        for name in ("shuffle", "distributed", "rank", "world_size"):
-            if given[name] is not None and given[name] is not False:
-                raise ConfigError(f"a sampler decides the order and the shard; leave {name} out")
-        if given["replicas"] != 1:
-            raise ConfigError("a sampler decides the shard; leave replicas out")
-    dtype = dtype_name(given["dtype"])
+    if isinstance(getattr(given["batch_sampler"], "sampler", given["sampler"]), OwnSampler):
+        # A framework has rebuilt a loader around its sampler, which knows all this already.
+        given = given | _SHARDING | {"shuffle": None, "weights": None}
+    _check_combination(given)
+    given = given | plain_batching(given)
+    is_streamed = is_iterable(given["dataset"])
+    is_single = is_streamed or given["batch_size"] is None
     prefetch_factor = optional_whole("prefetch_factor", given["prefetch_factor"])
     return {
-        "batch_size": whole("batch_size", given["batch_size"]),
+        "sampler_kind": FOREIGN if is_streamed or given["batch_sampler"] is not None else OWN,
+        "sampler_seed": 0,
+        "drop_tail": False,
+        "weights": _weights(given["weights"]),
+        "batch_size": 1 if is_single else whole("batch_size", given["batch_size"]),
         "shuffle": choice("shuffle", given["shuffle"] or False, (False, True, "node")),
         "drop_last": bool(given["drop_last"]),
         "seed": None if given["seed"] is None else seed_bits("seed", given["seed"]),
@@ -84,7 +104,7 @@ def engine_settings(given: dict[str, Any]) -> dict[str, Any]:
         "world_size": optional_whole("world_size", given["world_size"]),
         "replicas": whole("replicas", given["replicas"]),
         "device": device_name(given["device"]),
-        "dtype": None if dtype is None else choice("dtype", dtype, _DTYPES),
+        "dtype": None if given["dtype"] is None else image_dtype_number(given["dtype"]),
         "channels_last": bool(given["channels_last"]),
         "pin_memory": bool(given["pin_memory"]),
         "on_error": choice("on_error", given["on_error"], ("raise", "skip")),

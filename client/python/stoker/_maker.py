@@ -1,0 +1,157 @@
+"""Makes batches from a Python dataset, in one of torch's workers or in the trainer."""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stoker._errors import SampleError
+from stoker._torch import torch
+
+
+@dataclass(frozen=True)
+class _Generator:
+    seed: Callable[[int], object]
+    save: Callable[[], Any]
+    restore: Callable[[Any], object]
+    comparable: Callable[[Any], Any]
+
+    def has_moved_from(self, state: Any) -> bool:
+        return bool(self.comparable(self.save()) != self.comparable(state))
+
+
+def _global_generators() -> list[_Generator]:
+    own = torch.default_generator
+    return [
+        _Generator(
+            own.manual_seed, own.get_state, own.set_state, lambda state: state.numpy().tobytes()
+        ),
+        _Generator(random.seed, random.getstate, random.setstate, lambda state: state),
+        # With torch's seed, NumPy would give torch's very numbers.
+        _Generator(
+            lambda seed: np.random.seed(~seed % 2**32),
+            np.random.get_state,
+            np.random.set_state,
+            lambda state: (state[1].tobytes(), *state[2:]),
+        ),
+    ]
+
+
+@dataclass
+class Order:
+    """One batch to make. A row's seed follows from `key` and its position."""
+
+    samples: list[Any]
+    positions: list[int]
+    key: int
+
+
+class Damaged:
+    """Stands for a batch with a sample that cannot be read."""
+
+
+# Gives a row's next sample to try, after the error that its last one raised.
+StandIn = Callable[[int, Exception], Any]
+
+
+def _fetches_batches(dataset: Any) -> bool:
+    while type(dataset) is torch.utils.data.Subset:
+        dataset = dataset.dataset
+    return callable(getattr(dataset, "__getitems__", None))
+
+
+class Maker:
+    """A dataset of whole batches, whose randomness depends on each sample's position alone.
+
+    Seeding costs as much as a small sample does, so only the generators that samples turn out to
+    use are seeded. A batch that draws from another one is made again.
+    """
+
+    def __init__(
+        self, dataset: Any, collate: Any, is_batched: bool, skips_damaged: bool, worker_init_fn: Any
+    ) -> None:
+        self._dataset = dataset
+        self._collate = collate
+        self._is_batched = is_batched
+        self._skips_damaged = skips_damaged
+        self._worker_init_fn = worker_init_fn
+        self._generators: list[_Generator] = []
+        self._used: set[_Generator] | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_generators": [], "_used": None}
+
+    @staticmethod
+    def start_worker(worker: int) -> None:
+        info = torch.utils.data.get_worker_info()
+        maker = info.dataset
+        object.__setattr__(info, "dataset", maker._dataset)
+        if maker._worker_init_fn is not None:
+            maker._worker_init_fn(worker)
+
+    def __getitem__(self, order: Order) -> list[Any]:
+        try:
+            return [order.positions[0], self.make(order)]
+        except (OSError, SampleError):
+            if not self._skips_damaged:
+                raise
+            return [order.positions[0], Damaged()]
+
+    def make(self, order: Order, stand_in: StandIn | None = None) -> Any:
+        self._generators = self._generators or _global_generators()
+        with self._leaving_the_trainers_states():
+            while True:
+                seeded = self._generators if self._used is None else self._used
+                watched = {each: each.save() for each in self._generators if each not in seeded}
+                batch = self._collated(order, list(seeded), stand_in)
+                strays = {each for each, state in watched.items() if each.has_moved_from(state)}
+                if not strays:
+                    return batch
+                self._used = {*seeded, *strays}
+
+    @contextlib.contextmanager
+    def _leaving_the_trainers_states(self) -> Iterator[None]:
+        is_trainer = torch.utils.data.get_worker_info() is None
+        states = {each: each.save() for each in self._generators if is_trainer}
+        try:
+            yield
+        finally:
+            for generator, state in states.items():
+                generator.restore(state)
+
+    def _collated(self, order: Order, seeded: list[_Generator], stand_in: StandIn | None) -> Any:
+        fresh: dict[_Generator, Any] = {}
+
+        def seed(row: int) -> None:
+            number = hash((order.key, order.positions[row])) % 2**63
+            for generator in seeded:
+                generator.seed(number)
+                if self._used is None:
+                    fresh[generator] = generator.save()
+
+        if self._is_batched and stand_in is None and _fetches_batches(self._dataset):
+            seed(0)
+            samples = self._dataset.__getitems__(order.samples)
+        elif not seeded and stand_in is None:
+            samples = [self._dataset[sample] for sample in order.samples]
+        else:
+            samples = [self._read(order, row, seed, stand_in) for row in range(len(order.samples))]
+        batch = self._collate(samples if self._is_batched else samples[0])
+        if self._used is None:
+            self._used = {each for each, state in fresh.items() if each.has_moved_from(state)}
+        return batch
+
+    def _read(
+        self, order: Order, row: int, seed: Callable[[int], None], stand_in: StandIn | None
+    ) -> Any:
+        while True:
+            seed(row)
+            try:
+                return self._dataset[order.samples[row]]
+            except (OSError, SampleError) as error:
+                if stand_in is None:
+                    raise
+                order.samples[row] = stand_in(row, error)

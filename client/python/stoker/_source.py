@@ -1,0 +1,153 @@
+"""Decides, pass by pass, whether the daemon makes a loader's samples or Python does."""
+
+import os
+import warnings
+from collections.abc import Sized
+from typing import Any
+
+import numpy as np
+
+from stoker import _core
+from stoker._errors import ConfigError
+from stoker._native import NativeDataset
+from stoker._parts import MAX_CONTENT_BYTES, Part, behaves_as, take_apart
+from stoker._torch import torch
+from stoker._transform import Step
+from stoker._translation import StepReader, Untranslatable, label_of, read_mixers
+
+
+def _check_batching(given: dict[str, Any]) -> None:
+    if given["batch_size"] is None and given["batch_sampler"] is None:
+        raise Untranslatable("batch_size=None")
+    if given["collate_fn"] not in (None, torch and torch.utils.data.default_collate):
+        raise Untranslatable(f"the collate_fn {label_of(given['collate_fn'])}")
+
+
+def _warn_of_hidden_classes(part: Part) -> None:
+    hidden = [name for name in getattr(part.dataset, "classes", ()) if str(name).startswith(".")]
+    if hidden and not isinstance(part.dataset, NativeDataset):
+        warnings.warn(
+            f"torchvision takes {', '.join(hidden)} for a class, which shifts the labels after it; "
+            "its numbering is kept, whereas stoker.ImageFolder leaves hidden folders out",
+            stacklevel=2,
+        )
+
+
+def _assemble(dataset: Any, parts: list[Part], chosen: Any) -> _core.Dataset:
+    decodings = {
+        (part.dataset._mode(), part.dataset.mask_fill)
+        if isinstance(part.dataset, NativeDataset)
+        else (("RGB", False), 0)
+        for part in parts
+    }
+    if len(decodings) > 1:
+        raise Untranslatable("joined datasets that differ in mode, exif_transpose or mask_fill")
+    if sum(data.size for part in parts for _, _, data in part.arrays) > MAX_CONTENT_BYTES:
+        raise Untranslatable("joined tensors of over 1,000 MiB; save them for stoker.Arrays")
+    for part in parts:
+        _warn_of_hidden_classes(part)
+    root = getattr(parts[0].dataset, "root", None)
+    name = os.fsencode(f"{label_of(dataset)} of {root}" if root else label_of(dataset))
+    contents = [part.content() for part in parts]
+    return _core.Dataset.given(name, contents, chosen, *decodings.pop())
+
+
+class Source:
+    """Keeps an engine up to date with a loader's attributes."""
+
+    engine: _core.Engine
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        # What keeps the loader in Python, if anything does.
+        self.obstacle: str | None = None
+        # Whether the daemon does the batch_transform.
+        self.mixes = False
+        self._settings = settings
+        self._parts: list[Part] = []
+        self._chosen: Any = None
+        self._handle: _core.Dataset | None = None
+        self._last_request: Any = None
+        self._refusal: str | None = None
+        self._in_engine: Any = None
+
+    def refresh(self, given: dict[str, Any], *, with_samples: bool = True) -> None:
+        """Without samples, only transforms are looked at again, which takes no time."""
+        if self.obstacle and not with_samples:
+            return
+        try:
+            _check_batching(given)
+            if with_samples:
+                self._read_samples(given["dataset"], given["on_error"])
+            self._read_transforms(given)
+            self.obstacle = None
+        except Untranslatable as obstacle:
+            self._fall_back(given["dataset"], str(obstacle))
+
+    def _read_samples(self, dataset: Any, on_error: str) -> None:
+        parts: list[Part] = []
+        if behaves_as(dataset, NativeDataset):
+            # Its length must not be asked for before the engine has said which daemon to ask.
+            self._parts, self._handle = [Part.of(dataset)], dataset._handle
+            return
+        chosen: Any = take_apart(dataset, parts)
+        if len(chosen) == 0:
+            raise ConfigError("the dataset is empty")
+        if on_error != "skip" and any(part.tolerates_truncation() for part in parts):
+            raise Untranslatable(
+                "Pillow's LOAD_TRUNCATED_IMAGES; unset it, or pass on_error='skip'"
+            )
+        if isinstance(chosen, range):
+            chosen = np.zeros(0, np.int64)
+        if parts != self._parts or not np.array_equal(chosen, self._chosen):
+            self._handle = _assemble(dataset, parts, chosen)
+        self._parts, self._chosen = parts, chosen
+
+    def _read_transforms(self, given: dict[str, Any]) -> None:
+        assert self._handle is not None
+        readers = [StepReader() for _ in self._parts]
+        steps = [
+            reader.read([part.transform()])
+            for reader, part in zip(readers, self._parts, strict=True)
+        ]
+        mixers = read_mixers(given["batch_transform"]) if self._parts[0].has_images else None
+        self._handle.set_transforms(steps)
+        request = (self._handle, steps, mixers)
+        if request != self._last_request:
+            self._refusal = None
+        elif self._refusal:
+            raise Untranslatable(self._refusal)
+        try:
+            self._give(request, self._handle, mixers or [])
+        except ConfigError as error:
+            is_all_own = (
+                behaves_as(given["dataset"], NativeDataset) and not readers[0].has_read_torchvision
+            )
+            if is_all_own:
+                raise
+            self._last_request, self._refusal = request, f"a step that the daemon refuses ({error})"
+            raise Untranslatable(self._refusal) from error
+        self.mixes = mixers is not None
+
+    def _fall_back(self, dataset: Any, obstacle: str) -> None:
+        if not torch:
+            raise ConfigError(
+                f"the daemon cannot run {obstacle}, and running it in Python needs PyTorch"
+            )
+        is_counted = isinstance(dataset, Sized) and not isinstance(
+            dataset, torch.utils.data.IterableDataset
+        )
+        size = len(dataset) if is_counted else 1
+        self._give((size, obstacle), _core.Dataset.in_python(size, os.fsencode(obstacle)), [])
+        self.mixes = False
+        if obstacle != self.obstacle:
+            warnings.warn(
+                f"this loader runs in Python, at torch's speed, because of {obstacle}", stacklevel=4
+            )
+        self.obstacle = obstacle
+
+    def _give(self, request: Any, handle: _core.Dataset, mixers: list[Step]) -> None:
+        if self._in_engine is None:
+            self.engine = _core.Engine(handle, mixers, self._settings)
+        elif request != self._in_engine:
+            self.engine.set_dataset(handle, mixers)
+        self._in_engine = request

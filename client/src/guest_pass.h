@@ -1,0 +1,55 @@
+#pragma once
+
+#include <deque>
+
+#include "client/src/engine.h"
+#include "client/src/route.h"
+#include "common/order.h"
+
+namespace stoker {
+
+/// A walk through an epoch whose batches the trainer makes itself. It gives their samples, ahead of
+/// their use, and keeps the loader's position and the daemon's figures as they are taken.
+class GuestPass {
+ public:
+  struct Rows {
+    std::vector<std::int64_t> samples;
+    std::vector<std::int64_t> positions;
+    /// The first so many are no padding.
+    int valid = 0;
+  };
+
+  /// Binds the epoch and the position.
+  GuestPass(std::shared_ptr<Engine> engine, Draw draw);
+
+  Cursor start() const { return start_; }
+  /// Nothing once all batches have been planned.
+  std::optional<Rows> plan();
+  /// What is so many steps after a row of the oldest batch in the global order.
+  std::int64_t stand_in(int row, int steps) const;
+
+  void begin_wait();
+  /// The oldest batch has been handed over, or has failed with 0 samples.
+  void end_wait(std::int64_t samples);
+  /// The epoch is over, whatever is left of it.
+  void finish();
+
+ private:
+  struct Planned {
+    std::vector<std::int64_t> positions;
+    std::shared_ptr<const EpochOrder> order;
+    Progress::Mark after;
+  };
+
+  std::shared_ptr<Engine> engine_;
+  Route route_;
+  Cursor start_;
+  std::uint64_t number_;
+  std::shared_ptr<const EpochOrder> computed_order_;
+  std::deque<Planned> planned_;
+  Progress::Mark taken_;
+  std::weak_ptr<Feed> feed_;
+  std::chrono::steady_clock::time_point wait_began_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,16 @@
+#pragma once
+
+// Orientations have EXIF's numbers, from 1 to 8.
+
+#include "server/codec/buffer.h"
+#include "server/codec/image.h"
+
+namespace stoker {
+
+inline constexpr int kUpright = 1;
+
+/// Of a JPEG, PNG or WebP file. One without a valid tag is upright.
+int orientation_of(Bytes file);
+ImageView turn_upright(const ImageView& image, int orientation, Buffer& out);
+
+}  // namespace stoker

@@ -1,0 +1,222 @@
+// libtiff's own conversion to RGB multiplies by alpha and scales deep samples, and Pillow does
+// neither. So the library only unpacks strips and tiles.
+
+#include <tiffio.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstring>
+#include <vector>
+
+#include "common/fail.h"
+#include "server/codec/color.h"
+#include "server/codec/formats.h"
+#include "server/codec/orientation.h"
+
+namespace stoker {
+namespace {
+
+constexpr std::int64_t kMaxBlockBytes = std::int64_t{1} << 31;
+
+thread_local std::array<char, 200> last_error{};
+
+/// libtiff over bytes in memory.
+class Tiff {
+ public:
+  explicit Tiff(Bytes file) : file_(file) {
+    [[maybe_unused]] static const bool is_quiet = [] {
+      TIFFSetWarningHandler(nullptr);
+      TIFFSetErrorHandler([](const char*, const char* format, va_list arguments) {
+        std::vsnprintf(last_error.data(), last_error.size(), format, arguments);
+      });
+      return true;
+    }();
+    last_error[0] = '\0';
+    handle_.reset(TIFFClientOpen(
+        "the file", "rm", this, read, [](thandle_t, void*, tmsize_t) -> tmsize_t { return -1; },
+        seek, [](thandle_t) { return 0; },
+        [](thandle_t self) -> toff_t { return of(self).file_.size(); }, nullptr, nullptr));
+    if (!handle_) fail_damaged();
+  }
+
+  TIFF* get() const { return handle_.get(); }
+
+  template <class Value>
+  Value field(ttag_t tag, Value value = 0) const {
+    TIFFGetFieldDefaulted(get(), tag, &value);
+    return value;
+  }
+
+  [[noreturn]] static void fail_damaged() {
+    fail<SampleError>("the TIFF is truncated or damaged: {}", last_error.data());
+  }
+
+ private:
+  static Tiff& of(thandle_t self) { return *static_cast<Tiff*>(self); }
+
+  static tmsize_t read(thandle_t handle, void* out, tmsize_t wanted) {
+    Tiff& self = of(handle);
+    const Bytes rest = self.file_.subspan(std::min<std::size_t>(self.at_, self.file_.size()));
+    const tmsize_t count = std::min<tmsize_t>(wanted, std::ssize(rest));
+    std::memcpy(out, rest.data(), count);
+    self.at_ += count;
+    return count;
+  }
+
+  static toff_t seek(thandle_t handle, toff_t offset, int from) {
+    Tiff& self = of(handle);
+    return self.at_ = offset + (from == SEEK_SET   ? 0
+                                : from == SEEK_CUR ? self.at_
+                                                   : self.file_.size());
+  }
+
+  Bytes file_;
+  toff_t at_ = 0;
+  std::unique_ptr<TIFF, void (*)(TIFF*)> handle_{nullptr, TIFFClose};
+};
+
+/// What the samples of a pixel mean.
+class Meaning {
+ public:
+  Meaning(const Tiff& tiff, Reading reading)
+      : bits(tiff.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE)),
+        samples(tiff.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL)),
+        reading_(reading),
+        space_(tiff.field<std::uint16_t>(TIFFTAG_PHOTOMETRIC)) {
+    if (space_ == PHOTOMETRIC_YCBCR &&
+        tiff.field<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG) {
+      TIFFSetField(tiff.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+      space_ = PHOTOMETRIC_RGB;
+    }
+    const bool is_color = space_ == PHOTOMETRIC_RGB || space_ == PHOTOMETRIC_SEPARATED;
+    used = !is_color ? 1 : space_ == PHOTOMETRIC_RGB ? 3 : 4;
+    const bool is_gray = space_ == PHOTOMETRIC_MINISBLACK;
+    const bool is_known = bits == 16 ? is_color || is_gray
+                          : is_color ? bits == 8
+                                     : space_ <= PHOTOMETRIC_PALETTE && bits != 0 && 8 % bits == 0;
+    const int format = tiff.field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    if (!is_known || samples < used || format != SAMPLEFORMAT_UINT) {
+      fail<SampleError>(
+          "TIFF of colour space {} with {} {}-bit sample(s) of format {} is not read; save it as "
+          "8-bit RGB",
+          space_, samples, bits, format);
+    }
+    std::uint16_t extras = 0;
+    const std::uint16_t* kinds = nullptr;
+    TIFFGetFieldDefaulted(tiff.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
+    if (used == 3 && samples > 3 && extras > 0 && kinds[0] == EXTRASAMPLE_ASSOCALPHA) used = 4;
+    if (!is_color && bits <= 8) make_palette(tiff);
+  }
+
+  std::uint8_t byte_at(const std::uint8_t* row, std::size_t index) const {
+    if (bits != 16) return packed_sample(row, index, bits);
+    std::uint16_t value = 0;
+    std::memcpy(&value, row + 2 * index, 2);
+    return used == 1 ? narrow_level(value, reading_) : value >> 8;
+  }
+
+  /// Turns pixels that hold their samples into RGB.
+  void convert(std::span<Color> pixels) const {
+    for (Color& pixel : pixels) {
+      if (used == 1) {
+        bits == 16 ? pixel.fill(pixel[0]) : void(pixel = palette_[pixel[0]]);
+      } else if (space_ == PHOTOMETRIC_SEPARATED) {
+        for (std::uint8_t& ink : pixel) ink = ~ink;
+        inverted_cmyk_to_rgbx(pixel.data(), 1);
+      } else if (const int alpha = pixel[3]; used == 4) {
+        for (std::uint8_t& level : pixel)
+          level = alpha == 0 ? 0 : std::min(level * 255 / alpha, 255);
+      }
+    }
+  }
+
+  const int bits;
+  const int samples;
+  /// The first so many samples decide the colour.
+  int used = 1;
+
+ private:
+  void make_palette(const Tiff& tiff) {
+    std::array<const std::uint16_t*, 3> maps{};
+    if (space_ == PHOTOMETRIC_PALETTE &&
+        TIFFGetField(tiff.get(), TIFFTAG_COLORMAP, maps.data(), &maps[1], &maps[2]) == 0) {
+      throw SampleError("the TIFF lacks its palette");
+    }
+    const int most = (1 << bits) - 1;
+    for (int i = 0; i <= most; ++i) {
+      const int level = space_ == PHOTOMETRIC_MINISWHITE ? most - i : i;
+      palette_[i].fill(reading_ == Reading::kIndices ? level : level * 255 / most);
+      for (int channel = 0; channel < 3 && maps[0] != nullptr && reading_ == Reading::kColors;
+           ++channel) {
+        palette_[i][channel] = maps[channel][i] >> 8;
+      }
+    }
+  }
+
+  Reading reading_;
+  int space_;
+  std::array<Color, 256> palette_{};
+};
+
+/// Puts each pixel's used samples into its four bytes.
+void unpack(const Tiff& tiff, const Meaning& meaning, const Shape& shape, Color* pixels) {
+  TIFF* const handle = tiff.get();
+  const bool is_tiled = TIFFIsTiled(handle) != 0;
+  const std::int64_t across = is_tiled ? tiff.field<std::uint32_t>(TIFFTAG_TILEWIDTH) : shape.width;
+  const std::int64_t down =
+      tiff.field<std::uint32_t>(is_tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
+  const bool is_planar = tiff.field<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
+  const std::int64_t step = is_planar ? 1 : meaning.samples;
+  const std::int64_t row_bytes = (across * step * meaning.bits + 7) / 8;
+  const std::int64_t block_bytes = is_tiled ? TIFFTileSize(handle) : TIFFStripSize(handle);
+  if (across < 1 || down < 1 || block_bytes < 1 || block_bytes > kMaxBlockBytes)
+    Tiff::fail_damaged();
+  Buffer block;
+  block.resize(block_bytes);
+
+  const auto unpack_block = [&](std::int64_t left, std::int64_t top, int plane) {
+    const std::int64_t rows = std::min(down, shape.height - top);
+    const std::int64_t got =
+        is_tiled ? TIFFReadEncodedTile(handle, TIFFComputeTile(handle, left, top, 0, plane),
+                                       block.data(), block_bytes)
+                 : TIFFReadEncodedStrip(handle, TIFFComputeStrip(handle, top, plane), block.data(),
+                                        block_bytes);
+    if (got / row_bytes < rows) Tiff::fail_damaged();
+    for (std::int64_t y = 0; y < rows; ++y) {
+      for (std::int64_t x = 0; x < std::min(across, shape.width - left); ++x) {
+        for (int i = 0; i < (is_planar ? 1 : meaning.used); ++i) {
+          pixels[(top + y) * shape.width + left + x][plane + i] =
+              meaning.byte_at(block.data() + y * row_bytes, x * step + i);
+        }
+      }
+    }
+  };
+  for (int plane = 0; plane < (is_planar ? meaning.used : 1); ++plane) {
+    for (std::int64_t top = 0; top < shape.height; top += down) {
+      for (std::int64_t left = 0; left < shape.width; left += across)
+        unpack_block(left, top, plane);
+    }
+  }
+}
+
+}  // namespace
+
+Shape decode_tiff(Bytes file, Reading reading, Buffer& out) {
+  const Tiff tiff(file);
+  const Shape shape = checked_shape(tiff.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH),
+                                    tiff.field<std::uint32_t>(TIFFTAG_IMAGELENGTH));
+  const Meaning meaning(tiff, reading);
+  auto* pixels = reinterpret_cast<Color*>(out.resize(shape.size_bytes()));
+  unpack(tiff, meaning, shape, pixels);
+  meaning.convert({pixels, pixels + shape.pixels()});
+
+  // In this format alone, Pillow always follows the orientation.
+  const int orientation = tiff.field<std::uint16_t>(TIFFTAG_ORIENTATION);
+  if (orientation == kUpright) return shape;
+  const Buffer stored = std::move(out);
+  out = Buffer();
+  return turn_upright(packed_view(stored.data(), shape), orientation, out).shape;
+}
+
+}  // namespace stoker

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "proto/pipeline.pb.h"
+#include "server/dataset/dataset.h"
+
+namespace stoker {
+
+/// Image files that a Listing names.
+class FileList : public Dataset {
+ public:
+  /// Throws ConfigError. `source` is the version of the file `name`, if the listing is read from
+  /// it.
+  FileList(std::string name, proto::Listing listing, Stamp source = kNoStamp);
+
+  std::int64_t size() const override { return std::ssize(paths_); }
+  std::uint64_t fingerprint() const override { return fingerprint_; }
+  std::string name() const override { return name_; }
+  std::string path(std::int64_t sample) const override;
+  Record read_record(std::int64_t sample) const override;
+  void describe(bool with_samples, proto::Description& description) const override;
+  bool is_current() const override { return is_unchanged(name_, source_); }
+
+ protected:
+  std::vector<std::string> warnings_;
+
+ private:
+  std::string name_;
+  proto::Listing listing_;
+  Stamp source_;
+  /// They point into the listing.
+  std::vector<const char*> paths_;
+  std::uint64_t fingerprint_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace stoker {
+
+/// Numbers the samples of several classes, files or datasets end to end.
+class Runs {
+ public:
+  struct Place {
+    int run;
+    std::int64_t index;
+  };
+
+  void add(std::int64_t samples) { starts_.push_back(size() + samples); }
+  std::int64_t size() const { return starts_.back(); }
+  Place place_of(std::int64_t sample) const {
+    const auto start = std::ranges::upper_bound(starts_, sample) - 1;
+    return {static_cast<int>(start - starts_.begin()), sample - *start};
+  }
+
+ private:
+  std::vector<std::int64_t> starts_{0};
+};
+
+/// The entries of a text in which each is ended by a zero byte.
+inline void append_entries(const std::string& text, std::vector<const char*>& entries) {
+  for (std::size_t at = 0; at < text.size(); at = std::min(text.find('\0', at), text.size()) + 1) {
+    entries.push_back(&text[at]);
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,83 @@
+#include "server/dataset/segmentation_folder.h"
+
+#include <map>
+
+#include "common/fail.h"
+#include "server/dataset/file_list.h"
+#include "server/dataset/folder_scan.h"
+#include "server/dataset/runs.h"
+
+namespace stoker {
+namespace {
+
+/// The paths below the folder, by what they are without their extensions.
+std::map<std::string, std::string> files_by_stem(const std::string& folder) {
+  const Tree tree = scan_classes("", {folder.substr(1)});
+  std::vector<const char*> paths;
+  append_entries(tree[0]->paths(), paths);
+  std::map<std::string, std::string> files;
+  for (const char* whole : paths) {
+    const std::string path = whole + folder.size();
+    const auto [known, is_new] = files.emplace(path.substr(0, path.rfind('.')), path);
+    if (!is_new) {
+      fail<ConfigError>("{} has both {} and {}, so pairs are ambiguous; remove one", folder,
+                        known->second, path);
+    }
+  }
+  return files;
+}
+
+class SegmentationFolder final : public FileList {
+ public:
+  SegmentationFolder(const std::string& name, proto::Listing images, std::string mask_folder,
+                     std::vector<std::string> masks, const std::string& warning)
+      : FileList(name, std::move(images)),
+        mask_folder_(std::move(mask_folder)),
+        masks_(std::move(masks)) {
+    schema_.has_masks = true;
+    if (!warning.empty()) warnings_.push_back(warning);
+  }
+
+  Record read_record(std::int64_t sample) const override {
+    const std::string path = mask_folder_ + "/" + masks_[sample];
+    try {
+      return {.mask = std::make_shared<FileContent>(read_file(path)), .mask_path = path};
+    } catch (const SampleError& error) {
+      fail<SampleError>("its mask {}: {}", path, error.what());
+    }
+  }
+
+ private:
+  std::string mask_folder_;
+  std::vector<std::string> masks_;
+};
+
+}  // namespace
+
+std::shared_ptr<Dataset> open_segmentation_folder(const std::string& images,
+                                                  const std::string& masks) {
+  if (!images.starts_with('/') || !masks.starts_with('/')) {
+    throw ConfigError("the folders' paths must be absolute");
+  }
+  auto unpaired = files_by_stem(images);
+  proto::Listing listing;
+  listing.set_root(images);
+  std::vector<std::string> mask_paths;
+  for (auto& [stem, mask] : files_by_stem(masks)) {
+    const auto image = unpaired.extract(stem);
+    if (!image) {
+      fail<ConfigError>("the mask {}/{} has no image named {}.* in {}", masks, mask, stem, images);
+    }
+    listing.mutable_paths()->append(image.mapped()).push_back('\0');
+    mask_paths.push_back(std::move(mask));
+  }
+  if (mask_paths.empty()) fail<ConfigError>("{} is empty: it has no mask", masks);
+  const std::string warning =
+      unpaired.empty() ? ""
+                       : fmt::format("{} image(s) in {} have no mask and are left out, such as {}",
+                                     unpaired.size(), images, unpaired.begin()->second);
+  return std::make_shared<SegmentationFolder>(images, std::move(listing), masks,
+                                              std::move(mask_paths), warning);
+}
+
+}  // namespace stoker

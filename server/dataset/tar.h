@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "server/dataset/large_file.h"
+
+namespace stoker {
+
+struct TarMember {
+  std::string name;
+  std::int64_t offset_bytes = 0;
+  std::int64_t size_bytes = 0;
+};
+
+/// The regular files and hard links, in their order. Throws SampleError with the cause but no path.
+std::vector<TarMember> list_tar(const LargeFile& file);
+
+}  // namespace stoker

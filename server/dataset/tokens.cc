@@ -1,0 +1,159 @@
+#include "server/dataset/tokens.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "server/dataset/at_once.h"
+#include "server/dataset/digest.h"
+#include "server/dataset/npy.h"
+#include "server/dataset/runs.h"
+#include "server/dataset/storage_calls.h"
+
+namespace stoker {
+namespace {
+
+constexpr int kMaxSeqLen = 1 << 24;
+
+using Widen = void (*)(const std::uint8_t* stored, std::size_t count, char* out);
+
+template <class Token>
+void widen(const std::uint8_t* stored, std::size_t count, char* out) {
+  std::copy_n(reinterpret_cast<const Token*>(stored), count, reinterpret_cast<std::int64_t*>(out));
+}
+
+Widen widener_for(DType dtype) {
+  switch (dtype) {
+    case DType::kUint8:
+      return widen<std::uint8_t>;
+    case DType::kInt8:
+      return widen<std::int8_t>;
+    case DType::kUint16:
+      return widen<std::uint16_t>;
+    case DType::kInt16:
+      return widen<std::int16_t>;
+    case DType::kUint32:
+      return widen<std::uint32_t>;
+    case DType::kInt32:
+      return widen<std::int32_t>;
+    case DType::kUint64:
+    case DType::kInt64:
+      return widen<std::int64_t>;
+    default:
+      fail<SampleError>("tokens are whole numbers, not {}", dtype_name(dtype));
+  }
+}
+
+/// llm.c's files begin with 256 words: a magic number, a version, and the number of tokens.
+StoredArray layout_of_bin(const LargeFile& file, std::optional<DType> given) {
+  constexpr std::int64_t kHeaderBytes = 1024;
+  std::array<std::int32_t, 3> header{};
+  if (file.size_bytes() >= kHeaderBytes) file.read(0, sizeof header, header.data());
+  if (header[0] == 20240520 || header[0] == 20240801) {
+    const DType dtype = header[0] == 20240520 ? DType::kUint16 : DType::kUint32;
+    if (std::cmp_not_equal(file.size_bytes() - kHeaderBytes, header[2] * element_bytes(dtype))) {
+      fail<SampleError>("its size does not fit the {} tokens that its header names", header[2]);
+    }
+    return {.dtype = dtype, .shape = {header[2]}, .offset_bytes = kHeaderBytes};
+  }
+  if (!given) throw SampleError("it does not say how wide its tokens are; pass dtype");
+  const auto token_bytes = static_cast<std::int64_t>(element_bytes(*given));
+  if (file.size_bytes() % token_bytes != 0) {
+    fail<SampleError>("its {} bytes are no whole number of {} tokens", file.size_bytes(),
+                      dtype_name(*given));
+  }
+  return {.dtype = *given, .shape = {file.size_bytes() / token_bytes}};
+}
+
+struct TokenFile {
+  TokenFile(const std::string& path, std::optional<DType> given)
+      : file(path),
+        array(is_npy(file) ? read_npy_header(file) : layout_of_bin(file, given)),
+        widen(widener_for(array.dtype)),
+        digest(file.digest()) {
+    if (array.shape.size() != 1) {
+      fail<SampleError>("it has {} axes, not one; read its rows with Arrays", array.shape.size());
+    }
+    if (given && given != array.dtype) {
+      fail<SampleError>("it holds {}, but dtype is {}", dtype_name(array.dtype),
+                        dtype_name(*given));
+    }
+  }
+
+  LargeFile file;
+  StoredArray array;
+  Widen widen;
+  std::uint64_t digest;
+};
+
+class Tokens final : public Dataset {
+ public:
+  explicit Tokens(const proto::Dataset::Tokens& spec)
+      : seq_len_(spec.seq_len()), files_(spec.files_size()), fingerprint_(seq_len_) {
+    if (seq_len_ < 1 || seq_len_ > kMaxSeqLen) {
+      fail<ConfigError>("seq_len is {}, but must be from 1 to {}", seq_len_, kMaxSeqLen);
+    }
+    if (files_.empty() || !proto::DType_IsValid(spec.dtype())) {
+      throw ConfigError("Tokens needs at least one file, and a known dtype");
+    }
+    const auto dtype =
+        spec.has_dtype() ? std::optional(static_cast<DType>(spec.dtype())) : std::nullopt;
+    for_each_at_once(files_.size(), [&](std::size_t i) {
+      const std::string& path = spec.files(static_cast<int>(i));
+      files_[i] = opening(path, [&] { return std::make_unique<TokenFile>(path, dtype); });
+    });
+    for (const auto& file : files_) {
+      runs_.add(std::max<std::int64_t>(file->array.shape[0] - 1, 0) / seq_len_);
+      fingerprint_ = digest_of(fingerprint_ ^ file->digest, file->array.shape) | 1;
+    }
+    if (size() == 0) {
+      fail<ConfigError>("{} is empty: no file has the {} tokens of a window", name(), seq_len_ + 1);
+    }
+    schema_ = {
+        .fields = {{"input", DType::kInt64, {seq_len_}}, {"target", DType::kInt64, {seq_len_}}},
+        .pins_files = true};
+  }
+
+  std::int64_t size() const override { return runs_.size(); }
+  std::uint64_t fingerprint() const override { return fingerprint_; }
+  std::string name() const override { return files_[0]->file.path(); }
+  std::string path(std::int64_t sample) const override {
+    const auto [file, window] = runs_.place_of(sample);
+    return fmt::format("window {} of {}", window, files_[file]->file.path());
+  }
+
+  Record read_record(std::int64_t sample) const override {
+    const auto [index, window] = runs_.place_of(sample);
+    const TokenFile& tokens = *files_[index];
+    const auto token_bytes = static_cast<std::int64_t>(element_bytes(tokens.array.dtype));
+    const std::size_t stored_bytes = (seq_len_ + 1) * token_bytes;
+    thread_local Buffer scratch;
+    std::uint8_t* stored = scratch.resize(stored_bytes);
+    tokens.file.read(tokens.array.offset_bytes + window * seq_len_ * token_bytes, stored_bytes,
+                     stored);
+    tokens.array.fix_byte_order(stored, stored_bytes);
+
+    Record record{.fields = std::string(2 * seq_len_ * sizeof(std::int64_t), '\0')};
+    tokens.widen(stored, seq_len_, record.fields.data());
+    tokens.widen(stored + token_bytes, seq_len_, &record.fields[record.fields.size() / 2]);
+    return record;
+  }
+
+  bool is_current() const override {
+    return std::ranges::all_of(files_,
+                               [](const auto& tokens) { return tokens->file.is_current(); });
+  }
+
+ private:
+  std::int64_t seq_len_;
+  std::vector<std::unique_ptr<TokenFile>> files_;
+  Runs runs_;
+  std::uint64_t fingerprint_;
+};
+
+}  // namespace
+
+std::shared_ptr<Dataset> open_tokens(const proto::Dataset::Tokens& spec) {
+  return std::make_shared<Tokens>(spec);
+}
+
+}  // namespace stoker

@@ -1,0 +1,120 @@
+"""Each format gives Pillow's pixels, whatever the file is called."""
+
+import io
+import warnings
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+import stoker
+from support.files import folder_of, picture, public_data
+from support.pixels import planes
+
+SAVINGS = [
+    *[("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")],
+    *[("BMP", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA")],
+    *[("PPM", mode, {}) for mode in ("1", "L", "RGB", "I;16")],
+    *[("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I;16")],
+    *[("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "tiff_deflate", "packbits")],
+    ("TIFF", "RGB", {"compression": "jpeg"}),
+    ("TIFF", "RGB", {"big_tiff": True}),
+    ("TIFF", "1", {"compression": "group4"}),
+    ("WEBP", "RGB", {}),
+    ("WEBP", "RGBA", {}),
+    ("WEBP", "RGBA", {"lossless": True}),
+    ("WEBP", "RGB", {"save_all": True, "append_images": [picture(9, 37, 23)]}),
+    ("JPEG", "CMYK", {}),
+    ("JPEG", "RGB", {"progressive": True}),
+    ("MPO", "RGB", {"save_all": True, "append_images": [picture(9, 37, 23)]}),
+]
+
+
+def saved(path, format_name, mode, saving):
+    image = picture(1, 37, 23)
+    if mode == "I;16":
+        image = Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 2)
+    image = image.convert(mode)
+    if mode.endswith("A"):
+        image.putalpha(picture(2, 37, 23).convert("L"))
+    image.save(path, format_name, **saving)
+    return path
+
+
+def pillows(path, mode):
+    """None if Pillow refuses the file."""
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            return planes(image.convert(mode))
+    except (OSError, SyntaxError, ValueError):
+        return None
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_what_pillow_writes_is_read_as_pillow_reads_it_under_any_name(tmp_path, mode):
+    files = [saved(tmp_path / str(number), *saving) for number, saving in enumerate(SAVINGS)]
+    dataset = stoker.ImageFolder(folder_of(tmp_path / "set", *files), mode=mode)
+    for sample, file in enumerate(files):
+        assert np.array_equal(dataset[sample][0], pillows(file, mode)), SAVINGS[sample]
+
+
+def test_a_file_cut_anywhere_is_refused_by_name_or_gives_its_whole_pixels(tmp_path):
+    files, wholes = [], []
+    for number, saving in enumerate(SAVINGS):
+        whole = saved(tmp_path / str(number), *saving)
+        content = whole.read_bytes()
+        for size in (3, 20, len(content) // 3, len(content) - 40):
+            files.append(tmp_path / f"{number}-{size}")
+            files[-1].write_bytes(content[:size])
+            wholes.append(whole)
+    dataset = stoker.ImageFolder(folder_of(tmp_path / "set", *files))
+    refusals = []
+    for sample, whole in enumerate(wholes):
+        try:
+            assert np.array_equal(dataset[sample][0], pillows(whole, "RGB")), files[sample]
+        except stoker.SampleError as error:
+            refusals.append(f"{sample:05}.jpg" in str(error))
+    assert all(refusals)
+    assert len(refusals) > 0.9 * len(files)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_the_corpus_gives_pillows_pixels(tmp_path, mode):
+    suffixes = (".jpg", ".jpeg", ".mpo", ".png", ".bmp", ".webp")
+    files = sorted(path for path in public_data("corpus").rglob("*") if path.suffix in suffixes)
+    dataset = stoker.ImageFolder(folder_of(tmp_path, *files), mode=mode)
+    wrong = []
+    for sample, file in enumerate(files):
+        expected = pillows(file, mode)
+        try:
+            found = dataset[sample][0]
+        except stoker.SampleError as error:
+            if expected is not None and "lossless" not in file.parent.name + file.name:
+                wrong.append(f"{file}: {error}")
+            continue
+        if expected is not None and not np.array_equal(found, expected):
+            wrong.append(str(file))
+    assert len(files) > 300
+    assert wrong == []
+
+
+def test_a_format_that_is_not_read_is_named(tmp_path):
+    picture(0).save(tmp_path / "a", "GIF")
+    with pytest.raises(stoker.SampleError, match=r"00000\.jpg: it is a GIF file"):
+        stoker.ImageFolder(folder_of(tmp_path / "set", tmp_path / "a"))[0]
+
+
+@pytest.mark.parametrize("format_name", ["JPEG", "PNG", "WEBP", "TIFF"])
+def test_exif_rotation_is_opt_in(tmp_path, format_name):
+    files = [tmp_path / str(tag) for tag in range(10)]
+    for tag, file in enumerate(files):
+        exif = Image.Exif()
+        exif[0x0112] = tag
+        picture(tag, 37, 23).save(file, format_name, exif=exif)
+    root = folder_of(tmp_path / "set", *files)
+    plain, upright = stoker.ImageFolder(root), stoker.ImageFolder(root, exif_transpose=True)
+    for _ in range(2):
+        for sample, file in enumerate(files):
+            assert np.array_equal(plain[sample][0], pillows(file, "RGB")), sample
+            turned = ImageOps.exif_transpose(Image.open(io.BytesIO(file.read_bytes())))
+            assert np.array_equal(upright[sample][0], planes(turned.convert("RGB"))), sample

@@ -1,0 +1,153 @@
+"""Samplers and weights mean the same whether the daemon or Python makes the samples."""
+
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from torch.utils import data
+
+import stoker
+from support.batches import indices, interleaved
+
+pytestmark = pytest.mark.filterwarnings("ignore:this loader runs in Python")
+
+
+@pytest.fixture(params=[True, False], ids=["native", "python"])
+def counting(request):
+    """Makes a dataset whose sample i is (i,)."""
+    if request.param:
+        return lambda size: data.TensorDataset(torch.arange(size))
+    return lambda size: [(number,) for number in range(size)]
+
+
+def values(batches):
+    return [batch[0].tolist() for batch in batches]
+
+
+def seeded():
+    return torch.Generator().manual_seed(5)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        lambda dataset: {"sampler": data.SequentialSampler(dataset), "batch_size": 4},
+        lambda dataset: {"sampler": data.SequentialSampler(range(7)), "batch_size": 4},
+        lambda dataset: {
+            "sampler": data.DistributedSampler(dataset, 3, 1, seed=9),
+            "batch_size": 2,
+        },
+        lambda dataset: {
+            "sampler": data.SubsetRandomSampler([9, 2, 5, 7], seeded()),
+            "batch_size": 3,
+        },
+        lambda dataset: {"sampler": data.WeightedRandomSampler(range(20), 33, generator=seeded())},
+        lambda dataset: {
+            "sampler": data.RandomSampler(dataset, True, 9, seeded()),
+            "batch_size": 2,
+        },
+        lambda dataset: {
+            "sampler": [3, -1, np.int32(4), torch.tensor(3)],
+            "batch_size": 3,
+            "drop_last": True,
+        },
+        lambda dataset: {"batch_sampler": [[1], [5, 2, 19], (0, 0)]},
+        lambda dataset: {
+            "batch_sampler": data.BatchSampler(data.DistributedSampler(dataset, 2, 0), 3, True)
+        },
+    ],
+)
+def test_the_batches_are_torchs_index_for_index(counting, arguments):
+    dataset = counting(20)
+    ours, theirs = (
+        kind(dataset, **arguments(dataset)) for kind in (stoker.DataLoader, data.DataLoader)
+    )
+    assert ours.native == isinstance(dataset, data.TensorDataset)
+    assert (len(ours), ours.batch_size) == (len(theirs), theirs.batch_size)
+    for epoch in range(2):
+        for loader in (ours, theirs):
+            if hasattr(sampler := getattr(loader.batch_sampler, "sampler", None), "set_epoch"):
+                sampler.set_epoch(epoch)
+        assert values(ours) == values(theirs)
+
+
+@pytest.mark.parametrize(
+    "sampler",
+    [
+        data.RandomSampler(range(50)),
+        data.RandomSampler(range(50), num_samples=30),
+        data.SubsetRandomSampler(range(10, 40)),
+        data.WeightedRandomSampler(range(50), 40, replacement=False),
+    ],
+)
+def test_torchs_random_samplers_change_with_the_epoch_and_resume(counting, sampler):
+    loader = stoker.DataLoader(counting(50), 4, sampler=sampler)
+    first = indices(loader)
+    assert len(set(first)) == len(first) == len(sampler)
+    batches = iter(loader)
+    begun = indices(itertools.islice(batches, 3))
+    torch.manual_seed(torch.initial_seed() + 1)
+    resumed = stoker.DataLoader(counting(50), 4, sampler=sampler)
+    resumed.load_state_dict(loader.state_dict())
+    assert indices(resumed) == indices(batches)
+    assert begun != first[:12]
+
+
+class Endless:
+    def __init__(self, is_batched):
+        self.is_batched = is_batched
+
+    def __iter__(self):
+        for step in itertools.count():
+            yield [step % 11] * (1 + step % 3) if self.is_batched else step % 11
+
+
+@pytest.mark.parametrize("name", ["sampler", "batch_sampler"])
+def test_an_endless_sampler_runs_and_resumes(counting, name):
+    options = {name: Endless(name != "sampler")} | ({"batch_size": 3} if name == "sampler" else {})
+    expected = values(itertools.islice(data.DataLoader(counting(11), **options), 900))
+    loader, resumed = (stoker.DataLoader(counting(11), **options) for _ in range(2))
+    assert values(itertools.islice(loader, 600)) == expected[:600]
+    resumed.load_state_dict(loader.state_dict())
+    assert values(itertools.islice(resumed, 300)) == expected[600:]
+
+
+def test_a_sampler_without_a_length_may_end_anywhere(counting):
+    for size in (0, 511, 512, 513):
+        loader = stoker.DataLoader(counting(600), 2, sampler=iter(range(size)))
+        assert indices(loader) == list(range(size))
+        assert loader.state_dict()["finished"]
+
+
+def test_weights_draw_one_order_that_the_ranks_share(counting):
+    dataset, weights = counting(3000), np.tile([0, 1, 3], 1000)
+    whole = indices(stoker.DataLoader(dataset, 100, weights=weights, seed=2))
+    assert np.bincount(np.array(whole) % 3) / 3000 == pytest.approx([0, 0.25, 0.75], abs=0.03)
+    assert all(index % 3 for index in whole)
+    ranks = [
+        stoker.DataLoader(dataset, 70, weights=weights, seed=2, rank=rank, world_size=3)
+        for rank in range(3)
+    ]
+    assert list(ranks[0].sampler) == whole[::3]
+    assert interleaved(map(indices, ranks)) == whole
+    assert indices(ranks[0]) != whole[::3]
+    sampler = data.DistributedSampler(dataset, 3, 1, seed=2)
+    assert indices(stoker.DataLoader(dataset, 70, sampler=sampler, weights=weights)) == whole[1::3]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"weights": [1, 2]}, "2 weights for 3 samples"),
+        ({"weights": [1, -1, 1]}, "not negative"),
+        ({"weights": [0, 0, 0]}, "not all 0"),
+        ({"weights": []}, "empty"),
+        ({"weights": [1, 1, 1], "sampler": [0]}, "weights decide the order"),
+        ({"batch_sampler": [[0]], "batch_size": 2}, "leave batch_size out"),
+        ({"batch_sampler": [[0], []]}, "empty batch"),
+    ],
+)
+def test_what_cannot_work_is_refused(counting, options, message):
+    with pytest.raises(stoker.ConfigError, match=message):
+        list(stoker.DataLoader(counting(3), **options))

@@ -1,0 +1,114 @@
+"""Images and masks share their geometry."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torchvision.transforms import v2
+
+import stoker
+from stoker import transforms as T
+from support.files import picture
+from support.pixels import many_of, planes
+
+CLASSES = (
+    np.random.default_rng(0)
+    .choice([1, 7, 21, 254], (6, 8))
+    .astype(np.uint8)
+    .repeat(8, 0)
+    .repeat(8, 1)
+)
+
+
+@pytest.fixture
+def pairs(tmp_path):
+    """One sample, whose image shows its class numbers, and whose mask has a palette."""
+    for name in ("images", "masks"):
+        (tmp_path / name / "city").mkdir(parents=True)
+    Image.fromarray(CLASSES).convert("RGB").save(tmp_path / "images/city/a.v1.bmp")
+    mask = Image.fromarray(CLASSES)
+    mask.putpalette(np.random.default_rng(1).integers(0, 256, 768, np.uint8).tobytes())
+    mask.save(tmp_path / "masks/city/a.v1.png")
+    return tmp_path / "images", tmp_path / "masks"
+
+
+def test_a_palette_mask_gives_its_indices(pairs):
+    (batch,) = stoker.DataLoader(stoker.SegmentationFolder(*pairs))
+    assert batch[1].dtype == torch.int64
+    assert np.array_equal(batch[1], [CLASSES])
+
+
+@pytest.mark.parametrize("mask_fill", [255, 99])
+def test_the_mask_follows_every_move_and_is_padded_with_its_own_fill(pairs, mask_fill):
+    steps = [
+        T.RandomResizedCrop(40, interpolation=0),
+        T.RandomHorizontalFlip(),
+        T.RandomRotation(30, expand=True),
+        T.RandomApply([T.RandomAffine(10, (0.1, 0.1), (0.8, 1.2))]),
+        T.Pad(2),
+        T.CenterCrop(60),
+        T.RandomCrop(64, pad_if_needed=True),
+    ]
+    images, masks = many_of(
+        stoker.SegmentationFolder(*pairs, T.Compose(steps), mask_fill=mask_fill), 50
+    )
+    assert torch.equal(masks, torch.where(images[:, 0] == 0, mask_fill, images[:, 0].long()))
+    assert not torch.equal(masks[0], masks[1])
+
+
+def test_colours_and_filters_invent_no_class_and_shift_no_crop(pairs):
+    steps = [T.ColorJitter(0.01), T.GaussianBlur(3, 0.1), T.Resize(77, 3), T.RandomCrop(30)]
+    steps += [T.ToTensor(), T.RandomErasing(scale=(0.01, 0.02))]
+    images, masks = many_of(stoker.SegmentationFolder(*pairs, T.Compose(steps)), 50)
+    assert set(masks.unique().tolist()) == {1, 7, 21, 254}
+    assert ((255 * images[:, 0] - masks).abs() < 4).float().mean((1, 2)).min() > 0.4
+    masks = many_of(stoker.SegmentationFolder(*pairs, T.RandAugment(4)), 50)[1]
+    assert set(masks.unique().tolist()) == {1, 7, 21, 254, 255}
+
+
+def test_a_resized_mask_is_pillows_nearest(pairs):
+    expected = Image.fromarray(CLASSES).resize((29, 101), Image.NEAREST)
+    assert np.array_equal(stoker.SegmentationFolder(*pairs, T.Resize((101, 29)))[0][1], expected)
+
+
+@pytest.mark.parametrize("is_stored_upright", [False, True])
+def test_a_mask_stays_aligned_with_a_turned_image(pairs, is_stored_upright):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.fromarray(CLASSES).save(pairs[0] / "city/a.v1.bmp", "PNG", exif=exif)
+    if is_stored_upright:
+        Image.fromarray(np.rot90(CLASSES, -1)).save(pairs[1] / "city/a.v1.png")
+    dataset = stoker.SegmentationFolder(*pairs, exif_transpose=True)
+    for image, mask in (dataset[0], dataset[0]):
+        assert np.array_equal(mask, np.rot90(CLASSES, -1))
+        assert np.array_equal(planes(image)[0], mask)
+
+
+def test_python_transforms_get_both(pairs):
+    transform = v2.Compose([v2.RandomHorizontalFlip(1), lambda image, mask: (image, mask + 1)])
+    with pytest.warns(UserWarning, match="lambda"):
+        (batch,) = stoker.DataLoader(stoker.SegmentationFolder(*pairs, transform))
+    assert np.array_equal(batch[1][0], CLASSES[:, ::-1] + 1)
+
+
+@pytest.mark.parametrize(
+    ("mask", "message"),
+    [
+        (picture(0), "colours, not class numbers"),
+        (Image.new("L", (5, 5)), "it is 5 x 5, and the image 48 x 64"),
+        (Image.new("I;16", (64, 48), 300), "class number 300"),
+    ],
+)
+def test_a_mask_that_cannot_be_right_is_damage(pairs, mask, message):
+    mask.save(pairs[1] / "city/a.v1.png")
+    with pytest.raises(stoker.SampleError, match=r"masks/city/a\.v1\.png.*" + message):
+        stoker.SegmentationFolder(*pairs)[0]
+
+
+def test_files_without_a_partner_are_named(pairs):
+    picture(0).save(pairs[0] / "b.jpg")
+    with pytest.warns(UserWarning, match=r"1 image\(s\).*no mask.*b\.jpg"):
+        assert len(stoker.SegmentationFolder(*pairs)) == 1
+    picture(0).save(pairs[1] / "c.png")
+    with pytest.raises(stoker.ConfigError, match=r"c\.png has no image"):
+        len(stoker.SegmentationFolder(*pairs))
