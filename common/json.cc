@@ -1,9 +1,9 @@
 #include "common/json.h"
 
-#include <google/protobuf/stubs/common.h>
 #include <google/protobuf/util/json_util.h>
 
 #include <algorithm>
+#include <boost/locale/encoding_utf.hpp>
 
 #include "common/fail.h"
 
@@ -12,7 +12,7 @@ namespace stoker {
 namespace util = google::protobuf::util;
 
 bool is_utf8(const std::string& bytes) {
-  return google::protobuf::internal::IsStructurallyValidUTF8(bytes);
+  return boost::locale::conv::utf_to_utf<char>(bytes).size() == bytes.size();
 }
 
 std::string as_text(std::string bytes) {
@@ -24,7 +24,11 @@ std::string as_text(std::string bytes) {
 
 std::string to_json(const google::protobuf::Message& message) {
   util::JsonPrintOptions options;
+#if GOOGLE_PROTOBUF_VERSION < 5026000
   options.always_print_primitive_fields = true;
+#else
+  options.always_print_fields_with_no_presence = true;
+#endif
   options.preserve_proto_field_names = true;
   std::string json;
   const auto status = util::MessageToJsonString(message, &json, options);

@@ -1,17 +1,32 @@
 #include "common/random.h"
 
-#include <Random123/philox.h>
-
-#include <algorithm>
 #include <numeric>
 
 namespace stoker {
+namespace {
+
+using Block = std::array<std::uint64_t, 4>;
+
+/// Philox4x64-10, of Salmon and others. No library that has it is packaged for every cluster.
+Block philox(Block block, std::array<std::uint64_t, 2> key) {
+  for (int round = 0; round < 10; ++round) {
+    const auto first = __uint128_t{block[0]} * 0xd2e7470ee14c6c93;
+    const auto second = __uint128_t{block[2]} * 0xca5a826395121157;
+    block = {static_cast<std::uint64_t>(second >> 64) ^ block[1] ^ key[0],
+             static_cast<std::uint64_t>(second),
+             static_cast<std::uint64_t>(first >> 64) ^ block[3] ^ key[1],
+             static_cast<std::uint64_t>(first)};
+    key = {key[0] + 0x9e3779b97f4a7c15, key[1] + 0xbb67ae8584caa73b};
+  }
+  return block;
+}
+
+}  // namespace
 
 std::uint64_t Random::bits() {
   if (unused_ == 0) {
-    const auto block = r123::Philox4x64()({{counter_[0], counter_[1], counter_[2]++, counter_[3]}},
-                                          {{key_[0], key_[1]}});
-    std::ranges::copy(block.v, block_.begin());
+    block_ = philox(counter_, key_);
+    ++counter_[2];
     unused_ = block_.size();
   }
   return block_[--unused_];

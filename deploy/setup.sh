@@ -3,18 +3,20 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${STOKER_BUILD:-$root/build}
+tools=${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev
 
 # shellcheck disable=SC2034
 build_packages=(
-  ccache cmake g++ ninja-build pkg-config protobuf-compiler
+  ccache cmake dpkg-dev g++ ninja-build pkg-config protobuf-compiler
   libarchive-dev libboost1.81-dev libcli11-dev libexif-dev libfmt-dev libhwloc-dev libhwy-dev
-  libjpeg-dev libopenmpi-dev libpng-dev libprotobuf-dev librandom123-dev libspdlog-dev libtiff-dev
+  libjpeg-dev libopenmpi-dev libpng-dev libprotobuf-dev libspdlog-dev libtiff-dev
   libwebp-dev libxxhash-dev openmpi-bin zlib1g-dev
 )
 
 # Lets checkouts in different folders share compiled objects.
 export CCACHE_BASEDIR=$root
 export CCACHE_DIR=${CCACHE_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/ccache}
+export CMAKE_LIBRARY_PATH=$tools/protobuf${CMAKE_LIBRARY_PATH:+:$CMAKE_LIBRARY_PATH}
 # Open MPI refuses root, and more ranks than cores, unless it is told.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 export OMPI_MCA_rmaps_base_oversubscribe=1
@@ -37,7 +39,31 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# libtorch has a protobuf of its own, whose symbols a shared one would clash with, and Debian's
+# static one cannot go into a shared library. This makes FOLDER/libprotobuf.a from Debian's source.
+build_static_protobuf() {
+  local folder=$1
+  [[ ! -e $folder/libprotobuf.a ]] || return 0
+  echo "Building protobuf"
+  rm -rf "$folder"
+  mkdir -p "$folder"/{sources,lists/partial}
+  local list apt=(-qq -o Dir::Etc::SourceParts="$folder/sources" -o Dir::Etc::SourceList=/dev/null
+    -o Dir::State::Lists="$folder/lists" -o Dir::Cache="$folder" -o APT::Sandbox::User="$(id -un)")
+  for list in /etc/apt/sources.list /etc/apt/sources.list.d/*; do
+    [[ ! -f $list ]] ||
+      sed -E 's/^deb /deb-src /; s/^Types:.*/Types: deb-src/' "$list" >"$folder/sources/${list##*/}"
+  done
+  apt-get "${apt[@]}" update
+  (cd "$folder" && apt-get "${apt[@]}" source protobuf >/dev/null 2>&1 && mv protobuf-*/ source)
+  cmake -S "$folder/source" -B "$folder/build" -G Ninja --log-level=ERROR -Wno-dev \
+    -DCMAKE_CXX_FLAGS="-O1 -DNDEBUG -w" -DCMAKE_POSITION_INDEPENDENT_CODE=ON \
+    -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -Dprotobuf_BUILD_TESTS=OFF -Dprotobuf_WITH_ZLIB=OFF >/dev/null
+  ninja -C "$folder/build" libprotobuf >/dev/null
+  mv "$folder/build/libprotobuf.a" "$folder"
+}
+
 # Arguments go to CMake.
 configure() {
+  build_static_protobuf "$tools/protobuf"
   cmake -S "$root" -B "$build" -G Ninja --log-level=WARNING "$@"
 }

@@ -4,6 +4,7 @@ find_package(TIFF REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(LibArchive REQUIRED)
 find_package(spdlog REQUIRED)
+set(STOKER_SPDLOG spdlog::spdlog CACHE STRING "Or spdlog::spdlog_header_only, which a wheel needs")
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy>=1.0.3)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
 pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libexif libwebp libwebpdemux)
@@ -123,7 +124,7 @@ target_compile_definitions(stoker_server PUBLIC
   HWY_BROKEN_EMU128=0)
 target_link_libraries(stoker_server PUBLIC
   stoker_common Boost::headers JPEG::JPEG LibArchive::LibArchive PNG::PNG TIFF::TIFF ZLIB::ZLIB
-  spdlog::spdlog PkgConfig::codecs PkgConfig::hwloc PkgConfig::hwy PkgConfig::xxhash
+  ${STOKER_SPDLOG} PkgConfig::codecs PkgConfig::hwloc PkgConfig::hwy PkgConfig::xxhash
   ${CMAKE_DL_LIBS})
 
 add_executable(stokerd main.cc)

@@ -2,12 +2,16 @@ find_package(GTest REQUIRED)
 find_package(benchmark REQUIRED)
 include(GoogleTest)
 
+add_custom_target(sanitized_tests DEPENDS stokerd)
+
 function(add_suite name)
   add_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
-  target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
+  add_dependencies(sanitized_tests ${name})
+  target_compile_options(${name} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)
   gtest_discover_tests(${name} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    PROPERTIES TIMEOUT 600 ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR})
+    PROPERTIES TIMEOUT 600 ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}
+    ENVIRONMENT_MODIFICATION STOKER_SERVICE=unset:)
 endfunction()
 
 add_suite(server_test
@@ -17,10 +21,12 @@ add_suite(server_test
   server/cache_test.cc
   server/jpeg_oracle.cc
   server/jpeg_test.cc
+  server/listing_test.cc
   server/patience_test.cc
   server/resources_test.cc
   server/verdict_test.cc)
 target_link_libraries(server_test PRIVATE stoker_server)
+target_compile_definitions(server_test PRIVATE STOKER_FORMATS="${CMAKE_CURRENT_SOURCE_DIR}/formats")
 
 add_suite(client_test client/loader_test.cc ../client/nccl/batch_outline.cc)
 target_include_directories(client_test PRIVATE ${PROJECT_SOURCE_DIR})
@@ -68,6 +74,7 @@ add_executable(gauges_bench bench/gauges_bench.cc)
 target_link_libraries(gauges_bench PRIVATE stoker_server benchmark::benchmark_main)
 add_library(storage_shim MODULE support/storage_shim.cc)
 
-# tests/fuzz/run builds the real thing with Clang. This keeps it compiling.
-add_library(jpeg_fuzzer OBJECT fuzz/jpeg_fuzzer.cc)
-target_link_libraries(jpeg_fuzzer PRIVATE stoker_server)
+# tests/fuzz/run builds the real things with Clang. This keeps them compiling.
+add_library(fuzzers OBJECT fuzz/dataset_fuzzer.cc fuzz/frame_fuzzer.cc fuzz/image_fuzzer.cc
+  fuzz/jpeg_fuzzer.cc fuzz/list_fuzzer.cc)
+target_link_libraries(fuzzers PRIVATE stoker_server)

@@ -4,7 +4,6 @@
 # shellcheck source=deploy/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../deploy/setup.sh"
 
-tools=${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev
 python=$tools/venv/bin/python
 
 install_packages "${build_packages[@]}" chromium dataset-fashion-mnist fonts-dejavu-core iproute2 \

@@ -3,6 +3,7 @@
 #include <google/protobuf/io/tokenizer.h>
 #include <google/protobuf/text_format.h>
 
+#include <algorithm>
 #include <fstream>
 
 #include "common/fail.h"
@@ -16,8 +17,12 @@ using google::protobuf::TextFormat;
 constexpr std::size_t kMaxBytes = 1 << 20;
 
 struct FirstError final : google::protobuf::io::ErrorCollector {
+#if GOOGLE_PROTOBUF_VERSION < 4022000
   void AddError(int line, int /*column*/, const std::string& message) override {
-    if (text.empty()) text = fmt::format("line {}: {}", line + 1, message);
+#else
+  void RecordError(int line, int /*column*/, absl::string_view message) override {
+#endif
+    if (text.empty()) text = fmt::format("line {}: {}", line + 1, std::string(message));
   }
 
   std::string text;
@@ -36,6 +41,8 @@ std::string read_text(const std::filesystem::path& path) {
   if (text.find('\0') != std::string::npos) {
     fail<ConfigError>("{} is binary or UTF-16; save it as UTF-8", path.string());
   }
+  // Otherwise a comment would run to the end of a file whose lines end in CR alone.
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
   return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
 }
 

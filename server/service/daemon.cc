@@ -124,7 +124,9 @@ void Daemon::await_clients() {
       return;
     }
     if (socket && peer_is_same_user(socket.get())) {
-      (*sessions_.insert(std::make_shared<Session>(host_, std::move(socket))).first)->start();
+      const auto session = std::make_shared<Session>(host_, std::move(socket));
+      sessions_.insert(session);
+      session->start(sessions_.size());
       drain_.set_busy(true);
       if (!is_ticking_) tick();
     }

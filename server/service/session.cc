@@ -13,11 +13,19 @@ namespace {
 constexpr std::size_t kMaxHelloBytes = 1024;
 /// Above the most that a client which reads its socket can have unread.
 constexpr std::size_t kMaxUnsentFrames = 4096;
+constexpr std::size_t kMaxConnections = 4096;
 
 }  // namespace
 
 Session::Session(const Host& host, Descriptor socket)
     : host_(host), socket_(host.workshop.loop, std::move(socket)), channel_(socket_.fd()) {}
+
+void Session::start(std::size_t connections) {
+  if (connections <= kMaxConnections) return await_input();
+  end(std::make_exception_ptr(ServiceError(
+      fmt::format("the daemon is at its limit of {} connections; close loaders that are done",
+                  kMaxConnections))));
+}
 
 void Session::await_input() {
   socket_.when_readable([this] {
@@ -37,6 +45,11 @@ void Session::await_input() {
 void Session::handle(proto::ClientMessage& message) {
   if (message.has_hello() == greeted_) {
     throw ServiceError("malformed frame: a conversation has one Hello, at its start");
+  }
+  // Each may cost a thread or a listing, so a flood of them would harm other clients.
+  const bool is_question = message.has_describe() || message.has_fetch() || message.has_inspect();
+  if (is_question && std::exchange(is_answering_, true)) {
+    throw ServiceError("malformed frame: the last question has not been answered yet");
   }
   proto::DaemonMessage reply;
   switch (message.kind_case()) {
@@ -177,6 +190,7 @@ Stream& Session::open_stream() const {
 
 void Session::send(const proto::DaemonMessage& message, Descriptor attached) {
   if (ended_) return;
+  if (!message.has_ready() && !message.has_opened()) is_answering_ = false;
   try {
     if (channel_.unsent_frames() > kMaxUnsentFrames) {
       throw ServiceError("the client does not read its replies");

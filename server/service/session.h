@@ -25,7 +25,8 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Session(const Host& host, Descriptor socket);
 
-  void start() { await_input(); }
+  /// It is one of so many.
+  void start(std::size_t connections);
   const Stream* stream() const { return stream_.get(); }
 
  private:
@@ -48,6 +49,8 @@ class Session : public std::enable_shared_from_this<Session> {
   EventLoop::Watch socket_;
   Channel channel_;
   bool greeted_ = false;
+  /// A question has been asked and not yet answered.
+  bool is_answering_ = false;
   bool awaiting_room_ = false;
   bool ended_ = false;
   Catalog::Store store_;

@@ -10,7 +10,14 @@
 namespace stoker {
 namespace {
 
+constexpr std::size_t kMaxRingBytes = std::size_t{64} << 30;
+
 Descriptor reserve_memory(std::size_t size_bytes) {
+  if (size_bytes > kMaxRingBytes) {
+    fail<ServiceError>(
+        "the ring needs {} bytes, over the limit of {}; lower batch_size or prefetch_factor",
+        size_bytes, kMaxRingBytes);
+  }
   // Running into the limit would have the kernel kill some process of the job.
   if (const std::size_t available = memory_room().available_bytes; size_bytes > available) {
     fail<ServiceError>(

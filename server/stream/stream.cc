@@ -7,6 +7,7 @@ namespace stoker {
 namespace {
 
 constexpr int kMaxPrefetchFactor = 1024;
+constexpr int kMaxStreams = 1024;
 
 int checked_prefetch_factor(int factor) {
   if (factor < 1 || factor > kMaxPrefetchFactor) {
@@ -29,13 +30,22 @@ Stream::Stream(Workshop& workshop, std::shared_ptr<const SamplePipeline> pipelin
       last_shapes_(pipeline_->expected_shapes()) {
   const proto::Order& order = pipeline_->spec().order();
   if (order.kind() == proto::Order::WEIGHTED) check_weights(order, pipeline_->dataset().size());
-  if (!pipeline_->borrows()) return;
-  borrower_ = std::make_shared<Borrower>(
-      Borrower::Peers{workshop.loop, workshop.cluster, workshop.patience, workshop.counters},
-      pipeline_->spec(), pipeline_->source().store());
+  if (workshop.open_streams == kMaxStreams) {
+    fail<ServiceError>("the daemon is at its limit of {} streams; close loaders that are done",
+                       kMaxStreams);
+  }
+  if (pipeline_->borrows()) {
+    borrower_ = std::make_shared<Borrower>(
+        Borrower::Peers{workshop.loop, workshop.cluster, workshop.patience, workshop.counters},
+        pipeline_->spec(), pipeline_->source().store());
+  }
+  ++workshop.open_streams;
 }
 
-Stream::~Stream() { drop_jobs(); }
+Stream::~Stream() {
+  drop_jobs();
+  --workshop_.open_streams;
+}
 
 void Stream::seek(const proto::Seek& seek) {
   auto planner = std::make_shared<Planner>(workshop_, pipeline_, borrower_,

@@ -20,6 +20,7 @@ struct Workshop {
   Cluster& cluster;
   Patience patience{cluster.size()};
   Counters counters;
+  int open_streams = 0;
   ReplicaGroup::Registry replica_groups;
   ReadAhead read_ahead;
   Numa numa;

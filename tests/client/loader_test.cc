@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <array>
 #include <thread>
 
 #include "client/nccl/batch_outline.h"
@@ -58,6 +59,25 @@ TEST_F(LoaderTest, BatchesOutliveItAndMayBeDroppedOnAnyThread) {
   const Array& image = kept[1]["image"];
   EXPECT_TRUE(std::string(image.as<char>(), image.size_bytes()) == bytes_of_pass(twin)[2]);
   std::jthread([&] { kept.clear(); });
+}
+
+TEST_F(LoaderTest, SeveralStreamsRunSideBySide) {
+  std::array<std::vector<std::string>, 4> passes;
+  {
+    std::vector<std::jthread> trainers;
+    for (int rank = 0; rank < std::ssize(passes); ++rank) {
+      trainers.emplace_back([&, rank] {
+        Loader loader(data_, {.batch_size = 3,
+                              .shuffle = Shuffle::kGlobal,
+                              .rank = rank,
+                              .world_size = 4,
+                              .replicas = 2});
+        loader.pass().next();
+        for (int epoch = 0; epoch < 5; ++epoch) passes[rank] = bytes_of_pass(loader);
+      });
+    }
+  }
+  EXPECT_TRUE(passes[0] == passes[1] && passes[2] == passes[3] && passes[0] != passes[2]);
 }
 
 TEST_F(LoaderTest, ErrorsCrossTheLibraryWithTheirTypes) {

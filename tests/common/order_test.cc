@@ -5,10 +5,20 @@
 #include <algorithm>
 
 #include "common/launcher.h"
+#include "common/random.h"
 #include "proto/pipeline.pb.h"
 
 namespace stoker {
 namespace {
+
+TEST(Random, IsPhiloxAsNumPyHasIt) {
+  Random random(1, 2, 3, 4);
+  for (const std::uint64_t expected :
+       {0x7c7b7f8cd8924874UL, 0xa5d5739d7699f34aUL, 0x8bd0063b46b46424UL, 0x9c6c7a2a652199caUL,
+        0xded00f52e5486ee4UL}) {
+    EXPECT_EQ(random.bits(), expected);
+  }
+}
 
 using Samples = std::vector<std::int64_t>;
 

@@ -17,6 +17,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 BUILD = Path(os.environ.get("STOKER_BUILD", ROOT / "build"))
 BIN = BUILD / "bin"
+DAEMON = Path(os.environ.get("STOKER_DAEMON", BIN / "stokerd"))
 
 
 def lacking(reason):
@@ -119,7 +120,7 @@ class Service:
 def daemons(*flags, ranks=1, name=None, launcher=(), **variables):
     name = name or f"test-{uuid.uuid4().hex[:12]}"
     launcher = launcher or (mpirun(ranks) if ranks > 1 else ())
-    command = [*launcher, BIN / "stokerd", "--service", name, *flags]
+    command = [*launcher, DAEMON, "--service", name, *flags]
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "log"
         # Open MPI's own files go there too, since a killed job leaves them behind.

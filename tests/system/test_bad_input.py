@@ -1,8 +1,6 @@
 """Bad input gets a typed error that names the cause, and the daemon serves on."""
 
-import os
 import socket
-import struct
 
 import pytest
 import torch
@@ -107,54 +105,6 @@ def test_a_ring_that_memory_cannot_hold(folder):
 def test_a_gpu_that_is_not_there(folder, output):
     with pytest.raises(stoker.ConfigError, match=r"device 'cuda'.*on the host"):
         stoker.DataLoader(stoker.ImageFolder(folder), device="cuda", output=output)
-
-
-def frame(body):
-    return struct.pack("<I", len(body)) + body
-
-
-HELLO = frame(b"\x0a\x02\x08\x01")
-
-
-def address_of(service):
-    return f"\0stoker/{os.geteuid()}/0/{service.name}.0"
-
-
-def answer_to(address, sent):
-    with socket.socket(socket.AF_UNIX) as client:
-        client.settimeout(10)
-        client.connect(address)
-        client.sendall(sent)
-        return client.makefile("rb").read()
-
-
-@pytest.mark.parametrize(
-    ("sent", "message"),
-    [
-        (b"GET / HTTP/1.1\r\n\r\n", b"malformed frame"),
-        (frame(b"\xff\xff\xff"), b"malformed frame"),
-        (frame(b"\x0a\x02\x08\x07"), b"protocol version 7"),
-        (HELLO + HELLO, b"one Hello"),
-        (HELLO + frame(b""), b"no request"),
-        (HELLO + frame(b"\x32\x00"), b"no stream"),
-        (HELLO + b"\xff\xff\xff\xff", b"malformed frame"),
-    ],
-)
-def test_malformed_frames(shared_service, sent, message):
-    assert message in answer_to(address_of(shared_service), sent)
-
-
-@pytest.mark.skipif(os.geteuid() != 0, reason="acting as a second user needs root")
-def test_another_user_gets_no_answer(shared_service):
-    with socket.socket(socket.AF_UNIX) as client:
-        address = address_of(shared_service)
-        os.seteuid(65534)
-        try:
-            client.connect(address)
-        finally:
-            os.seteuid(0)
-        client.settimeout(10)
-        assert client.recv(1) == b""
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,12 @@
 """Both ways to install, each used outside the checkout."""
 
 import os
+import re
 import sys
+from pathlib import Path
 
 import pytest
+import torch
 
 from support.processes import BUILD, ROOT, mpirun, python, run, started
 
@@ -27,11 +30,25 @@ def test_pip_brings_the_package_and_both_programs(folder, tmp_path):
         assert "rank 0 of 2" in run(site / "bin/stoker", "status", **installed).stdout
         run(site / "bin/stoker", "stop", **installed)
         assert launcher.wait(30) == 0
+    run(
+        sys.executable,
+        ROOT / "tests/install/main_job.py",
+        "before",
+        PYTHONPATH=site,
+        TORCH_USE_RTLD_GLOBAL=1,
+    )
     (module,) = site.glob("stoker/_core*.so")
     assert "nccl" not in run("ldd", module).stdout
 
 
-def test_find_package_gives_the_client(folder, tmp_path):
+def test_find_package_gives_a_client_that_also_links_behind_libtorch(folder, tmp_path):
+    libraries = Path(torch.__file__).parent / "lib"
+    includes, body = re.search(
+        r"```cpp\n(#.*?\n)\n(.*?)```", (ROOT / "docs/interface.md").read_text(), re.DOTALL
+    ).groups()
+    (tmp_path / "documented.cc").write_text(
+        f"{includes}void step(float*, std::int64_t*, void*);\nvoid train(void* stream) {{\n{body}}}"
+    )
     run("cmake", "--install", BUILD, "--prefix", tmp_path / "prefix")
     (tmp_path / "CMakeLists.txt").write_text(f"""
         cmake_minimum_required(VERSION 3.25)
@@ -39,9 +56,16 @@ def test_find_package_gives_the_client(folder, tmp_path):
         find_package(stoker REQUIRED)
         add_executable(user {ROOT}/client/examples/read_folder.cc)
         target_link_libraries(user stoker::client)
+        add_executable(torchs {ROOT}/client/examples/read_folder.cc)
+        target_link_libraries(torchs -Wl,--no-as-needed {libraries}/libtorch_cpu.so stoker::client)
+        add_library(documented OBJECT documented.cc)
+        target_link_libraries(documented stoker::client)
     """)
     build = tmp_path / "build"
     run("cmake", "-GNinja", "-S", tmp_path, "-B", build, f"-DCMAKE_PREFIX_PATH={tmp_path}/prefix")
     run("ninja", "-C", build)
-    assert "took 37 samples" in run(build / "user", folder, 1).stdout
+    for program in ("user", "torchs"):
+        assert "took 37 samples" in run(build / program, folder, 1).stdout
+    assert "libtorch_cpu" in run("ldd", build / "torchs").stdout
+    assert "protobuf" not in run("ldd", build / "user").stdout
     assert "nccl" not in run("ldd", build / "user").stdout

@@ -1,0 +1,185 @@
+"""Three trainers and their daemons are killed, stopped and robbed of files, in a seeded sequence.
+
+STOKER_CHAOS_SECONDS and STOKER_CHAOS_SEED give longer or other runs.
+"""
+
+import itertools
+import json
+import os
+import random
+import shutil
+import statistics
+import sys
+import time
+import uuid
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.files import make_folder, paths_in, picture, truncate
+from support.processes import DAEMON, ROOT, has_ended, python, run, started, wait_until
+
+SECONDS = float(os.environ.get("STOKER_CHAOS_SECONDS", 60))
+SEED = int(os.environ.get("STOKER_CHAOS_SEED", 0))
+HERE = Path(__file__).parent
+VICTIMS = [3, 11, 12, 30, 46]
+
+
+def undisturbed(root):
+    """For each rank, its rows by the position after each batch, in their order."""
+    script = """
+        from chaos_trainer import EPOCHS, make_loader, rows
+        for rank in range(3):
+            loader = make_loader(sys.argv[1], rank)
+            places = []
+            for _ in range(EPOCHS):
+                for batch in loader:
+                    state = loader.state_dict()
+                    places.append([[state["epoch"], int(state["consumed"])], rows([batch])])
+            print(json.dumps(places))
+    """
+    paths = f"{os.environ['PYTHONPATH']}:{ROOT}/tests:{HERE}"
+    lines = run(*python(script, root), PYTHONPATH=paths).stdout.splitlines()
+    return [{tuple(at): rows for at, rows in json.loads(line)} for line in lines]
+
+
+class Job:
+    """Trainer 0 and the steady daemon are never killed, so that any leak has time to show."""
+
+    def __init__(self, root, out, stack):
+        self.tag = f"chaos-{uuid.uuid4().hex[:8]}"
+        trainer = [sys.executable, HERE / "chaos_trainer.py", root, out]
+        self.commands = {
+            "steady": [DAEMON, "--service", f"{self.tag}-steady"],
+            "fragile": [DAEMON, "--service", f"{self.tag}-fragile"],
+            0: [*trainer, 0, f"{self.tag}-fragile", "encoded"],
+            1: [*trainer, 1, f"{self.tag}-steady", "auto"],
+            2: [*trainer, 2, "", "index"],
+        }
+        self.stacks = {name: stack.enter_context(ExitStack()) for name in self.commands}
+        self.processes, self.seen = {}, []
+        for name in self.commands:
+            self.start(name)
+
+    def start(self, name):
+        paths = f"{os.environ['PYTHONPATH']}:{ROOT}/tests"
+        process = self.stacks[name].enter_context(started(self.commands[name], PYTHONPATH=paths))
+        self.processes[name] = psutil.Process(process.pid)
+        self.seen.append(self.processes[name])
+
+    def private_daemons(self):
+        children = self.processes[2].children()
+        self.seen += children
+        return children
+
+    def kill(self, name):
+        assert not has_ended(self.processes[name]), f"{name} has ended by itself"
+        if name == 2:
+            self.private_daemons()
+        self.processes[name].kill()
+        wait_until(lambda: has_ended(self.processes[name]))
+        self.stacks[name].close()
+
+    def usage(self):
+        lasting = (self.processes[name] for name in ("steady", 0))
+        return [
+            n for p in lasting for n in (p.memory_info().rss >> 20, p.num_fds(), p.num_threads())
+        ]
+
+
+def disturb(job, chance, files, versions):
+    victim = chance.choice(VICTIMS)
+    action = chance.choice(
+        ["kill", "kill private", "stop", "remove", "truncate", "replace", "mend"]
+    )
+    if action == "kill":
+        name = chance.choice(["fragile", 1, 2])
+        job.kill(name)
+        job.start(name)
+    elif action == "kill private":
+        for daemon in job.private_daemons():
+            with suppress(psutil.NoSuchProcess):
+                daemon.kill()
+    elif action == "stop":
+        process = job.processes[chance.choice(list(job.commands))]
+        process.suspend()
+        time.sleep(chance.choice([0.1, 0.1, 0.5, 2.5]))
+        process.resume()
+    elif action == "remove":
+        files[victim].unlink()
+        time.sleep(0.3)
+    elif action == "truncate":
+        truncate(files[victim])
+    if action in ("remove", "replace", "mend"):
+        shutil.copyfile(versions[action == "replace"][victim], files[victim])
+    time.sleep(chance.uniform(0, 0.5))
+
+
+def entries_in(log):
+    return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+
+
+def check_batches(batches, first, second, labels):
+    places = list(first)
+    for before, after in itertools.pairwise(places.index(tuple(batch["at"])) for batch in batches):
+        # A trainer that is killed before its checkpoint gets that batch again.
+        assert after in (before, (before + 1) % len(places))
+    for batch in batches:
+        at = tuple(batch["at"])
+        for row, original, replaced in zip(batch["rows"], first[at], second[at], strict=True):
+            is_stand_in = original[0] in VICTIMS and not row[1] and row[2] == labels[row[0]]
+            assert row in (original, replaced) or is_stand_in
+
+
+@pytest.mark.timeout(SECONDS + 180)
+def test_what_is_delivered_is_right_or_reported_and_nothing_grows_or_stays(tmp_path):
+    roots = [make_folder(tmp_path / name, 47, (120, 90)) for name in ("first", "second", "live")]
+    *versions, files = map(paths_in, roots)
+    for victim in VICTIMS:
+        picture(1000 + victim, 77, 99).save(versions[1][victim])
+    first, second = map(undisturbed, roots[:2])
+    logs = [tmp_path / f"{rank}.log" for rank in range(3)]
+    shared_memory = set(os.listdir("/dev/shm"))
+    chance, usage = random.Random(SEED), []
+
+    with ExitStack() as stack:
+        job = Job(roots[2], tmp_path, stack)
+        wait_until(lambda: all(any("at" in entry for entry in entries_in(log)) for log in logs), 60)
+        end = time.monotonic() + SECONDS
+        while time.monotonic() < end:
+            disturb(job, chance, files, versions)
+            usage.append(job.usage())
+        for victim in VICTIMS:
+            shutil.copyfile(versions[0][victim], files[victim])
+        calm = time.time()
+
+        def calm_batches(log):
+            return [entry for entry in entries_in(log) if entry.get("time", 0) > calm]
+
+        wait_until(lambda: all(len(calm_batches(log)) >= 30 for log in logs), 60, pause=0.5)
+        for name in reversed(job.commands):
+            job.kill(name)
+    wait_until(lambda: all(map(has_ended, job.seen)), 10)
+    assert job.tag not in Path("/proc/net/unix").read_text(errors="replace")
+    assert not [name for name in set(os.listdir("/dev/shm")) - shared_memory if "stoker" in name]
+
+    labels = [int(path.parent.name[-1]) for path in files]
+    for rank, log in enumerate(logs):
+        batches = [entry for entry in entries_in(log) if "at" in entry]
+        check_batches(batches, first[rank], second[rank], labels)
+        # Once what was prefetched has passed, no trace of the other versions is left in any cache.
+        assert all(batch["rows"] == first[rank][tuple(batch["at"])] for batch in batches[-12:])
+        print(f"rank {rank}: {len(batches)} batches, {len(entries_in(log)) - len(batches)} errors")
+
+    quarter = len(usage) // 4
+    early, late = (
+        [statistics.median(column) for column in zip(*part, strict=True)]
+        for part in (usage[quarter : 2 * quarter], usage[-quarter:])
+    )
+    print(
+        f"{len(usage)} disturbances; MiB, descriptors, threads of daemon and trainer:", early, late
+    )
+    for before, after, slack in zip(early, late, 2 * [16, 4, 8], strict=True):
+        assert after <= before + slack
