@@ -12,6 +12,7 @@ add_library(stoker_common STATIC
   random.cc
   ring_layout.cc
   schedule.cc
-  service_socket.cc)
+  service_socket.cc
+  text.cc)
 target_include_directories(stoker_common PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_link_libraries(stoker_common PUBLIC stoker_proto Boost::headers fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})

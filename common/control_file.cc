@@ -12,6 +12,7 @@
 #include "common/environment.h"
 #include "common/fail.h"
 #include "common/json.h"
+#include "common/versions.h"
 
 namespace stoker {
 namespace {
@@ -24,7 +25,8 @@ std::optional<proto::ControlAddress> read_address(const fs::path& path) {
   std::ifstream file(path);
   proto::ControlAddress address;
   if (path.extension() != ".json" ||
-      !from_json({std::istreambuf_iterator<char>(file), {}}, address)) {
+      !from_json({std::istreambuf_iterator<char>(file), {}}, address) ||
+      address.version() > kStatusVersion) {
     return std::nullopt;
   }
   return address;

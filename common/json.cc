@@ -2,25 +2,11 @@
 
 #include <google/protobuf/util/json_util.h>
 
-#include <algorithm>
-#include <boost/locale/encoding_utf.hpp>
-
 #include "common/fail.h"
 
 namespace stoker {
 
 namespace util = google::protobuf::util;
-
-bool is_utf8(const std::string& bytes) {
-  return boost::locale::conv::utf_to_utf<char>(bytes).size() == bytes.size();
-}
-
-std::string as_text(std::string bytes) {
-  if (!is_utf8(bytes)) {
-    std::ranges::replace_if(bytes, [](unsigned char byte) { return byte >= 0x80; }, '?');
-  }
-  return bytes;
-}
 
 std::string to_json(const google::protobuf::Message& message) {
   util::JsonPrintOptions options;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -12,6 +11,7 @@
 
 #include "common/fail.h"
 #include "common/random.h"
+#include "common/span_of.h"
 #include "proto/protocol.pb.h"
 
 namespace stoker {
@@ -199,8 +199,7 @@ void check_weights(const proto::Order& order, std::int64_t size) {
         "there are {} weights for {} samples; give one for each sample, not for each class",
         weights.size(), size);
   }
-  if (!std::isnormal(std::accumulate(weights.begin(), weights.end(), 0.0)) ||
-      *std::ranges::min_element(weights) < 0) {
+  if (!are_weights(span_of(weights))) {
     throw ConfigError("weights must be finite, not negative, and not all 0");
   }
 }

@@ -1,5 +1,7 @@
 #include "common/random.h"
 
+#include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace stoker {
@@ -43,6 +45,11 @@ int Random::choose(std::span<const double> weights) {
   int index = 0;
   for (double sum = weights[0]; sum < drawn;) sum += weights[++index];
   return index;
+}
+
+bool are_weights(std::span<const double> weights) {
+  return std::isnormal(std::accumulate(weights.begin(), weights.end(), 0.0)) &&
+         std::ranges::min(weights) >= 0;
 }
 
 }  // namespace stoker

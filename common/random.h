@@ -29,4 +29,7 @@ class Random {
   std::size_t unused_ = 0;
 };
 
+/// Whether choose() can draw by them: finite, not negative, and not all 0.
+bool are_weights(std::span<const double> weights);
+
 }  // namespace stoker

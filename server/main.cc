@@ -6,6 +6,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <charconv>
 #include <csignal>
 #include <filesystem>
 
@@ -49,8 +50,9 @@ void prepare_process() {
 void split_address(const std::string& address, DaemonOptions& options) {
   const std::size_t colon = address.rfind(':');
   std::uint16_t port = 0;
-  if (colon == std::string::npos || colon == 0 ||
-      !CLI::detail::lexical_cast(address.substr(colon + 1), port)) {
+  const char* end = address.data() + address.size();
+  const auto read = std::from_chars(address.data() + (colon + 1), end, port);
+  if (colon == std::string::npos || colon == 0 || read.ec != std::errc() || read.ptr != end) {
     fail<ConfigError>("--control is '{}', but must be HOST:PORT", address);
   }
   options.control_host =

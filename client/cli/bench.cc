@@ -5,6 +5,7 @@
 #include "client/cli/daemon_step.h"
 #include "client/cli/terminal.h"
 #include "client/cli/trial.h"
+#include "client/src/private_daemon.h"
 #include "client/src/stager.h"
 #include "common/fail.h"
 

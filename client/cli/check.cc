@@ -5,7 +5,7 @@
 
 #include "client/cli/terminal.h"
 #include "client/cli/work.h"
-#include "common/json.h"
+#include "common/text.h"
 #include "proto/reports.pb.h"
 
 namespace stoker {

@@ -9,10 +9,12 @@
 #include "client/cli/slurm.h"
 #include "client/cli/terminal.h"
 #include "client/src/child.h"
+#include "client/src/private_daemon.h"
 #include "client/src/stager.h"
 #include "common/environment.h"
 #include "common/gpus.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "proto/reports.pb.h"
 
 namespace stoker {

@@ -6,8 +6,8 @@
 #include "client/cli/terminal.h"
 #include "client/cli/work.h"
 #include "common/fail.h"
-#include "common/json.h"
 #include "common/order.h"
+#include "common/text.h"
 #include "proto/reports.pb.h"
 
 namespace stoker {

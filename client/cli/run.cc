@@ -9,6 +9,7 @@
 #include "client/cli/daemon_step.h"
 #include "client/cli/slurm.h"
 #include "client/src/host_program.h"
+#include "client/src/private_daemon.h"
 #include "common/environment.h"
 #include "common/fail.h"
 #include "common/service_socket.h"

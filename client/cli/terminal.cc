@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "common/json.h"
+#include "common/text.h"
 
 namespace stoker {
 

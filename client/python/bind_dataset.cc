@@ -8,6 +8,7 @@
 
 #include "client/python/bindings.h"
 #include "client/src/dataset_state.h"
+#include "common/samples.h"
 
 namespace stoker::python {
 namespace {
@@ -135,6 +136,9 @@ void bind_kinds(nb::class_<Dataset>& dataset) {
 }  // namespace
 
 void bind_dataset(nb::module_& module) {
+  module.attr("IMAGE_EXTENSIONS") =
+      nb::tuple(texts({kImageExtensions.begin(), kImageExtensions.end()}));
+  module.attr("MAX_STAND_IN_SEARCH") = kMaxStandInSearch;
   module.def("digest", [](const Vector<std::uint8_t>& bytes) {
     return XXH3_64bits(bytes.data(), bytes.size());
   });

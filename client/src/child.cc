@@ -1,16 +1,13 @@
 #include "client/src/child.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
 #include <array>
 #include <csignal>
-#include <filesystem>
 
 #include "client/src/host_program.h"
-#include "common/environment.h"
 #include "common/fail.h"
 
 namespace stoker {
@@ -77,23 +74,6 @@ std::optional<std::string> output_of(const std::vector<std::string>& words) {
   });
   child->signal(SIGKILL);
   return child->exit_code() == 0 ? std::optional(text) : std::nullopt;
-}
-
-std::string daemon_program() {
-  namespace fs = std::filesystem;
-  if (const auto chosen = env_text("STOKER_DAEMON")) return *chosen;
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&daemon_program), &library);
-  // For a program, and not a library, the name is only what it was called by.
-  const bool is_program = library.dli_fname == std::string_view(program_invocation_name);
-  std::error_code ignored;
-  const fs::path folder =
-      fs::canonical(is_program ? "/proc/self/exe" : library.dli_fname, ignored).parent_path();
-  for (const fs::path& candidate : {folder / "bin/stokerd", folder / "../bin/stokerd"}) {
-    if (!folder.empty() && access(candidate.c_str(), X_OK) == 0)
-      return candidate.lexically_normal();
-  }
-  return "stokerd";
 }
 
 }  // namespace stoker

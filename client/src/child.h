@@ -46,7 +46,4 @@ class Child {
 /// All that a brief program writes. Nothing if it does not start, fails, or takes over a minute.
 std::optional<std::string> output_of(const std::vector<std::string>& words);
 
-/// STOKER_DAEMON, else the stokerd that was installed with this code, else the one on PATH.
-std::string daemon_program();
-
 }  // namespace stoker

@@ -17,6 +17,10 @@ Connection::Connection(Descriptor socket, std::string daemon, bool is_private, S
   proto::ClientMessage hello;
   hello.mutable_hello()->set_version(kProtocolVersion);
   welcome_ = ask(hello, limit, "answer").welcome();
+  if (welcome_.version() != kProtocolVersion) {
+    fail<ServiceError>("{} speaks protocol version {}, and this client version {}", daemon_,
+                       welcome_.version(), kProtocolVersion);
+  }
 }
 
 proto::DaemonMessage Connection::ask(const proto::ClientMessage& request, Seconds limit,

@@ -23,7 +23,6 @@ class Connection {
   Connection(Descriptor socket, std::string daemon, bool is_private, Seconds limit);
 
   const proto::Welcome& welcome() const { return welcome_; }
-  const std::string& daemon() const { return daemon_; }
   bool is_private() const { return is_private_; }
   bool is_inherited() const { return mark_.is_inherited(); }
 

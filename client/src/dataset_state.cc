@@ -2,6 +2,7 @@
 
 #include "client/src/host_memory.h"
 #include "client/src/transform_spec.h"
+#include "common/text.h"
 #include "common/versions.h"
 
 namespace stoker {
@@ -95,10 +96,11 @@ Caller DatasetState::last_caller() const {
 }
 
 std::vector<std::string> paths_in(const proto::Listing& listing) {
-  std::vector<std::string> paths;
-  const std::string& all = listing.paths();
-  for (std::size_t at = 0; at < all.size(); at = all.find('\0', at) + 1) {
-    paths.push_back(all[at] == '/' ? &all[at] : listing.root() + "/" + &all[at]);
+  std::vector<const char*> entries;
+  append_entries(listing.paths(), entries);
+  std::vector<std::string> paths(entries.begin(), entries.end());
+  for (std::string& path : paths) {
+    if (!path.starts_with('/')) path.insert(0, listing.root() + "/");
   }
   return paths;
 }

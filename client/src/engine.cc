@@ -114,9 +114,9 @@ void Engine::note_batch(std::int64_t samples, std::chrono::steady_clock::time_po
   });
 }
 
-std::vector<std::int64_t> Engine::upcoming_samples() const {
+std::vector<std::int64_t> Engine::upcoming_samples(int passes_ahead) const {
   const Schedule schedule = sample_by_sample();
-  const auto order = order_of(next_epoch());
+  const auto order = order_of(next_epoch() + (progress_.is_chosen() ? 0 : passes_ahead));
   std::vector<std::int64_t> samples;
   for (std::int64_t at = 0; schedule.rows(at) > 0; at = schedule.after_batch(at)) {
     samples.push_back(order->sample_at(schedule.position(at, 0)));

@@ -22,8 +22,8 @@ class Engine {
 
   /// Batches in a whole epoch, of the dataset or of this many samples from a sampler.
   std::int64_t size(std::optional<std::int64_t> sampled = std::nullopt) const;
-  /// This rank's samples in the next pass, without a sampler.
-  std::vector<std::int64_t> upcoming_samples() const;
+  /// This rank's samples so many passes after the next, without a sampler.
+  std::vector<std::int64_t> upcoming_samples(int passes_ahead) const;
   std::int64_t samples_per_epoch() const { return sample_by_sample().batches_left(0); }
 
   /// Passes that are bound keep the one they have. Throws, and changes nothing, if the daemon

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "common/fail.h"
+#include "common/text.h"
 #include "common/versions.h"
 
 namespace stoker {
@@ -43,7 +44,7 @@ std::string read_text(const std::filesystem::path& path) {
   }
   // Otherwise a comment would run to the end of a file whose lines end in CR alone.
   if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');
-  return text.starts_with("\xef\xbb\xbf") ? text.substr(3) : text;
+  return std::string(without_bom(text));
 }
 
 }  // namespace

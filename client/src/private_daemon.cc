@@ -1,13 +1,16 @@
 #include "client/src/private_daemon.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 
+#include <filesystem>
 #include <mutex>
 #include <random>
 
 #include "client/src/child.h"
 #include "client/src/forks.h"
 #include "client/src/host_program.h"
+#include "common/environment.h"
 #include "common/fail.h"
 #include "common/launcher.h"
 #include "common/service_socket.h"
@@ -61,6 +64,23 @@ std::shared_ptr<PrivateDaemon> running_daemon(bool& started) {
 }
 
 }  // namespace
+
+std::string daemon_program() {
+  namespace fs = std::filesystem;
+  if (const auto chosen = env_text("STOKER_DAEMON")) return *chosen;
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&daemon_program), &library);
+  // For a program, and not a library, the name is only what it was called by.
+  const bool is_program = library.dli_fname == std::string_view(program_invocation_name);
+  std::error_code ignored;
+  const fs::path folder =
+      fs::canonical(is_program ? "/proc/self/exe" : library.dli_fname, ignored).parent_path();
+  for (const fs::path& candidate : {folder / "bin/stokerd", folder / "../bin/stokerd"}) {
+    if (!folder.empty() && access(candidate.c_str(), X_OK) == 0)
+      return candidate.lexically_normal();
+  }
+  return "stokerd";
+}
 
 Descriptor connect_to_private_daemon(Seconds limit) {
   bool started = false;

@@ -11,4 +11,7 @@ namespace stoker {
 /// when this process does, however that happens.
 Descriptor connect_to_private_daemon(Seconds limit);
 
+/// STOKER_DAEMON, else the stokerd that was installed with this code, else the one on PATH.
+std::string daemon_program();
+
 }  // namespace stoker

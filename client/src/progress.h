@@ -27,6 +27,7 @@ class Progress {
   const Mark& mark() const { return mark_; }
   Cursor next_start() const { return next_start_; }
 
+  bool is_chosen() const { return is_chosen_; }
   void set_epoch(std::int64_t epoch);
   void restore(const Mark& mark);
 

@@ -1,7 +1,8 @@
+#include "client/src/report.h"
+
 #include <algorithm>
 
 #include "client/src/host_program.h"
-#include "client/src/stager.h"
 
 namespace stoker {
 

@@ -103,6 +103,7 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
     throw ConfigError("replicas needs distributed=True, or rank and world_size");
   } else if (is_foreign) {
     sharding.augment_salt = placement.rank;
+    sharding.order.set_seed(options.seed.value_or(sampling.sampler_seed));
   } else if (sharding.order.kind() != proto::Order::SEQUENTIAL && placement.world_size > 1) {
     hooks().warn(fmt::format(
         "each of the job's {} ranks shuffles and reads the whole dataset; pass distributed=True "

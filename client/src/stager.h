@@ -3,16 +3,15 @@
 #include <exception>
 #include <functional>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <vector>
 
 #include "client/src/lease.h"
+#include "client/src/report.h"
 #include "common/ring_layout.h"
 #include "common/schedule.h"
 #include "stoker/batch.h"
 #include "stoker/options.h"
-#include "stoker/stats.h"
 
 namespace stoker {
 
@@ -38,29 +37,6 @@ struct Handed {
   Batch batch;
   /// On a GPU, makes a stream wait for this batch and no other.
   std::function<void(StreamHandle)> order_before;
-};
-
-/// What a loader's stagers have to tell. Thread-safe.
-class Report {
- public:
-  template <class Change>
-  void update(const Change& change) {
-    const std::lock_guard lock(mutex_);
-    change(stats_);
-  }
-  void add_copy(std::size_t size_bytes, double seconds);
-  Stats stats() const;
-
-  /// Each warning is given once, on the trainer's thread.
-  void warn_later(const std::string& warning);
-  void give_warnings();
-
- private:
-  mutable std::mutex mutex_;
-  Stats stats_;
-  double copied_bytes_ = 0;
-  std::vector<std::string> warnings_;
-  std::size_t warnings_given_ = 0;
 };
 
 /// Takes one connection's batches from the ring to the trainer.

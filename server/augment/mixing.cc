@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <numeric>
 
 #include "common/fail.h"
 
@@ -40,9 +39,7 @@ std::vector<double> weights_of(const Mixers& mixers) {
 }  // namespace
 
 Field validate(const Mixers& mixers, const Schema& schema, DType images) {
-  const std::vector<double> weights = weights_of(mixers);
-  if (std::ranges::min(weights) < 0 ||
-      !std::isnormal(std::reduce(weights.begin(), weights.end()))) {
+  if (!are_weights(weights_of(mixers))) {
     throw ConfigError("the choice of mixers needs weights that are not negative, and not all 0");
   }
   const int classes = mixers[0].classes();

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "common/fail.h"
+#include "common/random.h"
 #include "common/span_of.h"
 
 namespace stoker {
@@ -203,8 +203,7 @@ class Validator {
     const auto& weights = choice.weights();
     if (choice.branches().empty() ||
         (!weights.empty() &&
-         (weights.size() != choice.branches_size() || std::ranges::min(weights) < 0 ||
-          !std::isnormal(std::accumulate(weights.begin(), weights.end(), 0.0))))) {
+         (weights.size() != choice.branches_size() || !are_weights(span_of(weights))))) {
       throw ConfigError("p must be from 0 to 1, or a weight for each of at least one choice");
     }
     const Shape before = shape_;

@@ -95,8 +95,9 @@ std::shared_ptr<Item> Cache::reserve(const Handle& handle, std::int64_t sample, 
   handle->is_full = false;
   const std::span fresh = shelf.claim_fresh_pages(sample);
   lock.unlock();
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which old headers lack.
   // Before Linux 5.14 this fails, and the pages come as they are written.
-  if (!fresh.empty()) madvise(fresh.data(), fresh.size(), MADV_POPULATE_WRITE);
+  if (!fresh.empty()) madvise(fresh.data(), fresh.size(), kPopulateWrite);
   return item;
 }
 

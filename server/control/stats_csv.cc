@@ -44,6 +44,7 @@ std::vector<std::pair<std::string, std::string>> cells_of(const proto::Status& n
     add(std::string(field->name()),
         proto::Totals::GetReflection()->GetDouble(stream.flow().totals(), field));
   }
+  add("worker_seconds", stream.flow().totals().worker_seconds());
   return cells;
 }
 

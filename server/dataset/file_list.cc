@@ -1,9 +1,9 @@
 #include "server/dataset/file_list.h"
 
 #include "common/fail.h"
+#include "common/text.h"
 #include "proto/protocol.pb.h"
 #include "server/dataset/labels.h"
-#include "server/dataset/runs.h"
 
 namespace stoker {
 

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <array>
 #include <map>
 
 #include "common/fail.h"
+#include "common/samples.h"
 #include "server/dataset/at_once.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/file.h"
@@ -103,9 +103,9 @@ class ClassScanner {
 
 bool has_image_extension(std::string_view name) {
   const std::string extension(name.substr(std::min(name.rfind('.'), name.size())));
-  return std::ranges::any_of(
-      std::array{".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp"},
-      [&](const char* known) { return strcasecmp(extension.c_str(), known) == 0; });
+  return std::ranges::any_of(kImageExtensions, [&](const char* known) {
+    return strcasecmp(extension.c_str(), known) == 0;
+  });
 }
 
 Tree scan_classes(const std::string& root, const std::vector<std::string>& names) {

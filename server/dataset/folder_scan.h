@@ -11,7 +11,7 @@ namespace stoker {
 using Tree = std::vector<std::shared_ptr<const proto::ClassScan>>;
 using ClassScans = google::protobuf::RepeatedPtrField<proto::ClassScan>;
 
-/// torchvision's list. Files that cannot be decoded still count, so that sample numbers agree.
+/// In any case.
 bool has_image_extension(std::string_view name);
 
 /// Lists these class folders in torchvision's order, several at a time, leaving out hidden entries,

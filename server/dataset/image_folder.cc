@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/fail.h"
+#include "common/text.h"
 #include "proto/protocol.pb.h"
 
 namespace stoker {

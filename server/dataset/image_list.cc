@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include "common/json.h"
+#include "common/text.h"
 #include "server/dataset/file_list.h"
 #include "server/dataset/folder_scan.h"
 #include "server/dataset/labels.h"
 #include "server/dataset/list_rows.h"
-#include "server/dataset/runs.h"
 #include "server/dataset/storage_calls.h"
 
 namespace stoker {
@@ -56,13 +55,13 @@ class ListParser {
       fail<ConfigError>("{} is UTF-16, a workbook or otherwise binary; save it as CSV in UTF-8",
                         spec_.file());
     }
-    if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
+    text = without_bom(text);
     // Excel's hint. Its line break stays, so that lines keep their numbers.
     const bool has_hint = text.starts_with("sep=") && text.find_first_of("\r\n") == 5;
-    const char separator = has_hint ? text[4] : separator_of(text);
+    separator_ = has_hint ? text[4] : separator_of(text);
     if (has_hint) text.remove_prefix(5);
-    learn_columns(first_rows(text, separator));
-    read_rows(ListRows(text, separator));
+    learn_columns(first_rows(text, separator_));
+    read_rows(ListRows(text, separator_));
     if (lines_.empty()) fail<ConfigError>("{} is empty: it lists no image", spec_.file());
 
     listing_.set_root(spec_.root());
@@ -90,42 +89,57 @@ class ListParser {
   }
 
   void learn_columns(const std::vector<Cells>& rows) {
-    const auto is_path = [&](const auto& cell) {
-      return has_image_extension(cell) || exists(cell);
-    };
-    for (const Cells& cells : rows) {
-      const auto path = std::ranges::find_if(cells, is_path);
+    std::size_t first = 0;
+    for (; first < rows.size(); ++first) {
+      const Cells& cells = rows[first];
+      const auto path = std::ranges::find_if(
+          cells, [&](const auto& cell) { return has_image_extension(cell) || exists(cell); });
       if (path == cells.end()) continue;
       path_column_ = path - cells.begin();
       labels_lead_ = path + 1 == cells.end();
+      has_extensions_ = has_image_extension(*path);
       break;
     }
-    if (rows.empty()) return;
-    const Cells& top = rows[0];
-    // A first row whose file is missing is no header: names of columns are not numbers or paths.
-    const auto is_title = [](const auto& cell) { return cell.find_first_of("/\\") == cell.npos; };
-    const bool is_numbered = top.size() > 1 && top[0] == "0" && top[1] == "1";
-    has_header_ =
-        std::ranges::none_of(top, is_path) && path_column_ < top.size() &&
-        is_title(top[path_column_]) &&
-        (is_numbered || top[0].empty() ||
-         std::ranges::none_of(top, [](const auto& cell) { return number_in(cell).has_value(); }));
-    if (has_header_ && top.size() > path_column_ + 1) labels_lead_ = false;
-    // pandas writes its row numbers in a first column without a title.
-    first_column_ = has_header_ && top[0].empty() ? 1 : 0;
+    if (rows.empty() || first == 0) return;
+    // Among bare names, a row before the first file that exists may be one whose file is missing.
+    leading_rows_ = has_extensions_ ? first : 1;
+    const Cells& top = rows[leading_rows_ - 1];
+    const auto is_number = [](const auto& cell) { return number_in(cell).has_value(); };
+    if (path_column_ >= top.size()) return;
+    if (top[path_column_].find_first_of("/\\") != std::string::npos ||
+        (!has_extensions_ && std::ranges::any_of(top, is_number))) {
+      --leading_rows_;
+      return;
+    }
+    header_ = top;
+    if (top.size() > path_column_ + 1) labels_lead_ = false;
+    // pandas writes its row numbers in a first column without a title, and may name it on reading.
+    first_column_ = top[0].empty() || top[0] == "Unnamed: 0" ? 1 : 0;
   }
 
   void read_rows(ListRows rows) {
     try {
       Cells cells;
-      if (has_header_) rows.next(cells);
+      for (std::size_t i = 0; i < leading_rows_; ++i) rows.next(cells);
       while (rows.next(cells)) {
+        // Lists that were joined end to end repeat it.
+        if (cells == header_) continue;
         add_row(cells);
         lines_.push_back(rows.line());
       }
     } catch (const ConfigError& error) {
       fail<ConfigError>("{}: {}", at_line(rows.line()), error.what());
     }
+  }
+
+  /// Semicolons are used where the comma is the decimal mark. Elsewhere, "1,2" may be two labels.
+  std::string with_decimal_point(const std::string& cell) const {
+    if (cell.find(',') == std::string::npos || !spec_.classes().empty()) return cell;
+    std::string pointed = cell;
+    std::ranges::replace(pointed, ',', '.');
+    if (!number_in(pointed)) return cell;
+    if (separator_ == ';') return pointed;
+    fail<ConfigError>("'{}' may be one number or two; write a decimal point, or two columns", cell);
   }
 
   void add_row(Cells& cells) {
@@ -142,6 +156,10 @@ class ListParser {
       }
     }
     std::ranges::replace(path, '\\', '/');
+    // A total or a remark would add a class, and so renumber the others.
+    if (has_extensions_ && !has_image_extension(path) && !exists(path)) {
+      fail<ConfigError>("'{}' is neither a file nor an image's name; remove the row", path);
+    }
     if (!has_found_file_ && lines_.size() < kProbedRows) has_found_file_ = exists(path);
     listing_.mutable_paths()->append(path).push_back('\0');
 
@@ -149,13 +167,17 @@ class ListParser {
     for (std::size_t i = first; i < cells.size(); ++i) {
       if (i == path_column_) continue;
       if (i > first || (labels_lead_ && i > path_column_)) labels_ += kCellSeparator;
-      labels_ += cells[i];
+      labels_ += with_decimal_point(cells[i]);
     }
     labels_ += '\0';
   }
 
   const proto::Dataset::ImageList& spec_;
-  bool has_header_ = false;
+  char separator_ = ',';
+  /// Titles and the header.
+  std::size_t leading_rows_ = 0;
+  Cells header_;
+  bool has_extensions_ = false;
   std::size_t first_column_ = 0;
   std::size_t path_column_ = 0;
   /// Otherwise they follow the path, and what precedes it is left out.

@@ -69,9 +69,7 @@ void parse_values(Texts texts, const Where& where, proto::Listing& listing) {
 }  // namespace
 
 std::optional<double> number_in(std::string_view text) {
-  std::string pointed(text);
-  std::ranges::replace(pointed, ',', '.');
-  const auto number = parse<double>(pointed);
+  const auto number = parse<double>(text);
   return number && std::isfinite(*number) ? number : std::nullopt;
 }
 

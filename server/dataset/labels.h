@@ -19,7 +19,7 @@ class Listing;
 /// Stands between the columns of a label.
 inline constexpr char kCellSeparator = '\x1f';
 
-/// Finite, with a decimal point or comma.
+/// None unless it is finite.
 std::optional<double> number_in(std::string_view text);
 
 /// Whole numbers become labels, other numbers and several columns values, and names the numbers

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <string>
 #include <vector>
 
 namespace stoker {
@@ -25,12 +24,5 @@ class Runs {
  private:
   std::vector<std::int64_t> starts_{0};
 };
-
-/// The entries of a text in which each is ended by a zero byte.
-inline void append_entries(const std::string& text, std::vector<const char*>& entries) {
-  for (std::size_t at = 0; at < text.size(); at = std::min(text.find('\0', at), text.size()) + 1) {
-    entries.push_back(&text[at]);
-  }
-}
 
 }  // namespace stoker

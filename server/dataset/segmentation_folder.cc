@@ -3,9 +3,9 @@
 #include <map>
 
 #include "common/fail.h"
+#include "common/text.h"
 #include "server/dataset/file_list.h"
 #include "server/dataset/folder_scan.h"
-#include "server/dataset/runs.h"
 
 namespace stoker {
 namespace {

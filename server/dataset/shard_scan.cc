@@ -9,6 +9,7 @@
 
 #include "common/fail.h"
 #include "common/json.h"
+#include "common/text.h"
 #include "server/dataset/folder_scan.h"
 #include "server/dataset/labels.h"
 #include "server/dataset/tar.h"
@@ -62,7 +63,7 @@ std::string read_text(const LargeFile& shard, const Member& member) {
     fail<SampleError>("{} is over the limit of {} bytes for a label", member.name, kMaxLabelBytes);
   }
   const std::string text = shard.read(member.offset_bytes, member.size_bytes);
-  return boost::trim_copy(text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0));
+  return boost::trim_copy(std::string(without_bom(text)));
 }
 
 /// Empty if the value is no label.

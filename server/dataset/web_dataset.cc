@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "proto/protocol.pb.h"
 #include "server/dataset/at_once.h"
 #include "server/dataset/digest.h"
@@ -49,7 +50,7 @@ class WebDataset final : public Dataset {
     if (!schema_.has_captions) return label_record(labels_, size(), sample);
     const Extent caption = extent_of(sample, 1);
     const std::string text = caption.file.read(caption.offset_bytes, caption.size_bytes);
-    return {.caption = text.substr(text.starts_with("\xef\xbb\xbf") ? 3 : 0)};
+    return {.caption = std::string(without_bom(text))};
   }
 
   FileContent read_image(std::int64_t sample) const override {

@@ -7,9 +7,9 @@
 
 #include "common/environment.h"
 #include "common/fail.h"
-#include "common/json.h"
 #include "common/lifeline.h"
 #include "common/service_socket.h"
+#include "common/text.h"
 #include "common/versions.h"
 #include "server/system/resources.h"
 

@@ -4,8 +4,8 @@
 
 #include "common/environment.h"
 #include "common/gpus.h"
-#include "common/json.h"
 #include "common/service_socket.h"
+#include "common/text.h"
 #include "common/versions.h"
 #include "server/control/verdict.h"
 #include "server/system/resources.h"

@@ -24,7 +24,6 @@ class Reporter {
   /// `csv_path` may be empty. Throws ConfigError.
   Reporter(Subject subject, const std::string& csv_path);
 
-  proto::Status status() const;
   /// Daemons that do not answer within a second are marked silent.
   void ask(bool of_whole_job, const std::function<void(proto::JobStatus)>& answer);
   /// Once a second while there are trainers, and before one is forgotten.
@@ -33,6 +32,7 @@ class Reporter {
   void conclude();
 
  private:
+  proto::Status status() const;
   proto::JobStatus silent_job() const;
   void read_gpus_soon();
 

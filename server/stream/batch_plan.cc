@@ -3,14 +3,9 @@
 #include <algorithm>
 
 #include "common/fail.h"
+#include "common/samples.h"
 
 namespace stoker {
-namespace {
-
-/// So long a run of damage means that the storage has gone, and a search would take hours.
-constexpr std::int64_t kMaxStandInSearch = 10'000;
-
-}  // namespace
 
 BatchPlan::BatchPlan(Source source, const Schedule& schedule, Cursor cursor, bool shared)
     : source_(std::move(source)),

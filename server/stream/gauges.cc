@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/json.h"
+#include "common/text.h"
 
 namespace stoker {
 namespace {

@@ -1,7 +1,7 @@
 #include "server/stream/stream.h"
 
 #include "common/fail.h"
-#include "common/json.h"
+#include "common/text.h"
 
 namespace stoker {
 namespace {

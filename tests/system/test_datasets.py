@@ -76,6 +76,11 @@ def test_a_new_dataset_sees_new_files_and_an_open_one_does_not(tmp_path):
     assert len(list(stoker.DataLoader(before))) == 3
 
 
+def test_how_a_dataset_decodes_cannot_be_changed_later(folder):
+    with pytest.raises(stoker.ConfigError, match="mode is settled"):
+        stoker.ImageFolder(folder).mode = "L"
+
+
 def test_edited_samples_are_refused(folder):
     data = stoker.ImageFolder(folder)
     loader = stoker.DataLoader(data)

@@ -1,6 +1,8 @@
 """Samplers and weights mean the same whether the daemon or Python makes the samples."""
 
+import copy
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -151,3 +153,52 @@ def test_weights_draw_one_order_that_the_ranks_share(counting):
 def test_what_cannot_work_is_refused(counting, options, message):
     with pytest.raises(stoker.ConfigError, match=message):
         list(stoker.DataLoader(counting(3), **options))
+
+
+def test_loaders_that_are_made_anew_draw_anew_or_warn(counting):
+    dataset, sampler = counting(100), data.WeightedRandomSampler([1] * 100, 20)
+    first, second = (indices(stoker.DataLoader(dataset, 8, sampler=sampler)) for _ in range(2))
+    assert first != second
+    dataset = data.Subset(dataset, range(50))
+    for _ in range(2):
+        stoker.DataLoader(dataset, shuffle=True)
+    with pytest.warns(UserWarning, match="pass seed=epoch"):
+        stoker.DataLoader(dataset, shuffle=True)
+
+
+def test_edits_to_a_loaders_samplers_count(counting):
+    dataset = counting(12)
+    loader, twin = (stoker.DataLoader(dataset, size, True, seed=1) for size in (2, 4))
+    list(loader), list(twin)
+    loader.batch_sampler.batch_size = 4
+    assert (len(loader), values(loader)) == (3, values(twin))
+    loader.batch_sampler.sampler = [1, 3]
+    assert values(loader) == [[1, 3]]
+    sampler = data.DistributedSampler(dataset, 2, 1)
+    loader = stoker.DataLoader(dataset, 6, shuffle=0, sampler=sampler)
+    sampler.shuffle = False
+    assert values(loader) == [[1, 3, 5, 7, 9, 11]]
+
+
+class Repeating:
+    def __init__(self, sampler):
+        self.sampler = sampler
+
+    def __iter__(self):
+        while True:
+            yield from self.sampler
+
+
+def test_a_batch_sampler_that_is_wrapped_afterwards_goes_on_shuffling(counting):
+    loader, twin = (stoker.DataLoader(counting(12), 4, True, seed=1) for _ in range(2))
+    object.__setattr__(loader, "batch_sampler", Repeating(loader.batch_sampler))
+    assert values(itertools.islice(loader, 9)) == values(twin) + values(twin) + values(twin)
+
+
+def test_loaders_and_batches_can_be_copied_and_saved(counting, tmp_path):
+    loader = stoker.DataLoader[int](counting(12), 4, True, seed=1)
+    batch = next(iter(loader))
+    copies = copy.deepcopy(loader), pickle.loads(pickle.dumps(loader))
+    assert [values(each) for each in copies] == 2 * [values(loader)]
+    torch.save(batch, tmp_path / "batch")
+    assert values([torch.load(tmp_path / "batch")]) == [batch.indices.tolist()]

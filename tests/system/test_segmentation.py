@@ -85,10 +85,14 @@ def test_a_mask_stays_aligned_with_a_turned_image(pairs, is_stored_upright):
 
 
 def test_python_transforms_get_both(pairs):
-    transform = v2.Compose([v2.RandomHorizontalFlip(1), lambda image, mask: (image, mask + 1)])
+    transform = v2.Compose(
+        [v2.RandomHorizontalFlip(1), v2.Pad(1), lambda image, mask: (image, mask + 1)]
+    )
     with pytest.warns(UserWarning, match="lambda"):
         (batch,) = stoker.DataLoader(stoker.SegmentationFolder(*pairs, transform))
-    assert np.array_equal(batch[1][0], CLASSES[:, ::-1] + 1)
+    assert np.array_equal(
+        batch[1][0], np.pad(CLASSES[:, ::-1].astype(int), 1, constant_values=255) + 1
+    )
 
 
 @pytest.mark.parametrize(

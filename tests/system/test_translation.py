@@ -174,6 +174,7 @@ def test_a_subclass_that_leaves_indexing_alone_is_translated(folder):
         ([v2.CenterCrop(9), v2.ToImage(), v2.ToDtype(torch.float32)], "scale=True"),
         ([v2.CenterCrop(9), v2.ToImage(), v2.ToDtype(torch.float64, True)], "float64"),
         ([v1.Resize((9, 9), v1.InterpolationMode.LANCZOS), v1.ToTensor()], "lanczos"),
+        ([v2.ToImage(), v2.Resize((9, 9), v1.InterpolationMode.NEAREST_EXACT)], "on a tensor"),
         ([v1.Pad(-2), CROP], "padding is -2"),
         ([CROP, v1.Normalize(0.5, 2), v1.Normalize(0.5, 2)], "Normalize can come only once"),
         ([v1.RandomEqualize(1), CROP], "RandomEqualize"),
@@ -214,3 +215,21 @@ def test_a_transform_that_changes_moves_the_loader_to_python_and_back(folder):
     dataset.transform = CROP
     assert_same_batches(loader, data.DataLoader(dataset, 5))
     assert (loader.native, loader.state_dict()["epoch"]) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "patch"),
+    [
+        (datasets.DatasetFolder, "__getitem__", lambda self, index: (torch.ones(1), index)),
+        (datasets.folder, "pil_loader", lambda path: picture(0)),
+        (v1.CenterCrop, "forward", lambda self, image: image.resize((3, 3))),
+    ],
+)
+def test_a_patch_on_torchvision_itself_is_obeyed(folder, monkeypatch, owner, name, patch):
+    monkeypatch.setattr(owner, name, patch)
+    with pytest.warns(UserWarning, match="runs in Python"):
+        assert_same_as_torch(datasets.ImageFolder(folder, CROP), native=False)
+
+
+def test_a_single_strided_value():
+    assert_same_as_torch(data.TensorDataset(torch.rand(1, 5)[:, 2]))

@@ -13,7 +13,7 @@ namespace stoker {
 
 using Seconds = std::chrono::duration<double>;
 
-/// kNode keeps each node on the shard that its daemon's MPI rank names, and implies `distributed`.
+/// kNode shuffles within the share of each node's trainers, and implies `distributed`.
 enum class Shuffle : std::uint8_t { kNone, kGlobal, kNode };
 enum class OnError : std::uint8_t { kRaise, kSkip };
 enum class Cache : std::uint8_t { kAuto, kEncoded, kIndex, kNone };

@@ -86,12 +86,13 @@ struct RandomGrayscale {
 };
 
 struct GaussianBlur {
+  /// Height first, like every Size, though torchvision has the width first here.
   Size kernel_size;
   Interval sigma = {0.1, 2.0};
 };
 
 struct RandomSolarize {
-  double threshold = 128;
+  double threshold;
   double p = 0.5;
 };
 

@@ -1,5 +1,6 @@
 """Stoker keeps GPUs fed: a DataLoader whose work is done by a daemon on each node."""
 
+import importlib
 from typing import TYPE_CHECKING, Any
 
 from stoker import transforms
@@ -15,10 +16,12 @@ from stoker._datasets import (
 from stoker._errors import ConfigError, Error, SampleError, ServiceError
 
 if TYPE_CHECKING:
+    from stoker._batch import Batch
     from stoker._loader import DataLoader
 
 __all__ = [
     "Arrays",
+    "Batch",
     "ConfigError",
     "DataLoader",
     "Error",
@@ -35,9 +38,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # DataLoader imports torch, which takes seconds that the `stoker` command must not spend.
-    if name != "DataLoader":
+    # These import torch, which takes seconds that the `stoker` command must not spend.
+    if name not in ("Batch", "DataLoader"):
         raise AttributeError(f"module 'stoker' has no attribute {name!r}")
-    from stoker._loader import DataLoader
-
-    return DataLoader
+    return getattr(importlib.import_module("stoker._loader"), name)

@@ -14,6 +14,11 @@ class _WithRows:
     indices: Any = None
     valid: Any = None
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In a form that torch.load() takes with weights_only."""
+        plain = next(kind for kind in _BATCH_KINDS if isinstance(self, kind))
+        return with_rows, (plain(self), self.indices, self.valid)
+
     def to(self, *args: Any, **kwargs: Any) -> Any:
         """Moves the tensors as Tensor.to does. A dtype applies to images and floats alone."""
         if not torch or not isinstance(self.indices, torch.Tensor | None):
@@ -84,6 +89,7 @@ class _Context:
 if torch:
     from torch.utils import _pytree
 
+    torch.serialization.add_safe_globals([with_rows])
     for _kind in _BATCH_KINDS.values():
         _pytree.register_pytree_node(
             _kind,

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,9 @@ import numpy as np
 
 from stoker._errors import SampleError
 from stoker._torch import torch
+
+# From here on, seeding all generators costs too little to be worth avoiding.
+_SLOW_SAMPLE_SECONDS = 1e-3
 
 
 @dataclass(frozen=True)
@@ -66,8 +70,8 @@ def _fetches_batches(dataset: Any) -> bool:
 class Maker:
     """A dataset of whole batches, whose randomness depends on each sample's position alone.
 
-    Seeding costs as much as a small sample does, so only the generators that samples turn out to
-    use are seeded. A batch that draws from another one is made again.
+    Seeding costs as much as a small sample does, so for those only the generators that they turn
+    out to use are seeded. A batch that draws from another one is made again.
     """
 
     def __init__(
@@ -124,24 +128,34 @@ class Maker:
 
     def _collated(self, order: Order, seeded: list[_Generator], stand_in: StandIn | None) -> Any:
         fresh: dict[_Generator, Any] = {}
+        seeders = [generator.seed for generator in seeded]
+        # Generators take the low 32 bits, which this odd factor keeps apart for all positions.
+        numbers = [(order.key + position * 0x9E3779B1) % 2**63 for position in order.positions]
 
         def seed(row: int) -> None:
-            number = hash((order.key, order.positions[row])) % 2**63
-            for generator in seeded:
-                generator.seed(number)
-                if self._used is None:
-                    fresh[generator] = generator.save()
+            for seeder in seeders:
+                seeder(numbers[row])
+            if self._used is None:
+                fresh.update({generator: generator.save() for generator in seeded})
 
+        began = time.perf_counter()
         if self._is_batched and stand_in is None and _fetches_batches(self._dataset):
             seed(0)
             samples = self._dataset.__getitems__(order.samples)
-        elif not seeded and stand_in is None:
-            samples = [self._dataset[sample] for sample in order.samples]
+        elif self._used is None or stand_in is not None:
+            samples = [self._read(order, row, seed, stand_in) for row in range(len(numbers))]
         else:
-            samples = [self._read(order, row, seed, stand_in) for row in range(len(order.samples))]
+            samples = []
+            for number, sample in zip(numbers, order.samples, strict=True):
+                for seeder in seeders:
+                    seeder(number)
+                samples.append(self._dataset[sample])
         batch = self._collate(samples if self._is_batched else samples[0])
         if self._used is None:
-            self._used = {each for each, state in fresh.items() if each.has_moved_from(state)}
+            is_slow = time.perf_counter() - began > _SLOW_SAMPLE_SECONDS * len(numbers)
+            self._used = {
+                each for each, state in fresh.items() if is_slow or each.has_moved_from(state)
+            }
         return batch
 
     def _read(

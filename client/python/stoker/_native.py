@@ -12,13 +12,6 @@ from stoker._errors import ConfigError
 from stoker._translation import StepReader, Untranslatable
 
 
-def arrange(arrays: dict[str, Any], captions: Any) -> list[Any]:
-    """A batch's or a sample's entries: the views as one list, and any captions last."""
-    views = [array for name, array in arrays.items() if name.startswith("view")]
-    entries = list(arrays.values())[len(views) :]
-    return [*([views] if views else []), *entries, *([] if captions is None else [captions])]
-
-
 class NativeDataset:
     """The daemon lists the samples when these are first asked for."""
 
@@ -32,6 +25,12 @@ class NativeDataset:
         self._listed: dict[str, list[Any]] = {}
         self._refused_steps: Any = None
         self._handle = self._open()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_fixed = name in ("root", "mode", "exif_transpose", "mask_fill")
+        if is_fixed and "_handle" in vars(self) and value != getattr(self, name, None):
+            raise ConfigError(f"{name} is settled when a dataset is made; make another")
+        super().__setattr__(name, value)
 
     def _open(self) -> _core.Dataset:
         raise NotImplementedError
@@ -90,7 +89,8 @@ class NativeDataset:
             return None
 
     def _fetch(self, sample: int, steps: list[Any]) -> list[Any]:
-        from stoker._output import to_numpy, to_torch
+        # These import torch, which `import stoker` alone must not.
+        from stoker._output import arrange, to_numpy, to_torch
         from stoker._torch import torch
 
         seed = 0

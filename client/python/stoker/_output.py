@@ -9,7 +9,6 @@ from stoker import _core
 from stoker._arguments import choice
 from stoker._batch import Batch, with_rows
 from stoker._errors import ConfigError
-from stoker._native import arrange
 from stoker._torch import torch
 
 
@@ -19,6 +18,13 @@ def to_numpy(array: _core.Array) -> Any:
 
 def to_torch(array: _core.Array) -> Any:
     return torch.from_dlpack(array.__dlpack__())
+
+
+def arrange(arrays: dict[str, Any], captions: Any) -> list[Any]:
+    """A batch's or a sample's entries: the views as one list, and any captions last."""
+    views = [array for name, array in arrays.items() if name.startswith("view")]
+    entries = list(arrays.values())[len(views) :]
+    return [*([views] if views else []), *entries, *([] if captions is None else [captions])]
 
 
 def _unchanged(array: Any) -> Any:

@@ -13,9 +13,8 @@ from stoker._arguments import dtype_name, dtype_number
 from stoker._errors import ConfigError
 from stoker._native import NativeDataset
 from stoker._torch import torch
-from stoker._translation import Untranslatable, label_of
+from stoker._translation import Untranslatable, is_unpatched, label_of
 
-_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 # What fits a frame of the protocol, with room to spare.
 MAX_CONTENT_BYTES = 1000 * 2**20
 
@@ -25,6 +24,7 @@ def behaves_as(dataset: Any, kind: type) -> bool:
     return isinstance(dataset, kind) and all(
         getattr(type(dataset), name, None) is getattr(kind, name, None)
         and name not in vars(dataset)
+        and is_unpatched(getattr(kind, name, None))
         for name in ("__getitem__", "__getitems__", "__len__")
     )
 
@@ -86,7 +86,7 @@ def _whole_numbers(values: Any, what: str) -> Any:
 def _listing(folder: str, samples: list[Any]) -> tuple[bytes, bytes, Any]:
     paths = [os.fsdecode(path) for path, _ in samples]
     for path in paths:
-        if not path.lower().endswith(_EXTENSIONS) or "\0" in path:
+        if not path.lower().endswith(_core.IMAGE_EXTENSIONS) or "\0" in path:
             raise Untranslatable(f"the format of {path}")
     # Paths below a root let the dataset move without a change of fingerprint.
     common = os.path.commonprefix(paths)  # noqa: RUF071 - far faster, and cut at a slash below
@@ -104,6 +104,11 @@ def _labels_of(targets: Any) -> Any:
     return labels
 
 
+def _bytes_of(tensor: Any) -> Any:
+    packed = tensor.resolve_conj().resolve_neg().contiguous()
+    return packed.as_strided([packed.numel()], [1]).view(torch.uint8).numpy()
+
+
 def _held(dataset: Any, tensors: list[Any], has_images: bool) -> Part:
     for tensor in tensors:
         is_plain = type(tensor) is torch.Tensor and tensor.layout == torch.strided
@@ -117,7 +122,7 @@ def _held(dataset: Any, tensors: list[Any], has_images: bool) -> Part:
         (
             dtype_number(tensor.dtype),
             tuple(tensor.shape),
-            tensor.resolve_conj().resolve_neg().contiguous().view(-1).view(torch.uint8).numpy(),
+            _bytes_of(tensor),
         )
         for tensor in tensors
     ]
@@ -141,9 +146,12 @@ def _torchvision_part(dataset: Any, vision: Any) -> Part | None:
         loaders = [kinds.folder.pil_loader]
         if vision.get_image_backend() == "PIL":
             loaders.append(kinds.folder.default_loader)
-        if dataset.loader not in loaders:
+        if dataset.loader not in loaders or not all(map(is_unpatched, loaders)):
             raise Untranslatable(f"the loader {label_of(dataset.loader)}")
-        return Part((os.getcwd(), list(map(tuple, dataset.samples))), dataset)
+        samples = list(map(tuple, dataset.samples))
+        if not {type(sample[-1]) for sample in samples} <= {int, np.int64}:
+            raise Untranslatable("targets that are not int64")
+        return Part((os.getcwd(), samples), dataset)
     if behaves_as(dataset, kinds.CIFAR10):
         return _images(dataset, dataset.data, _labels_of(dataset.targets), "HWC")
     if behaves_as(dataset, kinds.MNIST):

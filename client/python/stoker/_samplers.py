@@ -1,5 +1,6 @@
 """What a loader's sampler means for its order and its epochs."""
 
+import collections
 import copy
 import itertools
 import operator
@@ -23,6 +24,7 @@ class OwnSampler:
 
     def __init__(self, engine: _core.Engine) -> None:
         self._engine = engine
+        self._draws: collections.Counter[int] = collections.Counter()
 
     def set_epoch(self, epoch: int) -> None:
         self._engine.set_epoch(whole("the epoch", epoch))
@@ -31,8 +33,10 @@ class OwnSampler:
         return self._engine.samples_per_epoch()
 
     def __iter__(self) -> Iterator[int]:
-        """This rank's samples in the next pass."""
-        return iter(self._engine.upcoming_samples())
+        """This rank's samples in the next pass, and if asked again, in the one after."""
+        epoch = self._engine.next_epoch()
+        self._draws[epoch] += 1
+        return iter(self._engine.upcoming_samples(self._draws[epoch] - 1))
 
 
 def own_sampler(engine: _core.Engine, dataset: Sized, settings: dict[str, Any]) -> OwnSampler:
@@ -65,6 +69,16 @@ def plain_batching(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def batching_of(loader: Any) -> Any:
+    """Changes when the user alters or replaces a loader's batch sampler or its sampler."""
+    batches = loader.batch_sampler
+    if not _is_torchs(batches, "BatchSampler"):
+        return id(batches)
+    settings = sampler_settings(batches.sampler, loader.dataset)
+    settings.pop("default_seed", None)
+    return id(batches.sampler), batches.batch_size, batches.drop_last, settings
+
+
 def sampler_settings(sampler: Any, dataset: Any) -> dict[str, Any]:
     """The engine's settings that a sampler decides."""
 
@@ -91,10 +105,15 @@ def sampler_settings(sampler: Any, dataset: Any) -> dict[str, Any]:
     }
 
 
-def _seeded(sampler: Any, engine: _core.Engine) -> Any:
-    """torch's random samplers draw from the loader's seed and epoch, so that they can resume."""
+def draws_afresh(sampler: Any) -> bool:
+    """Whether it is one of torch's that would take a seed from the global generator."""
     kinds = ("RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler")
-    if not any(_is_torchs(sampler, kind) for kind in kinds) or sampler.generator is not None:
+    return any(_is_torchs(sampler, kind) for kind in kinds) and sampler.generator is None
+
+
+def _seeded(sampler: Any, engine: _core.Engine) -> Any:
+    """Those draw from the loader's seed and epoch instead, so that they can resume."""
+    if not draws_afresh(sampler):
         return sampler
     sampler = copy.copy(sampler)
     seed = hash((engine.order_seed(), engine.next_epoch())) % 2**63

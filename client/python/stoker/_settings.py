@@ -1,6 +1,10 @@
 """Translates a DataLoader's arguments into the engine's settings."""
 
+import collections
+import contextlib
 import os
+import warnings
+import weakref
 from typing import Any
 
 from stoker._arguments import (
@@ -13,10 +17,21 @@ from stoker._arguments import (
     whole,
 )
 from stoker._errors import ConfigError
-from stoker._samplers import FOREIGN, OWN, OwnSampler, plain_batching, sampler_settings
+from stoker._samplers import (
+    FOREIGN,
+    OWN,
+    OwnSampler,
+    draws_afresh,
+    plain_batching,
+    sampler_settings,
+)
 from stoker._torch import torch
 
 _SHARDING = {"distributed": False, "rank": None, "world_size": None, "replicas": 1}
+# For each dataset, how many by default seed.
+_shuffled_loaders: weakref.WeakKeyDictionary[Any, collections.Counter[int]] = (
+    weakref.WeakKeyDictionary()
+)
 
 
 def device_name(device: Any) -> str:
@@ -32,16 +47,13 @@ def is_iterable(dataset: Any) -> bool:
 def _leave_out(given: dict[str, Any], defaults: dict[str, Any], why: str) -> None:
     for name, default in defaults.items():
         value = given[name]
-        if (
-            value is not None
-            and value is not False
-            and (default in (None, False) or value != default)
-        ):
+        is_unset = value is None or (isinstance(value, int) and value == default)
+        if not is_unset:
             raise ConfigError(f"{why}; leave {name} out")
 
 
 def _check_combination(given: dict[str, Any]) -> None:
-    ordering = {"shuffle": None, **_SHARDING}
+    ordering = {"shuffle": False, **_SHARDING}
     if is_iterable(given["dataset"]):
         samplers = {"sampler": None, "batch_sampler": None, "weights": None}
         _leave_out(given, ordering | samplers, "an IterableDataset has its own order and shards")
@@ -79,7 +91,43 @@ def _process_group() -> tuple[int, int] | None:
     return None
 
 
+def with_batch_sampler(given: dict[str, Any], batches: Any, sampler: Any) -> dict[str, Any]:
+    """The arguments for a loader whose batch sampler has become `batches`, and that has `sampler`."""
+    plain = plain_batching({"batch_sampler": batches})
+    if plain and plain["sampler"] is sampler:
+        return given | plain | {"sampler": given["sampler"]}
+    unset = {"sampler": None, "batch_size": 1, "drop_last": False, "shuffle": None, "weights": None}
+    return given | _SHARDING | unset | {"batch_sampler": batches}
+
+
+def _warn_of_rebuilding(dataset: Any, seed: int) -> None:
+    """Two loaders of a dataset are common, but a third suggests one for each epoch."""
+    with contextlib.suppress(TypeError):
+        made = _shuffled_loaders.setdefault(dataset, collections.Counter())
+        made[seed] += 1
+        if made[seed] == 3:
+            warnings.warn(
+                "a third loader shuffles this dataset with the same seed, and so repeats the "
+                "order and augmentation of the first; keep one loader, or pass seed=epoch",
+                stacklevel=2,
+            )
+
+
 def engine_settings(given: dict[str, Any]) -> dict[str, Any]:
+    settings = _read_settings(given)
+    if settings["seed"] is not None:
+        return settings
+    if settings["sampler_kind"] == FOREIGN and draws_afresh(
+        (given | plain_batching(given))["sampler"]
+    ):
+        # As in torch, each loader's draws are new.
+        settings["sampler_seed"] = int(torch.randint(2**62, ()))
+    elif settings["shuffle"] == 1 and not settings["distributed"] and settings["rank"] is None:
+        _warn_of_rebuilding(given["dataset"], settings["default_seed"])
+    return settings
+
+
+def _read_settings(given: dict[str, Any]) -> dict[str, Any]:
     if isinstance(getattr(given["batch_sampler"], "sampler", given["sampler"]), OwnSampler):
         # A framework has rebuilt a loader around its sampler, which knows all this already.
         given = given | _SHARDING | {"shuffle": None, "weights": None}

@@ -46,12 +46,20 @@ def label_of(step: Any) -> str:
     return str(getattr(step, "__qualname__", None) or type(step).__qualname__)
 
 
+def is_unpatched(function: Any) -> bool:
+    """False for a function that the user has put in the place of a library's."""
+    home = getattr(function, "__globals__", {}).get("__name__", "")
+    return function is None or home.partition(".")[0] in ("torch", "torchvision", "stoker")
+
+
 def _library_name(transform: Any) -> str | None:
     """The name of a transform of torchvision's that nothing has altered."""
     kind = type(transform)
     state = getattr(transform, "__dict__", {})
     alterations = ("forward", "transform", "make_params", "_forward_hooks", "_forward_pre_hooks")
     if any(state.get(name) for name in alterations):
+        return None
+    if not all(is_unpatched(getattr(kind, name, None)) for name in ("__call__", *alterations[:3])):
         return None
     if kind.__module__.startswith("torchvision.transforms."):
         return kind.__name__
@@ -66,7 +74,7 @@ def _is_the_same_on(medium: _Medium, name: str, transform: Any) -> bool:
         return name not in _ON_TENSORS_ALONE
     if name in ("Resize", "RandomResizedCrop"):
         mode = getattr(transform.interpolation, "value", transform.interpolation)
-        return mode == "nearest-exact" or (mode == "bilinear" and transform.antialias is True)
+        return mode == "bilinear" and transform.antialias is True
     return name in _ON_TENSORS_ALONE
 
 

@@ -13,9 +13,6 @@ from stoker._output import PythonOutput
 from stoker._samplers import Drawing
 from stoker._torch import torch
 
-# As in the daemon.
-_MAX_STAND_IN_SEARCH = 10_000
-
 
 def _unchanged(batch: Any) -> Any:
     return batch
@@ -166,7 +163,7 @@ class _Pass:
 
         def stand_in(row: int, error: Exception) -> int:
             message = f"cannot read sample {order.samples[row]}: {error}"
-            if order.samples[row] != samples[row] or steps[row] == _MAX_STAND_IN_SEARCH:
+            if order.samples[row] != samples[row] or steps[row] == _core.MAX_STAND_IN_SEARCH:
                 raise SampleError(message + "; and nothing can stand in") from error
             if steps[row] == 0:
                 self._engine.note_damage(samples[row], message.encode(errors="replace").decode())

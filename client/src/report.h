@@ -1,0 +1,34 @@
+#pragma once
+
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "stoker/stats.h"
+
+namespace stoker {
+
+/// What a loader's stagers have to tell. Thread-safe.
+class Report {
+ public:
+  template <class Change>
+  void update(const Change& change) {
+    const std::lock_guard lock(mutex_);
+    change(stats_);
+  }
+  void add_copy(std::size_t size_bytes, double seconds);
+  Stats stats() const;
+
+  /// Each warning is given once, on the trainer's thread.
+  void warn_later(const std::string& warning);
+  void give_warnings();
+
+ private:
+  mutable std::mutex mutex_;
+  Stats stats_;
+  double copied_bytes_ = 0;
+  std::vector<std::string> warnings_;
+  std::size_t warnings_given_ = 0;
+};
+
+}  // namespace stoker

@@ -1,0 +1,17 @@
+#pragma once
+
+// What the daemon and the Python package must agree on about samples.
+
+#include <array>
+#include <cstdint>
+
+namespace stoker {
+
+/// torchvision's list. Files that cannot be decoded still count, so that sample numbers agree.
+inline constexpr std::array kImageExtensions{".jpg", ".jpeg", ".png",  ".ppm", ".bmp",
+                                             ".pgm", ".tif",  ".tiff", ".webp"};
+
+/// So long a run of damage means that the storage has gone, and a search would take hours.
+inline constexpr std::int64_t kMaxStandInSearch = 10'000;
+
+}  // namespace stoker
