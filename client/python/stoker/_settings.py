@@ -92,7 +92,7 @@ def _process_group() -> tuple[int, int] | None:
 
 
 def with_batch_sampler(given: dict[str, Any], batches: Any, sampler: Any) -> dict[str, Any]:
-    """The arguments for a loader whose batch sampler has become `batches`, and that has `sampler`."""
+    """The arguments for a loader with `sampler`, whose batch sampler has become `batches`."""
     plain = plain_batching({"batch_sampler": batches})
     if plain and plain["sampler"] is sampler:
         return given | plain | {"sampler": given["sampler"]}
