@@ -25,7 +25,10 @@ if ! cmp -s "$root/tests/requirements.txt" "$tools/venv/requirements.txt"; then
   cp "$root/tests/requirements.txt" "$tools/venv/"
 fi
 
-read -ra cmake_arguments <<<"${STOKER_CMAKE_ARGS:-}"
-configure -DSTOKER_TESTS=ON -DSTOKER_EXAMPLES=ON -DSTOKER_PYTHON=ON -DSTOKER_MPI=ON \
-  -DPython_EXECUTABLE="$python" "${cmake_arguments[@]}"
-export STOKER_BUILD=$build PYTHONPATH=$build/python
+# Scripts that run side by side must not configure again what their caller has.
+if [[ ${STOKER_CONFIGURED:-} != "$build" ]]; then
+  read -ra cmake_arguments <<<"${STOKER_CMAKE_ARGS:-}"
+  configure -DSTOKER_TESTS=ON -DSTOKER_EXAMPLES=ON -DSTOKER_PYTHON=ON -DSTOKER_MPI=ON \
+    -DPython_EXECUTABLE="$python" "${cmake_arguments[@]}"
+fi
+export STOKER_CONFIGURED=$build STOKER_BUILD=$build PYTHONPATH=$build/python
