@@ -6,6 +6,7 @@ set(STOKER_CUDA AUTO CACHE STRING "GPU staging: AUTO, ON or OFF")
 set(STOKER_NCCL AUTO CACHE STRING "The stoker::nccl library: AUTO, ON or OFF")
 set(STOKER_MPI AUTO CACHE STRING "The daemon's MPI module: AUTO, ON or OFF")
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizer flags, as tests/sanitize gives them")
+option(STOKER_UNITY "Compile sources in batches, which is thrice as quick from scratch" ON)
 option(STOKER_PYTHON "Build the Python package" OFF)
 option(STOKER_EXAMPLES "Build the example trainers" OFF)
 option(STOKER_TESTS "Build the tests and benchmarks" OFF)
@@ -32,6 +33,14 @@ set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 # Fused multiply-add would make results depend on the CPU.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off>")
+
+# Libraries' headers take longer than most sources, and a batch reads them once. So names in
+# anonymous namespaces must differ within the target.
+function(compile_in_batches target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${STOKER_UNITY} UNITY_BUILD_BATCH_SIZE 15)
+  # GCC takes the sources of a batch for headers.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
+endfunction()
 
 # Sets WITH_<part>.
 function(decide_part part found needs)

@@ -1,37 +1,53 @@
-"""Runs clang-tidy once on each C++ source, also on those that this build's options leave out."""
+"""Runs clang-tidy on each C++ source, in the build's batches, and on those that it leaves out."""
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-build = Path(sys.argv[1])
-commands = {
-    Path(entry["file"]): entry["command"]
+build = Path(sys.argv[1]).resolve()
+settings = Path(".clang-tidy").resolve()
+
+
+def sources_of(unit):
+    if unit.parent.name != "Unity":
+        return [unit]
+    return [Path(name) for name in re.findall(r'#include "(.*)"', unit.read_text())]
+
+
+# For each source, what the compiler is given for it, and how.
+units = {
+    source: (Path(entry["file"]), entry["command"])
     for entry in json.loads((build / "compile_commands.json").read_text())
-    if entry["file"].endswith(".cc")
+    for source in sources_of(Path(entry["file"]))
+    if source.suffix == ".cc"
 }
 
 
-def check(source):
-    neighbour = next(built for built in commands if built.parent == source.parent)
-    words = shlex.split(commands.get(source, commands[neighbour]))
+def unit_of(source):
+    neighbour = next(built for built in units if built.parent == source.parent)
+    return units.get(source, (source, units[neighbour][1]))
+
+
+def check(unit, command):
+    words = shlex.split(command)
     flags = [word for word in words[1 : words.index("-o")] if not word.startswith("-mtls")]
     # Each vector target repeats the same source, so one will do.
     flags += ["-DHWY_COMPILE_ONLY_STATIC", "-Wno-unknown-warning-option"]
-    command = ["clang-tidy-19", "--quiet", source, "--", *flags]
-    result = subprocess.run(command, cwd=build, capture_output=True, text=True)
+    tidy = ["clang-tidy-19", "--quiet", f"--config-file={settings}", unit, "--", *flags]
+    result = subprocess.run(tidy, cwd=build, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
     return result.returncode == 0
 
 
 listed = subprocess.check_output(["git", "ls-files", *(sys.argv[2:] or ["*.cc"])], text=True)
-sources = [Path(name).resolve() for name in listed.splitlines()]
+chosen = dict(unit_of(Path(name).resolve()) for name in listed.splitlines())
 with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-    passed = list(pool.map(check, sources))
-print(f"clang-tidy passed {sum(passed)} of {len(passed)} files")
+    passed = list(pool.map(check, chosen.keys(), chosen.values()))
+print(f"clang-tidy passed {sum(passed)} of {len(passed)} sources and batches")
 sys.exit(not all(passed))

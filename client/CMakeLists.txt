@@ -27,6 +27,7 @@ add_library(stoker_engine OBJECT
   src/step_spec.cc
   src/stopwatch.cc
   src/transform_spec.cc)
+compile_in_batches(stoker_engine)
 target_include_directories(stoker_engine PUBLIC include)
 target_link_libraries(stoker_engine PUBLIC stoker_common Boost::headers ${CMAKE_DL_LIBS})
 

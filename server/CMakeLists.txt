@@ -114,6 +114,10 @@ add_library(stoker_server STATIC
   system/ledger.cc
   system/numa.cc
   system/resources.cc)
+compile_in_batches(stoker_server)
+# Highway compiles these once for each kind of CPU, by including them again.
+set_source_files_properties(augment/finish.cc augment/resample.cc cache/kept_pixels.cc
+  codec/jpeg/idct.cc codec/jpeg/lanes.cc codec/jpeg/rows.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These leave their vectors to the compiler.
 set_source_files_properties(augment/blur.cc augment/histogram.cc augment/tone.cc augment/touch_up.cc
   augment/warp.cc dataset/tokens.cc stream/batch_writer.cc

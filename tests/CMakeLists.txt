@@ -6,6 +6,7 @@ add_custom_target(sanitized_tests DEPENDS stokerd)
 
 function(add_suite name)
   add_executable(${name} ${ARGN})
+  compile_in_batches(${name})
   target_link_libraries(${name} PRIVATE GTest::gmock GTest::gtest_main)
   add_dependencies(sanitized_tests ${name})
   target_compile_options(${name} PRIVATE $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<CONFIG:Release>>:-O1>)

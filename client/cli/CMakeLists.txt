@@ -16,6 +16,7 @@ add_executable(stoker_cli
   terminal.cc
   trial.cc
   work.cc)
+compile_in_batches(stoker_cli)
 set_target_properties(stoker_cli PROPERTIES OUTPUT_NAME stoker)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")
 # Nothing here is hot, so a quick build counts for more.

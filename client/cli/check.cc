@@ -11,13 +11,13 @@
 namespace stoker {
 namespace {
 
-using Report = proto::CheckReport;
-using Counts = google::protobuf::RepeatedPtrField<Report::Count>;
+using proto::CheckReport;
+using Counts = google::protobuf::RepeatedPtrField<CheckReport::Count>;
 
 constexpr std::size_t kShown = 10;
 
 void add_count(const std::string& name, std::int64_t samples, Counts& counts) {
-  Report::Count& count = *counts.Add();
+  CheckReport::Count& count = *counts.Add();
   count.set_name(as_text(name));
   count.set_samples(static_cast<double>(samples));
 }
@@ -30,8 +30,8 @@ void add_commonest(const std::map<std::string, std::int64_t>& all, Counts& count
   for (const auto& [name, samples] : sorted) add_count(name, samples, counts);
 }
 
-Report::Range range_of(std::vector<int> values) {
-  Report::Range range;
+CheckReport::Range range_of(std::vector<int> values) {
+  CheckReport::Range range;
   if (values.empty()) return range;
   std::ranges::sort(values);
   range.set_least(values.front());
@@ -57,14 +57,14 @@ class Census {
     }
     const auto kind = found.failure().kind();
     if (kind == proto::Failure::SERVICE) throw ServiceError(found.failure().message());
-    Report::Fault& fault =
+    CheckReport::Fault& fault =
         kind == proto::Failure::SAMPLE ? *report_.add_damaged() : *report_.add_unfit();
     fault.set_sample(static_cast<double>(sample));
     fault.set_path(as_text(path));
     fault.set_message(as_text(found.failure().message()));
   }
 
-  Report finish(const proto::Description& description) && {
+  CheckReport finish(const proto::Description& description) && {
     const proto::Listing& listing = description.listing();
     report_.set_samples(static_cast<double>(description.size()));
     std::map<std::int64_t, std::int64_t> by_label;
@@ -84,7 +84,7 @@ class Census {
   }
 
  private:
-  Report report_;
+  CheckReport report_;
   std::map<std::string, std::int64_t> formats_;
   std::map<std::string, std::int64_t> sizes_;
   std::map<std::string, std::int64_t> output_sizes_;
@@ -95,17 +95,17 @@ class Census {
 template <class Entries>
 std::string listed(const Entries& counts, std::size_t most = kShown) {
   std::vector<std::string> parts;
-  for (const Report::Count& count : counts) {
+  for (const CheckReport::Count& count : counts) {
     if (parts.size() == most) return fmt::format("{}, ...", fmt::join(parts, ", "));
     parts.push_back(fmt::format("{} ({})", printable(count.name()), with_commas(count.samples())));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
-void print(const Report& report, bool has_transforms) {
+void print(const CheckReport& report, bool has_transforms) {
   fmt::print("{} samples in {} classes, {:.1f} MB\n", with_commas(report.samples()),
              with_commas(report.classes_size()), report.bytes() / 1e6);
-  std::vector<Report::Count> classes(report.classes().begin(), report.classes().end());
+  std::vector<CheckReport::Count> classes(report.classes().begin(), report.classes().end());
   std::ranges::sort(classes, {},
                     [](const auto& count) { return std::pair(-count.samples(), count.name()); });
   fmt::print("classes:  {}\n", listed(classes));
@@ -157,7 +157,7 @@ int check_dataset(const WorkOptions& options) {
       }
     }
   }
-  const Report report = std::move(census).finish(*description);
+  const CheckReport report = std::move(census).finish(*description);
   const bool has_transforms = !work.pipeline.transforms().empty();
   options.as_json ? print_json(report) : print(report, has_transforms);
   const bool is_whole = report.damaged().empty() && report.unfit().empty();

@@ -11,6 +11,7 @@ add_library(stoker_staging OBJECT
   fence.cc
   pinned_stager.cc
   runtime.cc)
+compile_in_batches(stoker_staging)
 target_include_directories(stoker_staging SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${NVTX_INCLUDE_DIR})
 target_link_libraries(stoker_staging PUBLIC stoker_engine)
 

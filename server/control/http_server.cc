@@ -24,7 +24,7 @@ using boost::system::error_code;
 constexpr auto kTransferDeadline = 5s;
 constexpr auto kAnswerDeadline = 3s;
 /// Other users can reach the port, and must not use up the descriptors that batches need.
-constexpr std::size_t kMaxConnections = 32;
+constexpr std::size_t kMaxExchanges = 32;
 /// So that a flood of them cannot take a core from the workers.
 constexpr auto kPauseAfterAccepting = 2ms;
 
@@ -99,7 +99,7 @@ struct HttpServer::State {
   void serve(tcp::socket socket) {
     exchanges.remove_if([](const auto& exchange) { return exchange.expired(); });
     // The oldest goes, so that idle connections cannot lock a health check out.
-    if (exchanges.size() >= kMaxConnections) {
+    if (exchanges.size() >= kMaxExchanges) {
       exchanges.front().lock()->close();
       exchanges.pop_front();
     }

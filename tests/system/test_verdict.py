@@ -130,7 +130,7 @@ def test_a_trainer_that_runs_ahead_of_a_busy_gpu_is_not_waiting_for_the_loader(
         gpu = ctypes.CDLL(stoker._core.__file__)
         data = stoker.ImageFolder(sys.argv[1], T.Compose([T.CenterCrop(100), T.ToTensor()]))
         with stoker.DataLoader(data, **{{{arguments}}}) as loader:
-            walk = stoker._core.Pass(loader._engine)
+            walk = stoker._core.Pass(loader._driver.engine)
             # As under torch, the batches are for the default stream.
             while walk.next(0, None):
                 gpu.double_launch(60)
