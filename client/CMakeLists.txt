@@ -35,7 +35,11 @@ add_subdirectory(cuda)
 
 add_library(stoker_client SHARED)
 target_link_libraries(stoker_client PRIVATE stoker_engine stoker_gpu)
-target_link_options(stoker_client PRIVATE LINKER:--exclude-libs,ALL LINKER:--no-undefined)
+target_link_options(stoker_client PRIVATE LINKER:--exclude-libs,ALL)
+# A sanitizer's runtime comes with the program.
+if(NOT STOKER_SANITIZE)
+  target_link_options(stoker_client PRIVATE LINKER:--no-undefined)
+endif()
 target_compile_features(stoker_client PUBLIC cxx_std_20)
 target_include_directories(stoker_client PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/common/include>")

@@ -14,6 +14,6 @@ foreach(schema IN LISTS schemas)
 endforeach()
 
 # Generated code is large and far from any hot path.
-target_compile_options(stoker_proto PRIVATE -O1 -w)
+target_compile_options(stoker_proto PRIVATE $<$<CONFIG:Release>:-O1> -w)
 target_include_directories(stoker_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR})
 target_link_libraries(stoker_proto PUBLIC protobuf::libprotobuf)

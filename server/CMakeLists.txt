@@ -121,7 +121,7 @@ set_source_files_properties(augment/finish.cc augment/resample.cc cache/kept_pix
 # These leave their vectors to the compiler.
 set_source_files_properties(augment/blur.cc augment/histogram.cc augment/tone.cc augment/touch_up.cc
   augment/warp.cc dataset/tokens.cc stream/batch_writer.cc
-  PROPERTIES COMPILE_OPTIONS "-O3;-fno-trapping-math")
+  PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
 # The kernels need vectors of a fixed size, of 128 bits or more.
 target_compile_definitions(stoker_server PUBLIC
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSE4)"

@@ -65,6 +65,7 @@ TEST_F(LoaderTest, SeveralStreamsRunSideBySide) {
   std::array<std::vector<std::string>, 4> passes;
   {
     std::vector<std::jthread> trainers;
+    trainers.reserve(passes.size());
     for (int rank = 0; rank < std::ssize(passes); ++rank) {
       trainers.emplace_back([&, rank] {
         Loader loader(data_, {.batch_size = 3,
