@@ -3,7 +3,9 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build=${STOKER_BUILD:-$root/build}
-tools=${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev
+# Exported for the scripts that tests run, which have a cache folder of their own.
+export STOKER_TOOLS=${STOKER_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/stoker-dev}
+tools=$STOKER_TOOLS
 
 # shellcheck disable=SC2034
 build_packages=(

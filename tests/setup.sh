@@ -5,6 +5,8 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../deploy/setup.sh"
 
 python=$tools/venv/bin/python
+# Without bytecode, each process would compile torch anew, for ten seconds.
+unset PYTHONDONTWRITEBYTECODE
 
 install_packages "${build_packages[@]}" chromium dataset-fashion-mnist fonts-dejavu-core iproute2 \
   libbenchmark-dev libgmock-dev libgtest-dev munge procps python3-dev python3-venv slurm-client \
