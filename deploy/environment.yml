@@ -25,6 +25,7 @@ dependencies:
   - pip
   - pkg-config
   - python>=3.10
-  - spdlog
+  # Earlier builds bring a copy of fmt, which clashes with fmt itself.
+  - spdlog>=1.12
   - xxhash
   - zlib
