@@ -80,6 +80,11 @@ void bind_array(nb::module_& module) {
       .def_prop_ro("shape",
                    [](const SharedArray& self) { return nb::tuple(nb::cast(self.array.shape)); })
       .def_prop_ro("dtype", [](const SharedArray& self) { return dtype_name(self.array.dtype); })
+      .def_prop_ro("_strides", [](const SharedArray& self) { return self.array.strides; })
+      .def_prop_ro("_address",
+                   [](const SharedArray& self) {
+                     return reinterpret_cast<std::uintptr_t>(self.array.data.get());
+                   })
       .def("__dlpack_device__", device_of)
       .def("__dlpack__", export_array, nb::kw_only(), "stream"_a = nb::none(),
            "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none());

@@ -85,6 +85,23 @@ def test_numpy_and_both_dlpack_capsules(data, channels_last):
         shared.__dlpack__(dl_device=(2, 0))
 
 
+def test_numpy_batches_outlive_their_loader(data):
+    with stoker.DataLoader(data, 2, output="numpy") as loader:
+        kept = [images[1:] for images, _ in loader]
+    expected = [images[1:] for images, _ in stoker.DataLoader(data, 2)]
+    assert np.array_equal(np.concatenate(kept), torch.cat(expected))
+
+
+def test_too_old_a_torch_is_named():
+    script = """
+        import torch
+        torch.__version__ = type(torch.__version__)("2.3.1")
+        stoker.DataLoader
+    """
+    result = run(*python(script, torch=True), check=False)
+    assert "Stoker needs PyTorch 2.4 or later, and this is 2.3.1" in result.stderr
+
+
 def test_an_unused_capsule_gives_its_slot_back(data):
     loader = stoker.DataLoader(data, 2, output="dlpack")
     for images, _ in loader:

@@ -12,8 +12,23 @@ from stoker._errors import ConfigError
 from stoker._torch import torch
 
 
+class _ArrayInterface:
+    """Over DLPack, older NumPys take no booleans and make every array read-only."""
+
+    def __init__(self, array: _core.Array) -> None:
+        self._owner = array
+        dtype = np.dtype(array.dtype)
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": array.shape,
+            "strides": tuple(stride * dtype.itemsize for stride in array._strides),
+            "typestr": dtype.str,
+            "data": (array._address, False),
+        }
+
+
 def to_numpy(array: _core.Array) -> Any:
-    return np.from_dlpack(array)
+    return np.asarray(_ArrayInterface(array))
 
 
 def to_torch(array: _core.Array) -> Any:

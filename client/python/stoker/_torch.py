@@ -6,3 +6,6 @@ from typing import Any
 
 # A torch that is installed but broken must raise, not pass for absent.
 torch: Any = importlib.import_module("torch") if importlib.util.find_spec("torch") else None
+
+if torch and torch.__version__ < "2.4.dev0":
+    raise ImportError(f"Stoker needs PyTorch 2.4 or later, and this is {torch.__version__}")
