@@ -3,7 +3,7 @@
 #include "common/gpus.h"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

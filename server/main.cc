@@ -3,9 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <sys/resource.h>
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 #include <charconv>
 #include <csignal>
 #include <filesystem>

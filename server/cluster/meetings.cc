@@ -1,6 +1,6 @@
 #include "server/cluster/meetings.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace stoker {
 

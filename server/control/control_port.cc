@@ -1,6 +1,6 @@
 #include "server/control/control_port.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 #include <sys/random.h>
 

@@ -1,7 +1,6 @@
 #include "server/dataset/file.h"
 
 #include <fcntl.h>
-#include <linux/magic.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
 #include <xxhash.h>
@@ -40,8 +39,9 @@ Stamp stamp_of_folder(int fd) {
   struct stat status{};
   struct statfs system{};
   // Object stores are mounted through FUSE, and make up their folders' times.
+  constexpr long kFuse = 0x65735546;  // Not in the headers of kernels before 5.17.
   const bool is_telling =
-      fstat(fd, &status) == 0 && fstatfs(fd, &system) == 0 && system.f_type != FUSE_SUPER_MAGIC;
+      fstat(fd, &status) == 0 && fstatfs(fd, &system) == 0 && system.f_type != kFuse;
   return is_telling ? stamp_of(status) : kNoStamp;
 }
 

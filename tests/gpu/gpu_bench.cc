@@ -1,6 +1,6 @@
 // The finishing kernel's bandwidth, beside that of a plain copy on the same GPU.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "client/cuda/finish_kernel.h"
 #include "client/cuda/runtime.h"
