@@ -50,6 +50,7 @@ def rows_of(batches):
             {"collate_fn": lambda rows: tuple(zip(*rows, strict=True))},
         ),
         (lambda i: Point(i, [i, i]), {}),
+        (lambda i: (torch.full((2,), i), 2**40 + i, 0.5, "text"), {}),
         (lambda i: [np.ones(2), i], {"batch_size": None}),
         (lambda key: len(key), {"sampler": ["a", "bb", (1, 2, 3)]}),
     ],

@@ -14,6 +14,7 @@ from stoker._torch import torch
 
 # From here on, seeding all generators costs too little to be worth avoiding.
 _SLOW_SAMPLE_SECONDS = 1e-3
+_MOST_LABELS_BY_VALUE = 4096
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,26 @@ class Damaged:
     """Stands for a batch with a sample that cannot be read."""
 
 
+class _ByValue:
+    """Arrives as a copy of the tensor. torch would send shared memory, over a new connection."""
+
+    def __init__(self, tensor: Any) -> None:
+        self._tensor = tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return torch.from_numpy, (self._tensor.numpy(),)
+
+
+def _for_sending(entry: Any) -> Any:
+    are_labels = (
+        type(entry) is torch.Tensor
+        and (entry.dtype, entry.layout, entry.is_cpu) == (torch.int64, torch.strided, True)
+        and entry.dim() == 1
+        and len(entry) <= _MOST_LABELS_BY_VALUE
+    )
+    return _ByValue(entry) if are_labels else entry
+
+
 # Gives a row's next sample to try, after the error that its last one raised.
 StandIn = Callable[[int, Exception], Any]
 
@@ -98,11 +119,14 @@ class Maker:
 
     def __getitem__(self, order: Order) -> list[Any]:
         try:
-            return [order.positions[0], self.make(order)]
+            batch = self.make(order)
         except (OSError, SampleError):
             if not self._skips_damaged:
                 raise
-            return [order.positions[0], Damaged()]
+            batch = Damaged()
+        if type(batch) is list and torch.utils.data.get_worker_info() is not None:
+            batch = [_for_sending(entry) for entry in batch]
+        return [order.positions[0], batch]
 
     def make(self, order: Order, stand_in: StandIn | None = None) -> Any:
         self._generators = self._generators or _global_generators()
