@@ -7,10 +7,12 @@
 
 namespace stoker {
 
-FileList::FileList(std::string name, proto::Listing listing, Stamp source)
+FileList::FileList(std::string name, proto::Listing listing, Stamp source,
+                   std::vector<std::string> warnings)
     : name_(std::move(name)),
       listing_(std::move(listing)),
       source_(source),
+      warnings_(std::move(warnings)),
       fingerprint_(fingerprint_of(listing_)) {
   append_entries(listing_.paths(), paths_);
   if (paths_.empty()) fail<ConfigError>("{} is empty: it has no image", name_);

@@ -13,7 +13,8 @@ class FileList : public Dataset {
  public:
   /// Throws ConfigError. `source` is the version of the file `name`, if the listing is read from
   /// it.
-  FileList(std::string name, proto::Listing listing, Stamp source = kNoStamp);
+  FileList(std::string name, proto::Listing listing, Stamp source = kNoStamp,
+           std::vector<std::string> warnings = {});
 
   std::int64_t size() const override { return std::ssize(paths_); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
@@ -23,13 +24,11 @@ class FileList : public Dataset {
   void describe(bool with_samples, proto::Description& description) const override;
   bool is_current() const override { return is_unchanged(name_, source_); }
 
- protected:
-  std::vector<std::string> warnings_;
-
  private:
   std::string name_;
   proto::Listing listing_;
   Stamp source_;
+  std::vector<std::string> warnings_;
   /// They point into the listing.
   std::vector<const char*> paths_;
   std::uint64_t fingerprint_;

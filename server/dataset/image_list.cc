@@ -196,8 +196,11 @@ proto::Listing parse_image_list(std::string_view text, const proto::Dataset::Ima
 
 std::shared_ptr<Dataset> open_image_list(const proto::Dataset::ImageList& spec) {
   const FileContent list = opening(spec.file(), [&] { return read_file(spec.file()); });
-  return std::make_shared<FileList>(spec.file(), parse_image_list(text_of(list.bytes()), spec),
-                                    list.stamp);
+  proto::Listing listing = parse_image_list(text_of(list.bytes()), spec);
+  std::vector<std::string> warnings;
+  if (spec.classes().empty()) warn_of_lookalikes(listing, warnings);
+  return std::make_shared<FileList>(spec.file(), std::move(listing), list.stamp,
+                                    std::move(warnings));
 }
 
 }  // namespace stoker

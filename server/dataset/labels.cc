@@ -1,6 +1,7 @@
 #include "server/dataset/labels.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 #include <charconv>
 #include <cmath>
 #include <set>
@@ -93,6 +94,18 @@ void parse_labels(Texts texts, const Where& where, proto::Listing& listing) {
     parse_values(texts, where, listing);
   } else {
     number_classes(texts, where, listing);
+  }
+}
+
+void warn_of_lookalikes(const proto::Listing& listing, std::vector<std::string>& warnings) {
+  std::unordered_map<std::string, std::string_view> spellings;
+  for (const std::string& name : listing.classes()) {
+    const auto [other, is_new] = spellings.emplace(
+        boost::algorithm::to_lower_copy(name.substr(0, name.find_last_not_of('.') + 1)), name);
+    if (is_new) continue;
+    warnings.push_back(fmt::format(
+        "'{}' and '{}' are two classes; if that is meant, pass classes=", other->second, name));
+    return;
   }
 }
 

@@ -27,6 +27,9 @@ std::optional<double> number_in(std::string_view text);
 /// begins with `where` of the sample.
 void parse_labels(std::span<const char* const> texts,
                   const std::function<std::string(std::int64_t)>& where, proto::Listing& listing);
+/// Adds a warning if two classes differ only in the case of ASCII letters or in full stops at the
+/// end.
+void warn_of_lookalikes(const proto::Listing& listing, std::vector<std::string>& warnings);
 
 /// No field, or "label". Throws ConfigError unless each of so many samples has its share.
 std::vector<Field> label_fields(const proto::Listing& listing, std::int64_t samples);

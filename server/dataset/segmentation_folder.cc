@@ -30,12 +30,11 @@ std::map<std::string, std::string> files_by_stem(const std::string& folder) {
 class SegmentationFolder final : public FileList {
  public:
   SegmentationFolder(const std::string& name, proto::Listing images, std::string mask_folder,
-                     std::vector<std::string> masks, const std::string& warning)
-      : FileList(name, std::move(images)),
+                     std::vector<std::string> masks, std::vector<std::string> warnings)
+      : FileList(name, std::move(images), kNoStamp, std::move(warnings)),
         mask_folder_(std::move(mask_folder)),
         masks_(std::move(masks)) {
     schema_.has_masks = true;
-    if (!warning.empty()) warnings_.push_back(warning);
   }
 
   Record read_record(std::int64_t sample) const override {
@@ -72,12 +71,13 @@ std::shared_ptr<Dataset> open_segmentation_folder(const std::string& images,
     mask_paths.push_back(std::move(mask));
   }
   if (mask_paths.empty()) fail<ConfigError>("{} is empty: it has no mask", masks);
-  const std::string warning =
-      unpaired.empty() ? ""
-                       : fmt::format("{} image(s) in {} have no mask and are left out, such as {}",
-                                     unpaired.size(), images, unpaired.begin()->second);
+  std::vector<std::string> warnings;
+  if (!unpaired.empty()) {
+    warnings.push_back(fmt::format("{} image(s) in {} have no mask and are left out, such as {}",
+                                   unpaired.size(), images, unpaired.begin()->second));
+  }
   return std::make_shared<SegmentationFolder>(images, std::move(listing), masks,
-                                              std::move(mask_paths), warning);
+                                              std::move(mask_paths), std::move(warnings));
 }
 
 }  // namespace stoker

@@ -34,6 +34,7 @@ class WebDataset final : public Dataset {
     index_shards(choice, saves_index);
     *labels_.mutable_classes() = spec.classes();
     number_samples();
+    if (spec.classes().empty()) warn_of_lookalikes(labels_, warnings_);
   }
 
   std::int64_t size() const override { return runs_.size(); }
@@ -66,6 +67,7 @@ class WebDataset final : public Dataset {
   }
 
   void describe(bool with_samples, proto::Description& description) const override {
+    description.mutable_warnings()->Add(warnings_.begin(), warnings_.end());
     const auto ignoring = [](const auto& scan) { return !scan.ignored().empty(); };
     if (const auto scan = std::ranges::find_if(scans_, ignoring); scan != scans_.end()) {
       description.add_warnings(fmt::format(
@@ -134,6 +136,7 @@ class WebDataset final : public Dataset {
   /// They point into the scans.
   std::vector<const char*> names_;
   proto::Listing labels_;
+  std::vector<std::string> warnings_;
   std::uint64_t fingerprint_ = 0;
 };
 

@@ -132,3 +132,12 @@ def test_a_changed_label_refuses_the_resume_state(listed):
     state = stoker.DataLoader(first).state_dict()
     with pytest.raises(stoker.ConfigError, match="another dataset"):
         stoker.DataLoader(listed("x/3.jpg,2\n")).load_state_dict(state)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("slip", ["Cat", "cat."])
+def test_a_slip_in_a_class_name_draws_a_warning(listed, slip):
+    content, classes = f"x/3.jpg,cat\nx/3.jpg,{slip}\n", sorted(["cat", slip])
+    with pytest.warns(UserWarning, match="'{}' and '{}' are two classes".format(*classes)):
+        assert listed(content).classes == classes
+    assert listed(content, classes=classes).classes == classes

@@ -153,3 +153,9 @@ def test_a_rewritten_shard_is_noticed_by_the_open_dataset_and_by_the_saved_index
     with pytest.raises(stoker.SampleError, match="has changed since"):
         list(loader)
     assert stoker.WebDataset(shard).targets == [2]
+
+
+def test_a_slip_in_a_class_name_draws_a_warning(tmp_path):
+    shard = write_tar(tmp_path / "a.tar", {"a.png": 0, "a.cls": "cat", "b.png": 1, "b.cls": "Cat"})
+    with pytest.warns(UserWarning, match="'Cat' and 'cat' are two classes"):
+        assert stoker.WebDataset(shard).classes == ["Cat", "cat"]
