@@ -41,12 +41,9 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# libtorch has a protobuf of its own, whose symbols a shared one would clash with, and Debian's
-# static one cannot go into a shared library. This makes FOLDER/libprotobuf.a from Debian's source.
-build_static_protobuf() {
-  local folder=$1
-  [[ ! -e $folder/libprotobuf.a ]] || return 0
-  echo "Building protobuf"
+# Takes a Debian package and a folder, which it empties. Leaves the source in FOLDER/source.
+fetch_source() {
+  local package=$1 folder=$2
   rm -rf "$folder"
   mkdir -p "$folder"/{sources,lists/partial}
   local list apt=(-qq -o Dir::Etc::SourceParts="$folder/sources" -o Dir::Etc::SourceList=/dev/null
@@ -56,7 +53,16 @@ build_static_protobuf() {
       sed -E 's/^deb /deb-src /; s/^Types:.*/Types: deb-src/' "$list" >"$folder/sources/${list##*/}"
   done
   apt-get "${apt[@]}" update
-  (cd "$folder" && apt-get "${apt[@]}" source protobuf >/dev/null 2>&1 && mv protobuf-*/ source)
+  (cd "$folder" && apt-get "${apt[@]}" source "$package" >/dev/null 2>&1 && mv "$package"-*/ source)
+}
+
+# libtorch has a protobuf of its own, whose symbols a shared one would clash with, and Debian's
+# static one cannot go into a shared library. This makes FOLDER/libprotobuf.a from Debian's source.
+build_static_protobuf() {
+  local folder=$1
+  [[ ! -e $folder/libprotobuf.a ]] || return 0
+  echo "Building protobuf"
+  fetch_source protobuf "$folder"
   cmake -S "$folder/source" -B "$folder/build" -G Ninja --log-level=ERROR -Wno-dev \
     -DCMAKE_CXX_FLAGS="-O1 -DNDEBUG -w" -DCMAKE_POSITION_INDEPENDENT_CODE=ON \
     -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -Dprotobuf_BUILD_TESTS=OFF -Dprotobuf_WITH_ZLIB=OFF >/dev/null
