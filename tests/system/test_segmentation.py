@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torchvision import tv_tensors
 from torchvision.transforms import v2
 
 import stoker
@@ -93,6 +94,41 @@ def test_python_transforms_get_both(pairs):
     assert np.array_equal(
         batch[1][0], np.pad(CLASSES[:, ::-1].astype(int), 1, constant_values=255) + 1
     )
+
+
+class Preset:
+    """In the shape of those in torchvision's reference scripts."""
+
+    def __init__(self, *steps):
+        self.transforms = v2.Compose(steps)
+
+    def __call__(self, image, mask):
+        return self.transforms(image, mask)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        v2.CenterCrop((53, 31)),
+        v2.CenterCrop(71),
+        v2.RandomCrop(70, pad_if_needed=True),
+        v2.RandomZoomOut(side_range=(2, 3), p=1),
+        v2.RandomApply(torch.nn.ModuleList([v2.Pad(2)]), 1),
+        v2.RandomChoice([v2.RandomOrder([v2.Pad(2), v2.CenterCrop(70)])]),
+        Preset(v2.Pad(2)),
+    ],
+)
+def test_python_transforms_pad_the_mask_with_its_own_fill_too(pairs, step):
+    transform = v2.Compose([step, lambda *both: both])
+    image, mask = stoker.SegmentationFolder(*pairs, transform, mask_fill=99)[0]
+    assert 99 in mask
+    assert torch.equal(mask, torch.where(image[0] == 0, 99, image[0].long()))
+    assert 0 in transform(picture(0), tv_tensors.Mask(CLASSES))[1], "the user's own was changed"
+
+
+def test_a_fill_that_names_masks_is_obeyed(pairs):
+    pad = v2.Pad(1, fill={tv_tensors.Mask: 5, "others": 0})
+    assert stoker.SegmentationFolder(*pairs, pad)[0][1][0, 0] == 5
 
 
 @pytest.mark.parametrize(

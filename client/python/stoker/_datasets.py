@@ -3,7 +3,6 @@
 Image files take `mode`, "RGB" or "L", and `exif_transpose`, to turn them upright by their tag.
 """
 
-import copy
 import os
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -113,16 +112,6 @@ class WebDataset(ImageFiles):
         )
 
 
-def _with_fill(transform: Any, fills: dict[type, int]) -> Any:
-    """A copy of a v2 transform whose steps pad those types so, unless they name a fill for them."""
-    transform = copy.copy(transform)
-    if isinstance(getattr(transform, "transforms", None), list | tuple):
-        transform.transforms = [_with_fill(step, fills) for step in transform.transforms]
-    if isinstance(getattr(transform, "_fill", None), dict):
-        transform._fill = fills | transform._fill
-    return transform
-
-
 class SegmentationFolder(ImageFiles):
     """Images and masks whose paths below two folders differ only in their extensions."""
 
@@ -146,7 +135,9 @@ class SegmentationFolder(ImageFiles):
     def _transform_in_python(self, entries: list[Any]) -> list[Any]:
         from torchvision.tv_tensors import Mask
 
-        transform = _with_fill(self.transform, {Mask: self.mask_fill})
+        from stoker._mask_fill import with_mask_fill
+
+        transform = with_mask_fill(self.transform, self.mask_fill)
         image, mask = transform(as_pillow(entries[0]), Mask(entries[1]))
         return [as_tensors(image), mask]
 

@@ -1,0 +1,41 @@
+"""Makes torchvision's v2 transforms pad a mask as the daemon does, and not with class 0."""
+
+import copy
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torchvision.transforms import v2
+from torchvision.tv_tensors import Mask
+
+
+def _padded_to(size: Sequence[int], fill: int, mask: Mask) -> Any:
+    rows, columns = (
+        max(wanted - side, 0) for wanted, side in zip(size, mask.shape[-2:], strict=True)
+    )
+    padding = [columns // 2, rows // 2, (columns + 1) // 2, (rows + 1) // 2]
+    return v2.functional.pad(mask, padding, fill)
+
+
+def _with_attribute(transform: Any, name: str, value: Any) -> Any:
+    transform = copy.copy(transform)
+    # A Module's own way would change the children that it shares with the user's.
+    object.__setattr__(transform, name, value)
+    return transform
+
+
+def with_mask_fill(transform: Any, fill: int) -> Any:
+    """Leaves the given one as it is. A step that names a fill for masks keeps that."""
+    if isinstance(transform, v2.CenterCrop):
+        pad = v2.Lambda(functools.partial(_padded_to, transform.size, fill), Mask)
+        return v2.Compose([pad, transform])
+    if isinstance(fills := getattr(transform, "_fill", None), dict):
+        return _with_attribute(transform, "_fill", {Mask: fill} | fills)
+    inner = getattr(transform, "transforms", None)
+    if isinstance(inner, list | tuple | torch.nn.ModuleList):
+        steps = [with_mask_fill(step, fill) for step in inner]
+        return _with_attribute(transform, "transforms", steps)
+    if isinstance(inner, v2.Transform):
+        return _with_attribute(transform, "transforms", with_mask_fill(inner, fill))
+    return transform
