@@ -59,10 +59,11 @@ def let_files_settle():
     time.sleep(0.05)
 
 
-def write_idx(path, values):
-    header = struct.pack(f">xxBB{values.ndim}I", 8, values.ndim, *values.shape)
+def write_idx(path, values, dtype="u1"):
+    code = {"u1": 8, ">i4": 12}[dtype]
+    header = struct.pack(f">xxBB{values.ndim}I", code, values.ndim, *values.shape)
     with (gzip.open if path.suffix == ".gz" else open)(path, "wb") as file:
-        file.write(header + values.astype(np.uint8).tobytes())
+        file.write(header + values.astype(dtype).tobytes())
     return path
 
 

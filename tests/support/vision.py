@@ -23,7 +23,16 @@ def mnist_root(root, kind="MNIST", count=40):
 
 
 def mnist(root, transform, kind="MNIST"):
-    return getattr(datasets, kind)(mnist_root(root, kind), transform=transform)
+    raw = Path(mnist_root(root, kind), kind, "raw")
+    prefix = {"EMNIST": "emnist-digits-", "QMNIST": "qmnist-"}.get(kind, "")
+    for file in list(raw.iterdir()):
+        file.rename(raw / (prefix + file.name))
+    if kind == "QMNIST":
+        # The class comes first, and then facts about the writer.
+        columns = np.random.default_rng(0).integers(0, 10, (40, 8))
+        write_idx(raw / "qmnist-train-labels-idx2-int", columns, ">i4")
+    split = ["digits"] if kind == "EMNIST" else []
+    return getattr(datasets, kind)(root, *split, transform=transform)
 
 
 def cifar(root, transform, kind, monkeypatch):

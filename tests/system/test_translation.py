@@ -60,7 +60,7 @@ def test_a_hidden_class_keeps_torchvisions_numbers_with_a_warning(tmp_path):
         assert_same_as_torch(datasets.ImageFolder(tmp_path, CROP))
 
 
-@pytest.mark.parametrize("kind", ["MNIST", "FashionMNIST", "KMNIST"])
+@pytest.mark.parametrize("kind", ["MNIST", "FashionMNIST", "KMNIST", "EMNIST", "QMNIST"])
 def test_mnist_and_its_kin(tmp_path, kind):
     dataset = mnist(tmp_path, v1.Compose([v1.ToTensor(), v1.Normalize((0.1307,), (0.3081,))]), kind)
     loader = assert_same_as_torch(dataset)
