@@ -95,7 +95,27 @@ def test_the_trainers_own_generators_are_left_alone():
         list(batches)
         return torch.initial_seed(), noisy(8).tolist()
 
+    def failing(index):
+        if index == 8:
+            raise OSError(noisy(index))
+        return index
+
     assert after(stoker.DataLoader(Made(20, noisy), 4)) == after([])
+    assert after(stoker.DataLoader(Made(20, int), 4)) == after([])
+    with pytest.warns(UserWarning, match="cannot read sample 8"):
+        assert after(stoker.DataLoader(Made(20, failing), 4, on_error="skip")) == after([])
+
+
+def test_numpy_may_have_another_bit_generator():
+    def rows(batch_size):
+        return rows_of(stoker.DataLoader(Made(20, noisy), batch_size, seed=1))
+
+    usual = np.random.get_bit_generator()
+    np.random.set_bit_generator(np.random.PCG64(1))
+    try:
+        assert rows(3) == rows(20)
+    finally:
+        np.random.set_bit_generator(usual)
 
 
 @pytest.mark.parametrize("persistent_workers", [False, True])

@@ -1,9 +1,9 @@
 """Makes batches from a Python dataset, in one of torch's workers or in the trainer."""
 
-import contextlib
+import pickle
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ _SLOW_SAMPLE_SECONDS = 1e-3
 _MOST_LABELS_BY_VALUE = 4096
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Generator:
     seed: Callable[[int], object]
     save: Callable[[], Any]
@@ -38,9 +38,9 @@ def _global_generators() -> list[_Generator]:
         # With torch's seed, NumPy would give torch's very numbers.
         _Generator(
             lambda seed: np.random.seed(~seed % 2**32),
-            np.random.get_state,
+            lambda: np.random.get_state(legacy=False),
             np.random.set_state,
-            lambda state: (state[1].tobytes(), *state[2:]),
+            pickle.dumps,
         ),
     ]
 
@@ -130,25 +130,26 @@ class Maker:
 
     def make(self, order: Order, stand_in: StandIn | None = None) -> Any:
         self._generators = self._generators or _global_generators()
-        with self._leaving_the_trainers_states():
-            while True:
-                seeded = self._generators if self._used is None else self._used
-                watched = {each: each.save() for each in self._generators if each not in seeded}
-                batch = self._collated(order, list(seeded), stand_in)
-                strays = {each for each, state in watched.items() if each.has_moved_from(state)}
-                if not strays:
-                    return batch
-                self._used = {*seeded, *strays}
-
-    @contextlib.contextmanager
-    def _leaving_the_trainers_states(self) -> Iterator[None]:
         is_trainer = torch.utils.data.get_worker_info() is None
-        states = {each: each.save() for each in self._generators if is_trainer}
+        seeded = set(self._generators) if self._used is None else self._used
+        states = {
+            each: each.save() for each in self._generators if is_trainer or each not in seeded
+        }
         try:
-            yield
+            while True:
+                batch = self._collated(order, list(seeded), stand_in)
+                strays = {
+                    each for each in states.keys() - seeded if each.has_moved_from(states[each])
+                }
+                if not strays:
+                    # The others have not moved, and restoring them is slow.
+                    states = {each: states[each] for each in states.keys() & seeded}
+                    return batch
+                seeded = self._used = seeded | strays
         finally:
-            for generator, state in states.items():
-                generator.restore(state)
+            if is_trainer:
+                for generator, state in states.items():
+                    generator.restore(state)
 
     def _collated(self, order: Order, seeded: list[_Generator], stand_in: StandIn | None) -> Any:
         fresh: dict[_Generator, Any] = {}
