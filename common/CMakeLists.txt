@@ -8,6 +8,7 @@ add_library(stoker_common STATIC
   json.cc
   launcher.cc
   mapping.cc
+  mounts.cc
   order.cc
   random.cc
   ring_layout.cc

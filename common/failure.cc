@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "common/fail.h"
 #include "stoker/error.h"
 
 namespace stoker {
@@ -12,14 +13,14 @@ proto::Failure to_failure(const std::exception_ptr& error) {
     std::rethrow_exception(error);
   } catch (const ConfigError& caught) {
     failure.set_kind(proto::Failure::CONFIG);
-    failure.set_message(caught.what());
+    failure.set_message(shortened(caught.what()));
   } catch (const SampleError& caught) {
     failure.set_kind(proto::Failure::SAMPLE);
-    failure.set_message(caught.what());
+    failure.set_message(shortened(caught.what()));
   } catch (const std::bad_alloc&) {
     failure.set_message("stokerd ran out of memory; give the job more, or lower batch_size");
   } catch (const std::exception& caught) {
-    failure.set_message(caught.what());
+    failure.set_message(shortened(caught.what()));
   }
   return failure;
 }

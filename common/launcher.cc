@@ -1,7 +1,10 @@
 #include "common/launcher.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
+#include <fstream>
 #include <numeric>
 #include <sstream>
 
@@ -26,6 +29,24 @@ void set_consecutive_ranks(Placement& placement) {
   placement.host_ranks.resize(placement.local->size);
   std::iota(placement.host_ranks.begin(), placement.host_ranks.end(),
             placement.rank - placement.local->rank);
+}
+
+/// Whether the nearest of Slurm's processes above this one is a batch script or salloc.
+bool is_outside_steps() {
+  for (int pid = getpid(); pid > 1;) {
+    const std::string folder = "/proc/" + std::to_string(pid);
+    std::ifstream command(folder + "/cmdline");
+    std::string program;
+    std::string script;
+    std::getline(std::getline(command, program, '\0'), script, '\0');
+    if (program.starts_with("slurmstepd")) return program.find(".batch]") != std::string::npos;
+    // Where other users' processes are hidden, that one is too.
+    if (("/" + program).ends_with("/salloc") || script.ends_with("/slurm_script")) return true;
+    std::ifstream status(folder + "/status");
+    for (std::string word; status >> word && word != "PPid:";) continue;
+    if (!(status >> pid)) break;
+  }
+  return false;
 }
 
 std::optional<Placement> slurm_placement() {
@@ -65,7 +86,14 @@ std::optional<Placement> launcher_placement() {
   return torch;
 }
 
-std::optional<int> slurm_step_tasks() { return env_integer("SLURM_STEP_NUM_TASKS"); }
+std::optional<int> slurm_step_tasks() {
+  // sbatch and salloc pass on the variables of a step that they are called from.
+  if (env_text("SLURM_STEP_LAUNCHER_PORT")) {
+    static const bool is_outside = is_outside_steps();
+    if (is_outside) return std::nullopt;
+  }
+  return env_integer("SLURM_STEP_NUM_TASKS");
+}
 
 std::optional<int> slurm_count_for_node(std::string_view counts, int node) {
   const char* at = counts.data();

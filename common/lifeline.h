@@ -6,6 +6,8 @@
 
 namespace stoker {
 
+/// Comes before the sign of listening, from one of several daemons that runs without MPI.
+inline constexpr char kCutOffSign = '\5';
 inline constexpr char kListeningSign = '\6';
 inline constexpr char kSignalledSign = '\7';
 

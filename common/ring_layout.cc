@@ -43,6 +43,7 @@ void to_proto(const ArrayLayout& layout, proto::Array& array) {
   array.set_channels_last(layout.channels_last);
   array.set_unfinished(layout.unfinished);
   array.set_has_touches(layout.has_touches);
+  array.set_is_narrowed(layout.is_narrowed);
   array.set_offset_bytes(layout.offset_bytes);
 }
 
@@ -53,6 +54,7 @@ ArrayLayout from_proto(const proto::Array& array) {
           .channels_last = array.channels_last(),
           .unfinished = array.unfinished(),
           .has_touches = array.has_touches(),
+          .is_narrowed = array.is_narrowed(),
           .offset_bytes = array.offset_bytes()};
 }
 

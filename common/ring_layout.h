@@ -36,6 +36,8 @@ struct ArrayLayout {
   bool unfinished = false;
   /// A Touch for each row lies in front of the array.
   bool has_touches = false;
+  /// Its bytes stand for int64 values.
+  bool is_narrowed = false;
   std::size_t offset_bytes = 0;
 
   std::size_t touches_bytes() const;

@@ -29,3 +29,4 @@ dependencies:
   - spdlog>=1.12
   - xxhash
   - zlib
+  - zstd

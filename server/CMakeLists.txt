@@ -7,7 +7,7 @@ find_package(spdlog REQUIRED)
 set(STOKER_SPDLOG spdlog::spdlog CACHE STRING "Or spdlog::spdlog_header_only, which a wheel needs")
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy>=1.0.3)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libexif libwebp libwebpdemux)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libexif libwebp libwebpdemux libzstd)
 
 file(READ control/page.html page)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS control/page.html)
@@ -38,6 +38,7 @@ add_library(stoker_server STATIC
   augment/warp.cc
   cache/cache.cc
   cache/kept_pixels.cc
+  cache/memory_watch.cc
   cache/sample_source.cc
   cache/shelf.cc
   cluster/borrower.cc
@@ -49,6 +50,7 @@ add_library(stoker_server STATIC
   cluster/mpi_module.cc
   cluster/patience.cc
   codec/bmp_reader.cc
+  codec/buffer.cc
   codec/decode.cc
   codec/jpeg/automaton.cc
   codec/jpeg/frame.cc
@@ -85,6 +87,7 @@ add_library(stoker_server STATIC
   dataset/saved_listing.cc
   dataset/segmentation_folder.cc
   dataset/shard_scan.cc
+  dataset/snapshot.cc
   dataset/tar.cc
   dataset/tokens.cc
   dataset/web_dataset.cc
@@ -104,6 +107,7 @@ add_library(stoker_server STATIC
   stream/node_gauges.cc
   stream/planner.cc
   stream/read_ahead.cc
+  stream/rendered.cc
   stream/replica_group.cc
   stream/ring.cc
   stream/sample_pipeline.cc
@@ -112,8 +116,11 @@ add_library(stoker_server STATIC
   system/crash_note.cc
   system/event_loop.cc
   system/ledger.cc
+  system/memory_claim.cc
   system/numa.cc
-  system/resources.cc)
+  system/resources.cc
+  system/storage_timer.cc
+  system/threads.cc)
 compile_in_batches(stoker_server)
 # Highway compiles these once for each kind of CPU, by including them again.
 set_source_files_properties(augment/finish.cc augment/resample.cc cache/kept_pixels.cc

@@ -25,7 +25,8 @@ add_suite(server_test
   server/listing_test.cc
   server/patience_test.cc
   server/resources_test.cc
-  server/verdict_test.cc)
+  server/verdict_test.cc
+  server/worker_pool_test.cc)
 target_link_libraries(server_test PRIVATE stoker_server)
 target_compile_definitions(server_test PRIVATE STOKER_FORMATS="${CMAKE_CURRENT_SOURCE_DIR}/formats")
 
@@ -51,6 +52,11 @@ if(WITH_CUDA)
 
   add_suite(staging_test cuda/kernel_test.cc cuda/staging_test.cc)
   target_link_libraries(staging_test PRIVATE cuda_double stoker_staging stoker_engine)
+  if(WITH_NCCL)
+    target_sources(staging_test PRIVATE cuda/nccl_test.cc ../client/nccl/batch_outline.cc
+      ../client/nccl/communicator.cc)
+    target_include_directories(staging_test SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+  endif()
   if(STOKER_PYTHON)
     find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
     add_python_package(stoker_python_double ${PROJECT_BINARY_DIR}/python-double

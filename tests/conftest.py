@@ -5,6 +5,9 @@ import pytest
 import stoker
 from support import files, processes
 
+# Before any test module imports it.
+os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_surroundings(tmp_path_factory):

@@ -8,16 +8,28 @@ python=$tools/venv/bin/python
 # Without bytecode, each process would compile torch anew, for ten seconds.
 unset PYTHONDONTWRITEBYTECODE
 
-install_packages "${build_packages[@]}" chromium dataset-fashion-mnist fonts-dejavu-core iproute2 \
-  libbenchmark-dev libgmock-dev libgtest-dev munge procps python3-dev python3-venv slurm-client \
-  slurm-wlm-basic-plugins slurmctld slurmd
+install_packages "${build_packages[@]}" dataset-fashion-mnist libbenchmark-dev libgmock-dev \
+  libgtest-dev procps python3-dev python3-venv
 
-# Only unpacked, since installing it would start a server on this machine.
-if [[ ! -x $tools/prometheus/usr/bin/promtool ]]; then
-  mkdir -p "$tools/prometheus"
+# Takes a folder's name and packages. Installing those would start a server, or change the
+# machine's MPI.
+unpack_packages() {
+  local folder=$tools/$1 package
+  shift
+  [[ ! -d $folder/usr ]] || return 0
+  mkdir -p "$folder"
   as_root apt-get update -qq
-  (cd "$tools/prometheus" && apt-get download -qq prometheus && dpkg -x prometheus_*.deb . && rm ./*.deb)
-fi
+  (cd "$folder" && apt-get download -qq "$@" &&
+    for package in *.deb; do dpkg -x "$package" . && rm "$package"; done)
+}
+
+install_for_slow_tests() {
+  install_packages chromium fonts-dejavu-core iproute2 munge slurm-client slurm-wlm-basic-plugins \
+    slurmctld slurmd
+  unpack_packages mpich libmpich12 libmpich-dev
+}
+
+unpack_packages prometheus prometheus
 PATH=$PATH:$tools/prometheus/usr/bin
 
 if ! cmp -s "$root/tests/requirements.txt" "$tools/venv/requirements.txt"; then

@@ -57,6 +57,7 @@ DaemonStep::State DaemonStep::state() {
 void DaemonStep::read_signs() {
   for (char sign = 0; read(news(), &sign, 1) == 1;) {
     if (sign == kListeningSign) ++listening_;
+    if (sign == kCutOffSign) is_cut_off_ = true;
     if (sign != kSignalledSign) continue;
     ++signalled_;
     last_signalled_at_ = Clock::now();

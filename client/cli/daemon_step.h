@@ -24,6 +24,8 @@ class DaemonStep {
   int news() const { return output_.read_end.get(); }
   State state();
   bool has_served() const { return listening_ >= daemons_; }
+  /// Whether they run without MPI, once they have served.
+  bool is_cut_off() const { return is_cut_off_; }
   /// What went wrong, such as "exited with code 1".
   const std::string& fault() const { return fault_; }
 
@@ -38,6 +40,7 @@ class DaemonStep {
   Child launcher_;
   const Clock::time_point started_at_ = Clock::now();
   int listening_ = 0;
+  bool is_cut_off_ = false;
   int signalled_ = 0;
   Clock::time_point last_signalled_at_;
   std::string fault_;

@@ -111,9 +111,9 @@ class Doctor {
   void check_slurm() {
     const auto version = slurm_version();
     if (!version) {
-      add_if(env_text("SLURM_JOB_ID").has_value(), "Slurm", "problem",
-             "srun is not on PATH, or does not work",
-             "`stoker run` needs it within a job; in a container, start stokerd from outside.");
+      add("Slurm", env_text("SLURM_JOB_ID") ? "problem" : "note",
+          "srun is not on PATH, or does not work",
+          "`stoker run` needs it within a job; in a container, start stokerd from outside.");
       return;
     }
     std::vector<std::string> variables{"version " + *version};
@@ -143,7 +143,8 @@ class Doctor {
     const bool has_pmix = slurm_offers_pmix();
     add_if(!has_pmix, "PMIx", slurm_job_nodes() > 1 ? "problem" : "note",
            has_pmix ? "srun offers it" : "`srun --mpi=list` does not name it",
-           "Shards stay correct, but each node reads for itself. Ask the cluster's keepers for "
+           "Unless Stoker's MPI starts from PMI-2 or the site's default, each node reads for "
+           "itself. Ask the cluster's keepers for "
            "Slurm's PMIx plugin, or start stokerd with mpirun.");
   }
 

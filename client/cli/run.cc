@@ -46,8 +46,12 @@ class Supervisor {
     setenv("STOKER_SERVICE", service_.c_str(), 1);
     // Before 22.05, a step shares CPUs with the daemons only if it asks to itself.
     if (in_allocation_ && slurm_version() < "22.05") setenv("SLURM_OVERLAP", "1", 0);
-    if (nodes_ > 1 && !with_pmix_) {
-      hooks().warn("this Slurm has no PMIx plugin; ask its keepers for one");
+    if (nodes_ > 1) mpi_types_ = slurm_mpi_types();
+    if (nodes_ > 1 && mpi_types_.empty()) warn_of_missing_pmix();
+    if (!in_allocation_ && slurm_job_nodes() > 1 && slurm_step_tasks() == 1) {
+      hooks().warn(
+          "this is a step of one task, so only this node gets a daemon; for one on each node, call "
+          "`stoker run` from the batch script or from salloc's shell");
     }
   }
 
@@ -69,26 +73,43 @@ class Supervisor {
  private:
   void start_daemons() {
     next_start_.reset();
-    std::vector<std::string> words;
-    if (in_allocation_) words = daemon_step_words(with_pmix_);
-    words.insert(words.end(), {daemon_program(), "--lifeline"});
+    std::vector<std::string> words{daemon_program(), "--lifeline"};
     if (!in_allocation_) words.emplace_back("--alone");
     words.insert(words.end(), options_.daemon_flags.begin(), options_.daemon_flags.end());
-    daemons_.emplace(words, nodes_);
+    daemons_.emplace(in_allocation_ ? daemon_step_words(mpi_type(), words) : words, nodes_);
+  }
+
+  std::string mpi_type() const { return mpi_types_.empty() ? "none" : mpi_types_.front(); }
+
+  void try_next_mpi_type(const std::string& fault) {
+    const std::string tried = mpi_type();
+    mpi_types_.erase(mpi_types_.begin());
+    hooks().warn(fmt::format("stokerd {} under --mpi={}; trying {}", fault, tried, mpi_type()));
+    if (mpi_types_.empty()) warn_of_missing_pmix();
+    daemons_.reset();
+    next_start_ = Clock::now();
+  }
+
+  static void warn_of_missing_pmix() {
+    if (!slurm_offers_pmix())
+      hooks().warn("this Slurm has no PMIx plugin; ask its keepers for one");
   }
 
   void tend_daemons() {
     const auto state = daemons_->state();
+    const bool may_try_another = !command_ && !mpi_types_.empty();
+    if (state == DaemonStep::State::kServing && daemons_->is_cut_off() && may_try_another) {
+      return mpi_types_.size() > 1 ? try_next_mpi_type("has no MPI") : warn_of_missing_pmix();
+    }
     if (state == DaemonStep::State::kStarting || state == DaemonStep::State::kServing) return;
     const bool was_stopped = state == DaemonStep::State::kStopped;
     const std::string fate = was_stopped ? "was stopped" : daemons_->fault();
+    if (may_try_another) return try_next_mpi_type(fate + " as it started");
     failed_starts_ = daemons_->has_served() ? 0 : failed_starts_ + 1;
     daemons_.reset();
     if (was_stopped && command_) return;
 
-    if (!command_ && std::exchange(with_pmix_, false)) {
-      hooks().warn(fmt::format("stokerd {} as it started under PMIx; trying without", fate));
-    } else if (!command_) {
+    if (!command_) {
       fail<ServiceError>("stokerd {} as it started; see its message above", fate);
     } else if (failed_starts_ == kMaxFailedStarts) {
       hooks().warn("stokerd does not start any more, so the loaders will time out");
@@ -134,7 +155,8 @@ class Supervisor {
   const std::string service_;
   const bool in_allocation_ = can_start_slurm_steps();
   const int nodes_ = in_allocation_ ? slurm_job_nodes() : 1;
-  bool with_pmix_ = nodes_ > 1 && slurm_offers_pmix();
+  /// The first is in use, and the others are yet to be tried.
+  std::vector<std::string> mpi_types_;
   Descriptor signals_;
   /// Both are empty once the daemons have been stopped on purpose, or given up.
   std::optional<Clock::time_point> next_start_ = Clock::now();

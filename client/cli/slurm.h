@@ -9,14 +9,17 @@ namespace stoker {
 /// Whether this is a batch script's or salloc's shell, from which steps are started. Within a step,
 /// the launcher has placed this process already.
 bool can_start_slurm_steps();
+/// Of all its components, if it is heterogeneous.
 int slurm_job_nodes();
 /// Such as "22.05.8". Nothing without srun.
 std::optional<std::string> slurm_version();
 bool slurm_offers_pmix();
 
-/// The words that go before stokerd to start one on each node, beside the trainers.
-std::vector<std::string> daemon_step_words(bool with_pmix);
-
+/// The values of srun's --mpi that may suit the daemons: the user's, the site's, then the usual.
+std::vector<std::string> slurm_mpi_types();
+/// The words that start the command once on each node, beside the trainers.
+std::vector<std::string> daemon_step_words(const std::string& mpi_type,
+                                           const std::vector<std::string>& command);
 /// Has the daemons of JOB.STEP stop at once. Throws ServiceError.
 void stop_slurm_step(const std::string& step);
 

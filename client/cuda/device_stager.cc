@@ -79,12 +79,16 @@ class DeviceStager final : public Stager {
         pool_(std::make_shared<BlockPool>(
             [gpu](std::size_t size_bytes) { return allocate_on_gpu(gpu, size_bytes); },
             setup_.timeout)) {}
-  ~DeviceStager() override { pool_->close(); }
+  ~DeviceStager() override {
+    for (Inbox& inbox : inboxes_) outgrown_.push_back(std::move(inbox.memory));
+    for (auto& memory : outgrown_) Fence::dispose(std::move(memory));
+    offer_.reset();
+    pool_->close();
+  }
 
   /// False if the GPU hangs, and may yet touch what this object owns.
-  bool drain() const {
+  bool drain(Fence::Deadline deadline) const {
     const GpuScope scope(gpu_);
-    const auto deadline = std::chrono::steady_clock::now() + std::min(setup_.timeout, Seconds(30));
     try {
       while (!is_idle(copy_stream_.get()) || !is_idle(finish_stream_.get())) {
         if (std::chrono::steady_clock::now() > deadline) return false;
@@ -100,13 +104,14 @@ class DeviceStager final : public Stager {
   void admit(MappedRing& ring) override {
     const Range range("stoker: pin ring");
     pin_ring(gpu_, ring, *setup_.report);
-    slot_bytes_ = ring.mapping.size_bytes() / setup_.slots;
+    slot_bytes_ = ring.mapping->size_bytes() / setup_.slots;
   }
 
   void receive(Delivery& delivery) override {
     const auto transfer = std::make_shared<Transfer>(
         Transfer{std::move(delivery.lease), delivery.arrays, delivery.arrays});
     for (ArrayLayout& result : transfer->results) {
+      if (result.is_narrowed) result.dtype = DType::kInt64;
       if (!result.unfinished) continue;
       result.dtype = static_cast<DType>(setup_.finish.dtype());
       result.channels_last = setup_.finish.channels_last();
@@ -249,6 +254,9 @@ class DeviceStager final : public Stager {
                                 : nullptr,
                             static_cast<int>(array.shape[3])};
         check_cuda(launch_finish(job, stream), "launch the finishing kernel");
+      } else if (array.is_narrowed) {
+        check_cuda(launch_widen(in, static_cast<std::int64_t*>(out), array.size_bytes(), stream),
+                   "launch the kernel that widens masks");
       } else {
         check_cuda(cudaMemcpyAsync(out, in, array.size_bytes(), cudaMemcpyDeviceToDevice, stream),
                    "copy an array on the GPU");
@@ -327,13 +335,16 @@ class DeviceStager final : public Stager {
 
 }  // namespace
 
-std::shared_ptr<Stager> make_device_stager(Stager::Setup setup, int device) {
+std::shared_ptr<Stager> make_device_stager(const Stager::Setup& setup, int device) {
   if (const std::string obstacle = gpu_obstacle(); !obstacle.empty()) {
     fail<ConfigError>("cannot use GPU {}: {}", device, obstacle);
   }
   const GpuScope scope(device);
-  return {new DeviceStager(std::move(setup), device), [](DeviceStager* stager) {
-            if (stager->drain()) delete stager;
+  return {new DeviceStager(setup, device), [setup](DeviceStager* stager) {
+            const auto deadline = setup.closing_deadline();
+            const bool is_drained = stager->drain(deadline);
+            is_drained ? delete stager : keep_for_ever(stager);
+            if (!is_drained || !Fence::finish(deadline)) setup.warn_of_hung_gpu();
           }};
 }
 

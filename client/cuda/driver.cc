@@ -8,10 +8,14 @@
 namespace stoker {
 namespace {
 
+void* find_in_driver(const char* name) {
+  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
+  return driver == nullptr ? nullptr : dlsym(driver, name);
+}
+
 template <class Function>
 Function* driver_function(const char* name) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
-  void* function = driver == nullptr ? nullptr : dlsym(driver, name);
+  void* function = find_in_driver(name);
   if (function == nullptr) fail<ServiceError>("the NVIDIA driver has no {}; update it", name);
   return reinterpret_cast<Function*>(function);
 }
@@ -28,6 +32,14 @@ void* current_context() {
 void set_current_context(void* context) {
   static const auto set = driver_function<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
   set(static_cast<CUcontext>(context));
+}
+
+std::optional<bool> record_all_work(CUevent event) {
+  // Toolkits before 12.5 do not declare it.
+  static const auto record =
+      reinterpret_cast<CUresult (*)(CUcontext, CUevent)>(find_in_driver("cuCtxRecordEvent"));
+  if (record == nullptr) return std::nullopt;
+  return record(static_cast<CUcontext>(current_context()), event) == CUDA_SUCCESS;
 }
 
 std::vector<int> active_gpus() {

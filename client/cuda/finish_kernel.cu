@@ -21,8 +21,9 @@ __global__ void __launch_bounds__(kThreads) finish(const FinishJob job) {
   }
 }
 
+// Indexing the job's arrays would otherwise have each thread copy it to its stack.
 template <class Element>
-__global__ void __launch_bounds__(kThreads) touch_up(const FinishJob job) {
+__global__ void __launch_bounds__(kThreads) touch_up(const __grid_constant__ FinishJob job) {
   const int at = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
   if (at >= job.channels * job.pixels) return;
   for (int image = static_cast<int>(blockIdx.y); image < job.images;
@@ -31,9 +32,18 @@ __global__ void __launch_bounds__(kThreads) touch_up(const FinishJob job) {
   }
 }
 
+__global__ void __launch_bounds__(kThreads)
+    widen(const std::uint8_t* in, std::int64_t* out, std::size_t count) {
+  for (std::size_t at = blockIdx.x * kThreads + threadIdx.x; at < count;
+       at += gridDim.x * kThreads) {
+    out[at] = in[at];
+  }
+}
+
+constexpr unsigned kMaxBlocks = 65535;
+
 template <class Element>
 void launch(const FinishJob& job, cudaStream_t stream) {
-  constexpr unsigned kMaxBlocks = 65535;
   if (job.touches == nullptr) {
     finish<Element><<<std::min(tile_count(job), kMaxBlocks), kThreads, 0, stream>>>(job);
     return;
@@ -50,6 +60,14 @@ cudaError_t launch_finish(const FinishJob& job, cudaStream_t stream) {
   if (bytes == 4) launch<std::uint32_t>(job, stream);
   if (bytes == 2) launch<std::uint16_t>(job, stream);
   if (bytes == 1) launch<std::uint8_t>(job, stream);
+  return cudaGetLastError();
+}
+
+cudaError_t launch_widen(const std::uint8_t* in, std::int64_t* out, std::size_t count,
+                         cudaStream_t stream) {
+  const auto blocks =
+      static_cast<unsigned>(std::min<std::size_t>(count / kThreads + 1, kMaxBlocks));
+  widen<<<blocks, kThreads, 0, stream>>>(in, out, count);
   return cudaGetLastError();
 }
 

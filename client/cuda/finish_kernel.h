@@ -30,6 +30,9 @@ struct FinishJob {
 };
 
 cudaError_t launch_finish(const FinishJob& job, cudaStream_t stream);
+/// For masks.
+cudaError_t launch_widen(const std::uint8_t* in, std::int64_t* out, std::size_t count,
+                         cudaStream_t stream);
 
 namespace finish_kernel {
 
@@ -115,6 +118,18 @@ STOKER_HOST_DEVICE Channel<Element> channel_of(const FinishJob& job, const Tile&
           shared.table[channel]};
 }
 
+template <class Element>
+STOKER_HOST_DEVICE void store_whole(const Vector<Element>& vector, Element* out) {
+#ifdef __CUDA_ARCH__
+  // The compiler splits a plain assignment into a store for each lane.
+  uint4 words;
+  memcpy(&words, &vector, sizeof words);
+  __stwb(reinterpret_cast<uint4*>(out), words);
+#else
+  memcpy(out, &vector, sizeof vector);
+#endif
+}
+
 /// Writes `count` elements that interleave kPeriod channels, the first of them `first_channel`.
 template <int kPeriod, class Element>
 STOKER_HOST_DEVICE void store_run(const FinishJob& job, const Tile& tile,
@@ -141,7 +156,7 @@ STOKER_HOST_DEVICE void store_run(const FinishJob& job, const Tile& tile,
     for (int lane = 0; lane < kLanes; ++lane) {
       vector.lanes[lane] = lanes[lane % kPeriod].at(pixel + lane / kPeriod);
     }
-    *reinterpret_cast<Vector<Element>*>(out + at) = vector;
+    store_whole(vector, out + at);
   }
 
   const int edge = thread < head ? thread : tail + thread - head;

@@ -8,11 +8,11 @@ int gpu_count() { return 0; }
 
 int current_gpu() { throw ConfigError(gpu_obstacle()); }
 
-std::shared_ptr<Stager> make_device_stager(Stager::Setup /*setup*/, int /*device*/) {
+std::shared_ptr<Stager> make_device_stager(const Stager::Setup& /*setup*/, int /*device*/) {
   throw ConfigError(gpu_obstacle());
 }
 
-std::shared_ptr<Stager> make_pinned_stager(Stager::Setup /*setup*/) {
+std::shared_ptr<Stager> make_pinned_stager(const Stager::Setup& /*setup*/) {
   throw ConfigError(gpu_obstacle());
 }
 

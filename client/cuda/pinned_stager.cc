@@ -55,8 +55,11 @@ class PinnedStager final : public HostStager {
 
 }  // namespace
 
-std::shared_ptr<Stager> make_pinned_stager(Stager::Setup setup) {
-  return std::make_shared<PinnedStager>(std::move(setup));
+std::shared_ptr<Stager> make_pinned_stager(const Stager::Setup& setup) {
+  return {new PinnedStager(setup), [setup](PinnedStager* stager) {
+            delete stager;
+            if (!Fence::finish(setup.closing_deadline())) setup.warn_of_hung_gpu();
+          }};
 }
 
 }  // namespace stoker

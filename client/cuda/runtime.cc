@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "client/cuda/driver.h"
+#include "client/cuda/fence.h"
 #include "common/fail.h"
 
 namespace stoker {
@@ -16,6 +17,13 @@ std::shared_ptr<Object> own(int gpu, Object* object, Destroy destroy) {
             const GpuScope scope(gpu);
             if (destroy(owned) != cudaSuccess) cudaGetLastError();
           }};
+}
+
+std::shared_ptr<CUevent_st> make_event(int gpu, bool timed) {
+  cudaEvent_t event = nullptr;
+  check_cuda(cudaEventCreateWithFlags(&event, timed ? cudaEventDefault : cudaEventDisableTiming),
+             "create a CUDA event");
+  return own(gpu, event, cudaEventDestroy);
 }
 
 bool is_done(cudaError_t result) {
@@ -70,8 +78,9 @@ int current_gpu() {
 }
 
 GpuScope::GpuScope(int gpu) : context_(current_context()) {
-  cudaThreadExchangeStreamCaptureMode(&mode_);
+  // First, since any other call would create a context on GPU 0 for a new thread.
   cudaSetDevice(gpu);
+  cudaThreadExchangeStreamCaptureMode(&mode_);
 }
 
 GpuScope::~GpuScope() {
@@ -90,12 +99,17 @@ std::shared_ptr<CUstream_st> make_stream(int gpu) {
 
 bool is_idle(cudaStream_t stream) { return is_done(cudaStreamQuery(stream)); }
 
-Event::Event(int gpu, cudaStream_t stream, bool timed) {
-  cudaEvent_t event = nullptr;
-  check_cuda(cudaEventCreateWithFlags(&event, timed ? cudaEventDefault : cudaEventDisableTiming),
-             "create a CUDA event");
-  event_ = own(gpu, event, cudaEventDestroy);
-  check_cuda(cudaEventRecord(event, stream), "record an event on a stream of the loader's GPU");
+Event::Event(int gpu, cudaStream_t stream, bool timed) : event_(make_event(gpu, timed)) {
+  check_cuda(cudaEventRecord(event_.get(), stream),
+             "record an event on a stream of the loader's GPU");
+}
+
+std::optional<Event> Event::after_all_work(int gpu) {
+  auto event = make_event(gpu, false);
+  const auto is_recorded = record_all_work(event.get());
+  if (!is_recorded) return std::nullopt;
+  if (!*is_recorded) fail<ServiceError>("cannot record the work queued on GPU {}", gpu);
+  return Event(std::move(event));
 }
 
 void Event::order_before(cudaStream_t stream) const {
@@ -109,6 +123,17 @@ double Event::seconds_since(const Event& earlier) const {
   check_cuda(cudaEventElapsedTime(&milliseconds, earlier.event_.get(), event_.get()),
              "time a copy");
   return milliseconds / 1e3;
+}
+
+void synchronize_asleep() {
+  unsigned flags = 0;
+  check_cuda(cudaGetDeviceFlags(&flags), "read the GPU's flags");
+  // The flag holds for the trainer's own waits too, so it stays no longer than needed.
+  cudaSetDeviceFlags((flags & ~cudaDeviceScheduleMask) | cudaDeviceScheduleBlockingSync);
+  const cudaError_t result = cudaDeviceSynchronize();
+  cudaSetDeviceFlags(flags);
+  cudaGetLastError();
+  check_cuda(result, "finish the work queued on the GPU");
 }
 
 std::shared_ptr<void> allocate_on_gpu(int gpu, std::size_t size_bytes) {
@@ -129,12 +154,15 @@ std::shared_ptr<void> allocate_pinned(int gpu, std::size_t size_bytes) {
 
 void pin_ring(int gpu, MappedRing& ring, Report& report) {
   const GpuScope scope(gpu);
-  void* data = ring.mapping.data();
+  void* data = ring.mapping->data();
   const cudaError_t result =
-      cudaHostRegister(data, ring.mapping.size_bytes(), cudaHostRegisterPortable);
+      cudaHostRegister(data, ring.mapping->size_bytes(), cudaHostRegisterPortable);
   report.update([&](Stats& stats) { stats.pinned = result == cudaSuccess; });
   if (result == cudaSuccess) {
-    ring.pin = own(gpu, data, cudaHostUnregister);
+    const auto unregister = [mapping = ring.mapping](void* at) { return cudaHostUnregister(at); };
+    ring.pin = {data, [registration = own(gpu, data, unregister)](void* /*data*/) mutable {
+                  Fence::dispose(std::move(registration));
+                }};
     return;
   }
   cudaGetLastError();

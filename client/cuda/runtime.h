@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include <optional>
 #include "client/src/stager.h"
 
 namespace stoker {
@@ -37,15 +38,24 @@ class Event {
   /// Marks the work that is now queued on the stream.
   Event(int gpu, cudaStream_t stream, bool timed = false);
 
+  /// Marks the work that is now queued on all streams. Nothing with a driver before 555.
+  static std::optional<Event> after_all_work(int gpu);
+
   void order_before(cudaStream_t stream) const;
   bool is_complete() const;
   /// Both must be timed, and complete.
   double seconds_since(const Event& earlier) const;
 
  private:
+  explicit Event(std::shared_ptr<CUevent_st> event) : event_(std::move(event)) {}
+
   std::shared_ptr<CUevent_st> event_;
 };
 
+/// cudaDeviceSynchronize(), which would otherwise keep a core busy. Throws ServiceError.
+void synchronize_asleep();
+
+/// Dropping what these two give waits for the whole GPU.
 std::shared_ptr<void> allocate_on_gpu(int gpu, std::size_t size_bytes);
 /// Null if the memory cannot be had.
 std::shared_ptr<void> allocate_pinned(int gpu, std::size_t size_bytes);

@@ -97,10 +97,14 @@ void Communicator::synchronize(cudaStream_t stream) {
   });
 }
 
-std::optional<Batch> Communicator::broadcast(std::optional<Batch> batch, cudaStream_t stream) {
+std::optional<Batch> Communicator::broadcast(std::optional<Batch> batch, cudaStream_t given) {
   if (batch && (rank_ != 0 || batch->device != device_)) {
     abort("only rank 0 passes a batch to broadcast(), and it must be on the communicator's GPU");
   }
+  // To NCCL's own thread, and to one that drops the batch, that handle would name another stream.
+  // The legacy stream is the same for all, and in order with each thread's own.
+  if (given == cudaStreamPerThread) synchronize(given);
+  cudaStream_t stream = given == cudaStreamPerThread ? cudaStreamLegacy : given;
   std::vector<std::int64_t> outline = outline_of(batch);
   std::size_t length = outline.size();
   broadcast_host(&length, sizeof length, stream);
@@ -110,7 +114,7 @@ std::optional<Batch> Communicator::broadcast(std::optional<Batch> batch, cudaStr
   if (!batch) return batch;
 
   batch->device = device_;
-  batch->stream = stream;
+  batch->stream = given;
   for (Array& array : batch->arrays) {
     if (rank_ != 0) array.data = allocate(array.size_bytes(), stream);
     check(ncclBcast(array.data.get(), array.size_bytes(), ncclUint8, 0, get(), stream));

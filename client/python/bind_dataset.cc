@@ -71,6 +71,12 @@ Dataset given(nb::handle name, const nb::list& parts, nb::handle chosen, const M
   const std::string whole = content->SerializeAsString();
   source.mutable_dataset()->mutable_given()->set_name(bytes_in(name));
   source.mutable_dataset()->mutable_given()->set_digest(XXH3_64bits(whole.data(), whole.size()));
+  for (int i = 0; i < content->parts_size(); ++i) {
+    if (!content->parts(i).has_stored()) continue;
+    if (const auto snapshot = DatasetState::of(nb::cast<const Dataset&>(parts[i]))->snapshot()) {
+      *content->mutable_parts(i)->mutable_stored()->mutable_snapshot() = *snapshot;
+    }
+  }
   return Made(std::make_shared<DatasetState>(source, transforms::Compose(), std::move(content)));
 }
 

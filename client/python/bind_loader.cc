@@ -93,6 +93,23 @@ Draw to_draw(const nb::object& draw) {
   };
 }
 
+/// A rank's samples in an epoch, from what Engine::ordering() gave. It needs no daemon.
+std::vector<std::int64_t> samples_in(const nb::bytes& serialized, std::int64_t size,
+                                     std::int64_t epoch) {
+  proto::Pipeline ordering;
+  if (!ordering.ParseFromArray(serialized.c_str(), static_cast<int>(serialized.size()))) {
+    throw ConfigError("the copy of the sampler is damaged");
+  }
+  ordering.mutable_share()->set_batch_size(1);
+  const Schedule schedule(ordering.share(), size);
+  const auto order = computed_order(ordering.order(), epoch, size);
+  std::vector<std::int64_t> samples;
+  for (std::int64_t at = 0; schedule.rows(at) > 0; at = schedule.after_batch(at)) {
+    samples.push_back(order->sample_at(schedule.position(at, 0)));
+  }
+  return samples;
+}
+
 nb::object plan_rows(GuestPass& pass) {
   const auto rows = pass.plan();
   if (!rows) return nb::none();
@@ -138,6 +155,7 @@ nb::object next_batch(EnginePass& pass, std::optional<std::uintptr_t> stream,
 }  // namespace
 
 void bind_loader(nb::module_& module) {
+  module.def("samples_in", samples_in);
   nb::class_<Engine>(module, "Engine")
       .def("__init__",
            [](Engine* self, const Dataset& dataset, nb::handle mixers, const nb::dict& settings) {
@@ -159,7 +177,13 @@ void bind_loader(nb::module_& module) {
       .def("next_epoch", &Engine::next_epoch)
       .def("note_damage", &Engine::note_damage)
       .def("size", &Engine::size, "sampled"_a.none())
-      .def("upcoming_samples", &Engine::upcoming_samples)
+      .def("ordering",
+           [](const Engine& self) {
+             const std::string ordering = self.ordering().SerializeAsString();
+             return nb::bytes(ordering.data(), ordering.size());
+           })
+      .def("is_epoch_chosen", &Engine::is_epoch_chosen)
+      .def("next_position", [](const Engine& self) { return self.next_start().consumed; })
       .def("samples_per_epoch", &Engine::samples_per_epoch)
       .def("set_epoch", &Engine::set_epoch)
       .def("state", &Engine::state)
@@ -188,7 +212,9 @@ void bind_loader(nb::module_& module) {
       .def("plan", plan_rows)
       .def("stand_in", &GuestPass::stand_in)
       .def("begin_wait", &GuestPass::begin_wait)
-      .def("end_wait", &GuestPass::end_wait)
+      .def("resumed_digest", &GuestPass::resumed_digest)
+      .def("end_wait", &GuestPass::end_wait, "samples"_a, "digest"_a = nb::none())
+      .def("end", &GuestPass::end)
       .def("finish", &GuestPass::finish);
 }
 

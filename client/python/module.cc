@@ -2,6 +2,7 @@
 
 #include "client/python/bindings.h"
 #include "client/src/host_program.h"
+#include "common/fail.h"
 
 namespace stoker::python {
 namespace {
@@ -31,7 +32,7 @@ void block(const std::function<void()>& call) {
 void warn(const std::string& message) {
   constexpr int kUsersFrame = 2;
   nb::module_::import_("warnings")
-      .attr("warn")(decode_path(message), nb::handle(PyExc_UserWarning), kUsersFrame);
+      .attr("warn")(decode_path(shortened(message)), nb::handle(PyExc_UserWarning), kUsersFrame);
 }
 
 void raise(const char* kind, const Error& error) {
@@ -60,6 +61,10 @@ NB_MODULE(_core, module) {
   nanobind::set_leak_warnings(false);
   stoker::hooks() = {python::block, python::warn};
   nanobind::register_exception_translator(python::translate);
+  module.def("shortened", [](const nanobind::bytes& text) {
+    const std::string brief = stoker::shortened({text.c_str(), text.size()});
+    return nanobind::bytes(brief.data(), brief.size());
+  });
   python::bind_array(module);
   python::bind_dataset(module);
   python::bind_loader(module);

@@ -5,6 +5,7 @@
 #include "client/src/host_program.h"
 #include "common/fail.h"
 #include "common/failure.h"
+#include "common/mounts.h"
 #include "common/versions.h"
 
 namespace stoker {
@@ -16,6 +17,7 @@ Connection::Connection(Descriptor socket, std::string daemon, bool is_private, S
       is_private_(is_private) {
   proto::ClientMessage hello;
   hello.mutable_hello()->set_version(kProtocolVersion);
+  hello.mutable_hello()->set_mounts(own_mounts());
   welcome_ = ask(hello, limit, "answer").welcome();
   if (welcome_.version() != kProtocolVersion) {
     fail<ServiceError>("{} speaks protocol version {}, and this client version {}", daemon_,

@@ -2,10 +2,35 @@
 
 #include "client/src/host_memory.h"
 #include "client/src/transform_spec.h"
+#include "common/mounts.h"
 #include "common/text.h"
 #include "common/versions.h"
 
 namespace stoker {
+namespace {
+
+/// The first of each kind will do, since a mount holds many.
+void add_sightings(const proto::Dataset& spec, proto::Describe& request) {
+  const auto first = [](const auto& paths) { return paths.empty() ? std::string() : paths[0]; };
+  for (const std::string& path :
+       {spec.image_folder().root(), spec.idx().images(), spec.idx().labels(),
+        spec.image_list().file(), spec.image_list().root(), first(spec.web_dataset().shards()),
+        spec.segmentation_folder().images(), spec.segmentation_folder().masks(),
+        first(spec.arrays().files()), first(spec.tokens().files())}) {
+    if (!path.empty()) add_sighting(path, request);
+  }
+}
+
+void add_sightings(const proto::Content& content, proto::Describe& request) {
+  for (const proto::Content::Part& part : content.parts()) {
+    add_sightings(part.stored().dataset(), request);
+    const std::string first = part.files().paths().c_str();
+    if (first.empty()) continue;
+    add_sighting(first.starts_with('/') ? first : part.files().root() + "/" + first, request);
+  }
+}
+
+}  // namespace
 
 void DatasetState::set_transforms(std::vector<transforms::Compose> transforms) {
   const std::lock_guard lock(mutex_);
@@ -21,19 +46,34 @@ proto::Pipeline DatasetState::pipeline(std::optional<DType> dtype) const {
 }
 
 std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool with_samples) {
-  proto::ClientMessage request;
-  *request.mutable_describe()->mutable_dataset() = source_.dataset();
-  request.mutable_describe()->set_with_samples(with_samples);
+  proto::ClientMessage message;
+  proto::Describe& request = *message.mutable_describe();
+  *request.mutable_dataset() = source_.dataset();
+  request.set_with_samples(with_samples);
   auto connection = connect_to_daemon(caller);
+  std::unique_lock lock(mutex_);
+  const bool is_first = !description_;
+  lock.unlock();
+  if (is_first && connection->welcome().has_other_mounts()) {
+    add_sightings(source_.dataset(), request);
+    if (content_) add_sightings(*content_, request);
+  }
   while (true) {
-    std::unique_lock lock(mutex_);
-    const bool is_first = !description_;
-    request.mutable_describe()->set_fingerprint(is_first ? 0 : description_->fingerprint());
+    lock.lock();
+    const auto snapshot = snapshot_;
+    request.set_fingerprint(description_ ? description_->fingerprint() : 0);
+    request.set_wants_snapshot(!description_);
+    request.set_holds_snapshot(snapshot != nullptr);
     lock.unlock();
-    auto reply = connection->ask(request, caller.timeouts.listing, "list the dataset");
-    if (reply.description().wants_content() && !request.describe().has_content()) {
-      if (!content_) throw ConfigError("the dataset lives in a Python program; name one on disk");
-      *request.mutable_describe()->mutable_content() = *content_;
+    auto reply = connection->ask(message, caller.timeouts.listing, "list the dataset");
+    if (reply.description().wants_content() && !request.has_content() && !request.has_snapshot()) {
+      if (snapshot) {
+        *request.mutable_snapshot() = *snapshot;
+      } else if (content_) {
+        *request.mutable_content() = *content_;
+      } else {
+        throw ConfigError("the dataset lives in a Python program; name one on disk");
+      }
       continue;
     }
     const auto description =
@@ -41,13 +81,17 @@ std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool wit
 
     lock.lock();
     // Another thread was first, and saw other files.
-    if (description_ && description_->fingerprint() != description->fingerprint()) continue;
+    if (description_ && description_->fingerprint() != description->fingerprint()) {
+      lock.unlock();
+      continue;
+    }
+    if (description->has_snapshot()) snapshot_.reset(description->release_snapshot());
     if (!description_ || with_samples) description_ = description;
     has_samples_ = has_samples_ || with_samples;
     caller_ = caller;
     lock.unlock();
     for (const std::string& warning : description->warnings()) {
-      if (is_first) hooks().warn(warning);
+      if (is_first) hooks().warn(shortened(warning));
     }
     return connection;
   }
@@ -61,6 +105,11 @@ std::shared_ptr<const proto::Description> DatasetState::description(bool with_sa
     lock.lock();
   }
   return description_;
+}
+
+std::shared_ptr<const proto::Snapshot> DatasetState::snapshot() const {
+  const std::lock_guard lock(mutex_);
+  return snapshot_;
 }
 
 Batch DatasetState::fetch(std::int64_t index, std::uint64_t seed) {

@@ -32,6 +32,8 @@ class DatasetState {
   /// to the same service.
   std::unique_ptr<Connection> connect(const Caller& caller, bool with_samples = false);
   std::shared_ptr<const proto::Description> description(bool with_samples = false);
+  /// Null before the first description, and for a dataset that has none.
+  std::shared_ptr<const proto::Snapshot> snapshot() const;
   Batch fetch(std::int64_t index, std::uint64_t seed);
 
  private:
@@ -44,6 +46,7 @@ class DatasetState {
   std::vector<transforms::Compose> transforms_;
   std::optional<Caller> caller_;
   std::shared_ptr<const proto::Description> description_;
+  std::shared_ptr<const proto::Snapshot> snapshot_;
   bool has_samples_ = false;
   /// Kept from one fetch() to the next.
   std::unique_ptr<Connection> idle_connection_;

@@ -1,5 +1,7 @@
 #include "client/src/discovery.h"
 
+#include <atomic>
+
 #include <algorithm>
 
 #include "client/src/private_daemon.h"
@@ -13,9 +15,15 @@ namespace {
 std::unique_ptr<Connection> await_daemon(const std::string& service, int host_rank, Seconds limit) {
   Descriptor socket;
   if (!poll_for(limit, [&] { return bool(socket = connect_to_service(service, host_rank)); })) {
+    if (const auto user = other_user_of_service(service)) {
+      fail<ServiceError>(
+          "the daemon of service '{}' on {} belongs to user {}, and this is user {}; {}", service,
+          host_name(), *user, geteuid(), kSameUserRemedy);
+    }
     fail<ServiceError>(
         "no daemon of service '{0}' listens on {1} after {2} s; start `stokerd --service {0}` "
-        "there, or leave service and STOKER_SERVICE unset for a private one",
+        "there, or leave service and STOKER_SERVICE unset for a private one. For a container with "
+        "a network of its own, name the service by a path that both see",
         service, host_name(), limit.count());
   }
   return std::make_unique<Connection>(
@@ -27,7 +35,15 @@ std::optional<std::string> chosen_service(const Caller& caller) {
   if (caller.service) return caller.service;
   if (auto named = service_from_environment()) return named;
   auto job = service_of_slurm_job();
-  return job && connect_to_service(*job, 0) ? job : std::nullopt;
+  if (!job || connect_to_service(*job, 0)) return job;
+  static std::atomic<bool> has_looked = false;
+  if (const auto user = has_looked.exchange(true) ? std::nullopt : other_user_of_service(*job)) {
+    hooks().warn(
+        fmt::format("the job's daemon belongs to user {}, and this is user {}, so the loader "
+                    "starts its own; {}",
+                    *user, geteuid(), kSameUserRemedy));
+  }
+  return std::nullopt;
 }
 
 /// The caller's place among the trainers on its host. Where the launcher does not tell, ranks are

@@ -48,14 +48,22 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
       gpu_(on_gpu_ ? checked_gpu(options_.device) : std::nullopt) {
   if (options_.threads.value_or(1) < 1) throw ConfigError("threads must be at least 1");
   if (options_.max_errors.value_or(0) < 0) throw ConfigError("max_errors cannot be negative");
+  int workers = 0;
   with_retries([&] {
     auto connection = dataset_->connect(caller_);
     dataset_size_ = dataset_->description()->size();
     fingerprint_ = dataset_->description()->fingerprint();
     sharding_ = plan_sharding(options_, sampling, connection->welcome());
     size();
+    workers = connection->welcome().threads();
     open_stream(std::move(connection), pipeline());
   });
+  if (options_.threads > workers) {
+    hooks().warn(fmt::format(
+        "threads is {}, but the daemon has {} worker(s), by default one for each CPU that it may "
+        "use; check srun's --cpus-per-task, mpirun's --bind-to none, or stokerd's --threads",
+        *options_.threads, workers));
+  }
   progress_ = Progress(sharding_.is_sharded);
 }
 
@@ -80,20 +88,19 @@ Schedule Engine::sample_by_sample() const {
 }
 
 std::shared_ptr<const EpochOrder> Engine::order_of(std::int64_t epoch) const {
-  proto::Order order = sharding_.order;
-  order.mutable_weights()->Assign(options_.weights.begin(), options_.weights.end());
-  return computed_order(order, epoch, dataset_size_);
+  return computed_order(ordering().order(), epoch, dataset_size_);
 }
 
 Route Engine::next_route(Draw draw) const {
   return {sharding_.share, dataset_size_, progress_.next_start(), std::move(draw)};
 }
 
-std::uint64_t Engine::begin_pass(const Route& route) {
-  const Progress::Mark before = progress_.mark();
+Engine::OpenPass Engine::begin_pass(const Route& route) {
+  const auto resumed = progress_.resumed();
   const std::uint64_t number = progress_.begin_pass();
-  if (route.cursor().consumed > 0 && !before.finished && before.sampled_digest &&
-      before.sampled_digest != route.mark().sampled_digest) {
+  OpenPass pass{number, {nullptr, [this, number](void*) { progress_.end_pass(number); }}};
+  if (resumed && resumed->sampled_digest &&
+      resumed->sampled_digest != route.mark().sampled_digest) {
     hooks().warn(
         "the sampler gives other indices than when the state was saved, so the rest of this epoch "
         "may repeat some samples and miss others; restore its generator or its epoch first");
@@ -103,7 +110,7 @@ std::uint64_t Engine::begin_pass(const Route& route) {
         "two passes in a row were left before their end, so this sharded loader repeats its epoch; "
         "call set_epoch() before each pass");
   }
-  return number;
+  return pass;
 }
 
 void Engine::note_batch(std::int64_t samples, std::chrono::steady_clock::time_point wait_began) {
@@ -114,14 +121,13 @@ void Engine::note_batch(std::int64_t samples, std::chrono::steady_clock::time_po
   });
 }
 
-std::vector<std::int64_t> Engine::upcoming_samples(int passes_ahead) const {
-  const Schedule schedule = sample_by_sample();
-  const auto order = order_of(next_epoch() + (progress_.is_chosen() ? 0 : passes_ahead));
-  std::vector<std::int64_t> samples;
-  for (std::int64_t at = 0; schedule.rows(at) > 0; at = schedule.after_batch(at)) {
-    samples.push_back(order->sample_at(schedule.position(at, 0)));
-  }
-  return samples;
+proto::Pipeline Engine::ordering() const {
+  proto::Pipeline ordering;
+  *ordering.mutable_share() = sharding_.share;
+  *ordering.mutable_order() = sharding_.order;
+  ordering.mutable_order()->mutable_weights()->Assign(options_.weights.begin(),
+                                                      options_.weights.end());
+  return ordering;
 }
 
 std::string Engine::state() const { return write_state(fingerprint_, sharding_, progress_.mark()); }
@@ -140,6 +146,7 @@ void Engine::close() {
     feed_->fail(std::make_exception_ptr(ConfigError("the loader has been closed")));
   }
   feed_.reset();
+  report_->give_warnings();
 }
 
 proto::Pipeline Engine::pipeline_of(const DatasetState& dataset,
@@ -148,6 +155,7 @@ proto::Pipeline Engine::pipeline_of(const DatasetState& dataset,
   describe_mixers(mixers, pipeline);
   pipeline.mutable_finish()->set_channels_last(options_.channels_last);
   pipeline.set_finish_on_device(on_gpu_);
+  pipeline.set_narrow_masks(on_gpu_);
   *pipeline.mutable_order() = sharding_.order;
   *pipeline.mutable_share() = sharding_.share;
   pipeline.set_augment_seed(sharding_.augment_seed);
@@ -182,26 +190,27 @@ std::shared_ptr<Feed> Engine::feed_for(const std::string& key, DatasetState& dat
   pipeline.ParseFromString(key);
   auto connection = open_stream(dataset.connect(caller_), pipeline);
   check_open();
-  feed_ = make_uninherited<Feed>(std::move(connection), make_stager(pipeline), report_, passes_);
+  const Stager::Setup setup{pipeline.finish(), ring_slots(options_.prefetch_factor),
+                            caller_.timeouts.batch, report_};
+  feed_ = Feed::start(std::move(connection), make_stager(pipeline, setup), setup, passes_);
   feed_key_ = key;
   feed_mark_ = {};
   return feed_;
 }
 
-std::shared_ptr<Stager> Engine::make_stager(const proto::Pipeline& pipeline) {
-  Stager::Setup setup{pipeline.finish(), ring_slots(options_.prefetch_factor),
-                      caller_.timeouts.batch, report_};
-  if (pipeline.dataset().has_python()) return std::make_shared<HostStager>(std::move(setup));
+std::shared_ptr<Stager> Engine::make_stager(const proto::Pipeline& pipeline,
+                                            const Stager::Setup& setup) {
+  if (pipeline.dataset().has_python()) return std::make_shared<HostStager>(setup);
   if (on_gpu_) {
     if (!gpu_) gpu_ = current_gpu();
-    return make_device_stager(std::move(setup), *gpu_);
+    return make_device_stager(setup, *gpu_);
   }
   if (options_.pin_memory) {
     const std::string obstacle = gpu_obstacle();
-    if (obstacle.empty()) return make_pinned_stager(std::move(setup));
+    if (obstacle.empty()) return make_pinned_stager(setup);
     report_->warn_later("pin_memory has no effect: " + obstacle);
   }
-  return std::make_shared<HostStager>(std::move(setup));
+  return std::make_shared<HostStager>(setup);
 }
 
 void Engine::note_damage(std::int64_t sample, const std::string& message) {

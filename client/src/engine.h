@@ -22,14 +22,16 @@ class Engine {
 
   /// Batches in a whole epoch, of the dataset or of this many samples from a sampler.
   std::int64_t size(std::optional<std::int64_t> sampled = std::nullopt) const;
-  /// This rank's samples so many passes after the next, without a sampler.
-  std::vector<std::int64_t> upcoming_samples(int passes_ahead) const;
+  /// The order and this rank's share of it, and nothing else.
+  proto::Pipeline ordering() const;
   std::int64_t samples_per_epoch() const { return sample_by_sample().batches_left(0); }
 
   /// Passes that are bound keep the one they have. Throws, and changes nothing, if the daemon
   /// refuses the pipeline.
   void set_dataset(std::shared_ptr<DatasetState> dataset, std::vector<transforms::Mixer> mixers);
   std::int64_t dataset_size() const { return dataset_size_; }
+  bool is_epoch_chosen() const { return progress_.is_chosen(); }
+  Cursor next_start() const { return progress_.next_start(); }
   const Sharding& sharding() const { return sharding_; }
   std::int64_t next_epoch() const { return progress_.next_start().epoch; }
   /// Warns, once for each sample. Throws SampleError if that is one more than max_errors.
@@ -48,11 +50,16 @@ class Engine {
   friend class EnginePass;
   friend class GuestPass;
 
+  struct OpenPass {
+    std::uint64_t number = 0;
+    /// Dropping it ends the pass. It must not outlast the engine.
+    std::shared_ptr<void> ending;
+  };
+
   Schedule sample_by_sample() const;
   std::shared_ptr<const EpochOrder> order_of(std::int64_t epoch) const;
   Route next_route(Draw draw) const;
-  /// Returns the pass's number.
-  std::uint64_t begin_pass(const Route& route);
+  OpenPass begin_pass(const Route& route);
   void note_batch(std::int64_t samples, std::chrono::steady_clock::time_point wait_began);
   /// Without the weights, which would make it costly to compare.
   proto::Pipeline pipeline() const { return pipeline_of(*dataset_, options_.batch_transform); }
@@ -62,7 +69,7 @@ class Engine {
                                           const proto::Pipeline& pipeline) const;
   /// `key` is the pipeline, serialised.
   std::shared_ptr<Feed> feed_for(const std::string& key, DatasetState& dataset);
-  std::shared_ptr<Stager> make_stager(const proto::Pipeline& pipeline);
+  std::shared_ptr<Stager> make_stager(const proto::Pipeline& pipeline, const Stager::Setup& setup);
   void check_open() const;
   std::shared_ptr<void> take_turn();
 

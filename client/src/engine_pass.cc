@@ -20,18 +20,18 @@ void EnginePass::bind(Draw draw) {
   dataset_ = engine_->dataset_;
   pipeline_ = engine_->pipeline().SerializeAsString();
   auto route = std::make_unique<Route>(engine_->next_route(std::move(draw)));
-  number_ = engine_->begin_pass(*route);
+  pass_ = engine_->begin_pass(*route);
   route_ = std::move(route);
 }
 
 std::optional<Handed> EnginePass::next(const Consumer& consumer) {
-  if (!interest_) return std::nullopt;
+  if (!interest_) return end();
   const auto began = std::chrono::steady_clock::now();
   const auto turn = engine_->take_turn();
   if (!route_) bind(nullptr);
   if (std::exchange(batch_failed_, false) || route_->rows() == 0) {
     step_past_batch();
-    if (!interest_) return std::nullopt;
+    if (!interest_) return end();
   }
 
   Handed handed = with_retries([&] { return fetch_batch(consumer); });
@@ -70,9 +70,14 @@ Handed EnginePass::fetch_batch(const Consumer& consumer) {
   return handed;
 }
 
+std::nullopt_t EnginePass::end() {
+  pass_ = {};
+  return std::nullopt;
+}
+
 void EnginePass::step_past_batch() {
   route_->step();
-  engine_->progress_.advance(number_, route_->mark());
+  engine_->progress_.advance(pass_.number, route_->mark());
   if (route_->rows() == 0) interest_.reset();
 }
 

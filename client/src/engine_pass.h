@@ -19,12 +19,13 @@ class EnginePass {
  private:
   Handed fetch_batch(const Consumer& consumer);
   void step_past_batch();
+  std::nullopt_t end();
 
   std::shared_ptr<Engine> engine_;
   /// Null once the pass is over.
   std::shared_ptr<void> interest_;
   /// These four are set when the pass is bound.
-  std::uint64_t number_ = 0;
+  Engine::OpenPass pass_;
   std::shared_ptr<DatasetState> dataset_;
   std::string pipeline_;
   std::unique_ptr<Route> route_;

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "client/src/host_program.h"
+#include "common/fail.h"
 #include "common/failure.h"
 
 namespace stoker {
@@ -27,9 +28,31 @@ Feed::Feed(std::unique_ptr<Connection> connection, std::shared_ptr<Stager> stage
       interest_(std::move(interest)),
       thread_([this] { run(); }) {}
 
-Feed::~Feed() {
+std::shared_ptr<Feed> Feed::start(std::unique_ptr<Connection> connection,
+                                  std::shared_ptr<Stager> stager, const Stager::Setup& setup,
+                                  std::weak_ptr<void> interest) {
+  const auto end = [setup, mark = ForkMark()](Feed* feed) {
+    if (mark.is_inherited()) return;
+    if (feed->stop(setup.closing_deadline())) return delete feed;
+    keep_for_ever(feed);
+    setup.warn_of_hung_gpu();
+  };
+  try {
+    return {new Feed(std::move(connection), std::move(stager), setup.report, std::move(interest)),
+            end};
+  } catch (const std::system_error& error) {
+    stoker::fail<ServiceError>("cannot start the loader's thread: {}; {}", error.what(),
+                               kThreadLimitRemedy);
+  }
+}
+
+bool Feed::stop(Clock::time_point deadline) {
   fail(std::make_exception_ptr(ServiceError("the feed has ended")));
-  thread_.join();
+  std::unique_lock lock(mutex_);
+  const bool has_ended = changed_.wait_until(lock, deadline, [&] { return has_ended_; });
+  lock.unlock();
+  has_ended ? thread_.join() : thread_.detach();
+  return has_ended;
 }
 
 void Feed::aim(Cursor cursor, const SentSamples& samples) {
@@ -131,6 +154,8 @@ void Feed::run() {
   }
   const std::lock_guard lock(mutex_);
   stager_->abandon(error_);
+  has_ended_ = true;
+  changed_.notify_all();
 }
 
 bool Feed::report_usage(bool at_once) {
@@ -187,11 +212,11 @@ void Feed::accept(proto::Ready& ready) {
   for (const proto::Array& array : ready.arrays()) delivery.arrays.push_back(from_proto(array));
 
   const std::lock_guard lock(mutex_);
-  if (!aim_) ring_.reset();
+  if (!aim_ && ring_ && !ring_->pin) ring_.reset();
   if (ready.run() != run_) return;
   if (!ready.has_failure()) {
     if (!ring_ ||
-        ready.slot_offset_bytes() + extent_bytes(delivery.arrays) > ring_->mapping.size_bytes()) {
+        ready.slot_offset_bytes() + extent_bytes(delivery.arrays) > ring_->mapping->size_bytes()) {
       throw ServiceError("the daemon sent a batch that lies outside its ring");
     }
     stager_->receive(delivery);
@@ -207,11 +232,13 @@ void Feed::park_if_idle() {
   aim_.reset();
   ++run_;
   proto::ClientMessage message;
-  message.mutable_park();
+  // Unpinning it would wait for the GPU in the midst of another loader's training.
+  const bool keeps_ring = ring_ && ring_->pin;
+  message.mutable_park()->set_keep_ring(keeps_ring);
   outbox_->post(std::move(message));
   queue_.clear();
   lock.unlock();
-  ring_.reset();
+  if (!keeps_ring) ring_.reset();
 }
 
 }  // namespace stoker

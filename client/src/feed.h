@@ -19,9 +19,9 @@ namespace stoker {
 class Feed {
  public:
   /// The stream is parked when `interest` has had just its one owner for a while.
-  Feed(std::unique_ptr<Connection> connection, std::shared_ptr<Stager> stager,
-       std::shared_ptr<const Report> report, std::weak_ptr<void> interest);
-  ~Feed();
+  static std::shared_ptr<Feed> start(std::unique_ptr<Connection> connection,
+                                     std::shared_ptr<Stager> stager, const Stager::Setup& setup,
+                                     std::weak_ptr<void> interest);
 
   /// Makes this the next batch. What was prefetched for another is dropped, with its errors.
   void aim(Cursor cursor, const SentSamples& samples);
@@ -39,6 +39,11 @@ class Feed {
   void fail(std::exception_ptr error);
 
  private:
+  Feed(std::unique_ptr<Connection> connection, std::shared_ptr<Stager> stager,
+       std::shared_ptr<const Report> report, std::weak_ptr<void> interest);
+
+  /// False if the thread is stuck in a call to the GPU, and so still needs this object.
+  bool stop(std::chrono::steady_clock::time_point deadline);
   void run();
   void exchange(std::chrono::microseconds patience);
   void accept(proto::Ready& ready);
@@ -71,6 +76,7 @@ class Feed {
   /// Where the trainer is, which `aim_` forgets while the stream is parked.
   Cursor position_;
   std::exception_ptr error_;
+  bool has_ended_ = false;
 
   std::thread thread_;
 };

@@ -15,6 +15,7 @@ struct Process {
   std::mutex mutex;
   /// Guarded by mutex.
   std::set<int> uninherited;
+  std::set<const void*> kept;
 };
 
 /// Never destroyed, since batches may be dropped while the program exits.
@@ -38,6 +39,11 @@ Process& process() {
 }
 
 }  // namespace
+
+void keep_for_ever(const void* object) {
+  const std::lock_guard lock(process().mutex);
+  process().kept.insert(object);
+}
 
 ForkMark::ForkMark() : generation_(process().generation), forks_(process().forks) {}
 

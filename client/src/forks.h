@@ -41,6 +41,9 @@ class UninheritedDescriptor {
   ForkMark mark_;
 };
 
+/// For an object that cannot be destroyed, since a thread or the GPU may still use it.
+void keep_for_ever(const void* object);
+
 /// Makes an object that a forked child abandons instead of destroying.
 template <class Object, class... Args>
 std::shared_ptr<Object> make_uninherited(Args&&... args) {

@@ -6,7 +6,8 @@ GuestPass::GuestPass(std::shared_ptr<Engine> engine, Draw draw)
     : engine_(std::move(engine)),
       route_(engine_->next_route(std::move(draw))),
       start_(route_.cursor()),
-      number_(engine_->begin_pass(route_)),
+      resumed_digest_(engine_->progress_.resumed().value_or(Progress::Mark()).batches_digest),
+      pass_(engine_->begin_pass(route_)),
       taken_(route_.mark()) {
   if (!route_.samples()) computed_order_ = engine_->order_of(start_.epoch);
   const std::string pipeline = engine_->pipeline().SerializeAsString();
@@ -41,20 +42,22 @@ void GuestPass::begin_wait() {
   if (const auto feed = feed_.lock()) feed->begin_own_wait(taken_.cursor == start_);
 }
 
-void GuestPass::end_wait(std::int64_t samples) {
+void GuestPass::end_wait(std::int64_t samples, std::optional<std::uint64_t> digest) {
   taken_ = planned_.at(0).after;
+  taken_.batches_digest = digest;
   planned_.pop_front();
   if (const auto feed = feed_.lock()) feed->end_own_wait(taken_.cursor, samples);
   // As with the daemon's batches, a failed one counts as taken only with the next.
   if (samples == 0) return;
-  engine_->progress_.advance(number_, taken_);
+  engine_->progress_.advance(pass_.number, taken_);
   engine_->note_batch(samples, wait_began_);
 }
 
 void GuestPass::finish() {
   taken_.finished = true;
-  engine_->progress_.advance(number_, taken_);
+  engine_->progress_.advance(pass_.number, taken_);
   if (const auto feed = feed_.lock()) feed->end_own_wait(taken_.cursor, 0);
+  end();
 }
 
 }  // namespace stoker

@@ -23,6 +23,8 @@ class GuestPass {
   GuestPass(std::shared_ptr<Engine> engine, Draw draw);
 
   Cursor start() const { return start_; }
+  /// Of an iterable's batches before the start, if this rank saved the state that it resumes.
+  std::optional<std::uint64_t> resumed_digest() const { return resumed_digest_; }
   /// Nothing once all batches have been planned.
   std::optional<Rows> plan();
   /// What is so many steps after a row of the oldest batch in the global order.
@@ -30,9 +32,12 @@ class GuestPass {
 
   void begin_wait();
   /// The oldest batch has been handed over, or has failed with 0 samples.
-  void end_wait(std::int64_t samples);
+  /// An iterable gives the digest of its batches so far.
+  void end_wait(std::int64_t samples, std::optional<std::uint64_t> digest);
   /// The epoch is over, whatever is left of it.
   void finish();
+  /// The trainer will take no more.
+  void end() { pass_ = {}; }
 
  private:
   struct Planned {
@@ -44,7 +49,8 @@ class GuestPass {
   std::shared_ptr<Engine> engine_;
   Route route_;
   Cursor start_;
-  std::uint64_t number_;
+  std::optional<std::uint64_t> resumed_digest_;
+  Engine::OpenPass pass_;
   std::shared_ptr<const EpochOrder> computed_order_;
   std::deque<Planned> planned_;
   Progress::Mark taken_;

@@ -30,10 +30,10 @@ class Outbox {
 };
 
 struct MappedRing {
-  MappedRing(int fd, std::size_t size_bytes) : mapping(fd, size_bytes) {}
+  MappedRing(int fd, std::size_t size_bytes) : mapping(std::make_shared<Mapping>(fd, size_bytes)) {}
 
-  Mapping mapping;
-  /// Its registration with CUDA, which ends before the mapping does.
+  std::shared_ptr<const Mapping> mapping;
+  /// Its registration with CUDA, which holds the mapping until it has ended.
   std::shared_ptr<void> pin;
 };
 
@@ -48,7 +48,7 @@ class Lease {
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
-  std::uint8_t* data() const { return ring_->mapping.data() + offset_bytes_; }
+  std::uint8_t* data() const { return ring_->mapping->data() + offset_bytes_; }
   /// The user sees the slot from now on, and so may any child that they fork.
   void expose() { exposed_.emplace(); }
 

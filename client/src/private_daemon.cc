@@ -7,6 +7,7 @@
 #include <mutex>
 #include <random>
 
+#include <atomic>
 #include "client/src/child.h"
 #include "client/src/forks.h"
 #include "client/src/host_program.h"
@@ -25,7 +26,10 @@ Child start_daemon(const std::string& service, const Descriptor& lifeline) {
     return {{daemon_program(), "--private", "--lifeline", "--service", service},
             {.input = lifeline.get(), .output = nowhere.get(), .is_apart = true}};
   } catch (const std::system_error& error) {
-    fail<ServiceError>("{}; put stokerd on PATH, or name it in STOKER_DAEMON", error.what());
+    fail<ServiceError>("{}; {}", error.what(),
+                       error.code() == std::errc::resource_unavailable_try_again
+                           ? kThreadLimitRemedy
+                           : "put stokerd on PATH, or name it in STOKER_DAEMON");
   }
 }
 
@@ -53,14 +57,25 @@ class PrivateDaemon {
   Child process_;
 };
 
-std::shared_ptr<PrivateDaemon> running_daemon(bool& started) {
+/// `last_fate` is set if it takes the place of one that has ended.
+std::shared_ptr<PrivateDaemon> running_daemon(bool& started, std::string& last_fate) {
   static std::mutex mutex;
   // Never destroyed, so that the daemon outlasts the program's own static objects.
   static auto& daemon = *new std::shared_ptr<PrivateDaemon>;
   const std::lock_guard lock(mutex);
-  started = !daemon || daemon->is_inherited() || !daemon->fate().empty();
+  const bool is_own = daemon && !daemon->is_inherited();
+  started = !is_own || !daemon->fate().empty();
+  if (started && is_own) last_fate = daemon->fate();
   if (started) daemon = make_uninherited<PrivateDaemon>();
   return daemon;
+}
+
+void warn_of_restart(const std::string& fate) {
+  // The count keeps Python from taking it for a warning that it has given.
+  static std::atomic<int> restarts = 0;
+  hooks().warn(fmt::format(
+      "the private daemon {}{}; it is started again with an empty cache (restart {})", fate,
+      fate.ends_with("signal 9") ? ", perhaps for lack of memory" : "", ++restarts));
 }
 
 }  // namespace
@@ -84,7 +99,8 @@ std::string daemon_program() {
 
 Descriptor connect_to_private_daemon(Seconds limit) {
   bool started = false;
-  auto daemon = running_daemon(started);
+  std::string last_fate;
+  auto daemon = running_daemon(started, last_fate);
   if (started && slurm_step_tasks().value_or(1) > 1) {
     hooks().warn(
         "no stokerd listens in this Slurm job, so each task starts its own; start `srun stokerd` "
@@ -96,7 +112,7 @@ Descriptor connect_to_private_daemon(Seconds limit) {
     if (socket) return true;
     if (const std::string fate = daemon->fate(); !fate.empty()) {
       if (started) fail<ServiceError>("stokerd {} as it started; see its message above", fate);
-      daemon = running_daemon(started);
+      daemon = running_daemon(started, last_fate);
     }
     return false;
   });
@@ -104,6 +120,7 @@ Descriptor connect_to_private_daemon(Seconds limit) {
     fail<ServiceError>("stokerd did not start within {} s; raise timeout or STOKER_TIMEOUT",
                        limit.count());
   }
+  if (!last_fate.empty()) warn_of_restart(last_fate);
   return socket;
 }
 

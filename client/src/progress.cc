@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include <algorithm>
+#include <utility>
 #include "common/fail.h"
 
 namespace stoker {
@@ -12,9 +14,11 @@ void Progress::set_epoch(std::int64_t epoch) {
     fail<ConfigError>("the epoch is {}, but must be from 0 to {}", epoch, kMaxEpoch);
   }
   is_chosen_ = true;
-  if (restored_ && restored_->epoch != epoch) restored_.reset();
-  next_start_ = restored_.value_or(Cursor{epoch, 0});
-  if (epoch != mark_.cursor.epoch) mark_ = {next_start_};
+  if (restored_ && restored_->cursor.epoch != epoch) restored_.reset();
+  next_start_ = restored_ ? restored_->cursor : Cursor{epoch, 0};
+  if (epoch == mark_.cursor.epoch) return;
+  mark_ = {next_start_};
+  for (auto& [number, pass] : passes_) pass.is_outdated = true;
 }
 
 void Progress::restore(const Mark& mark) {
@@ -22,35 +26,86 @@ void Progress::restore(const Mark& mark) {
   constexpr std::int64_t kAll = std::numeric_limits<std::int64_t>::max();
   const std::int64_t epoch = mark.cursor.epoch;
   const bool was_set = is_chosen_ && next_start_.epoch == epoch;
-  restored_ = {epoch, mark.finished ? kAll : mark.cursor.consumed};
-  next_start_ = mark.finished && !was_set ? Cursor{epoch + 1, 0} : *restored_;
-  mark_ = mark;
-  ++latest_pass_;
+  restored_ = mark_ = mark;
+  if (mark.finished) restored_->cursor.consumed = kAll;
+  next_start_ = mark.finished && !was_set ? Cursor{epoch + 1, 0} : restored_->cursor;
+  passes_.clear();
   unfinished_passes_ = 0;
 }
 
+std::optional<Progress::Mark> Progress::resumed() const {
+  const bool is_resumed = restored_ && restored_->cursor == next_start_ && !restored_->finished;
+  return is_resumed && next_start_.consumed > 0 ? restored_ : std::nullopt;
+}
+
 std::uint64_t Progress::begin_pass() {
-  if (restored_ != next_start_) {
+  Pass& pass = passes_[++latest_pass_];
+  if (restored_ && restored_->cursor == next_start_) {
+    pass.mark = *restored_;
+    if (pass.mark.finished) pass.mark.cursor = mark_.cursor;
+  } else {
     restored_.reset();
-    mark_ = {next_start_};
-  } else if (!mark_.finished) {
-    mark_.cursor = next_start_;
+    pass.mark = {next_start_};
   }
   if (!is_sharded_ && !is_chosen_) {
     next_start_ = {next_start_.epoch + 1, 0};
     restored_.reset();
   }
-  ++unfinished_passes_;
-  return ++latest_pass_;
+  const Pass* leader = find(leader_);
+  if (leader == nullptr || leader->is_outdated || leader->mark.finished || leader->batches < 2) {
+    lead(latest_pass_);
+    ++unfinished_passes_;
+  }
+  return latest_pass_;
 }
 
-void Progress::advance(std::uint64_t pass, const Mark& mark) {
-  if (pass != latest_pass_) return;
-  mark_ = mark;
+void Progress::advance(std::uint64_t number, const Mark& mark) {
+  Pass* pass = find(number);
+  if (pass == nullptr || (pass->batches > 0 && pass->mark.finished)) return;
+  pass->mark = mark;
+  ++pass->batches;
+  const Pass* leader = find(leader_);
+  const bool is_second_in_a_row = std::exchange(last_advanced_, number) == number;
+  const bool overtakes_peek = leader != nullptr && leader->batches < 2 && number < leader_ &&
+                              !leader->mark.finished && !pass->is_outdated;
+  // So short a pass never has a second batch.
+  const bool is_whole = mark.finished && number == latest_pass_;
+  if (number == leader_ || is_second_in_a_row || overtakes_peek || is_whole) lead(number);
   if (!mark.finished) return;
-  unfinished_passes_ = 0;
-  restored_.reset();
-  next_start_ = {is_chosen_ ? next_start_.epoch : mark.cursor.epoch + 1, 0};
+  if (number == leader_) {
+    unfinished_passes_ = 0;
+    restored_.reset();
+  }
+  // The leader of a sharded loader also undoes what whole passes within it have counted.
+  const std::int64_t following = mark.cursor.epoch + 1;
+  if (is_chosen_) {
+    if (number == leader_) next_start_.consumed = 0;
+  } else if (following > next_start_.epoch || (is_sharded_ && number == leader_)) {
+    next_start_ = {following, 0};
+  }
+}
+
+void Progress::end_pass(std::uint64_t number) {
+  const auto ended = passes_.extract(number);
+  if (!ended || number != leader_ || ended.mapped().mark.finished) return;
+  const Pass* former = find(ended.mapped().former_leader);
+  if (former == nullptr || former->is_outdated || former->batches < ended.mapped().batches) return;
+  // After its last batch, only a glance is taken for one within the loop.
+  if (former->mark.finished && ended.mapped().batches > 1) return;
+  leader_ = ended.mapped().former_leader;
+  mark_ = former->mark;
+  unfinished_passes_ = std::min(unfinished_passes_, former->mark.finished ? 0 : 1);
+}
+
+Progress::Pass* Progress::find(std::uint64_t number) {
+  const auto found = passes_.find(number);
+  return found == passes_.end() ? nullptr : &found->second;
+}
+
+void Progress::lead(std::uint64_t number) {
+  Pass& pass = passes_.at(number);
+  if (number != leader_) pass.former_leader = std::exchange(leader_, number);
+  mark_ = pass.mark;
 }
 
 }  // namespace stoker

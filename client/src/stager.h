@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include <algorithm>
 #include "client/src/lease.h"
 #include "client/src/report.h"
 #include "common/ring_layout.h"
@@ -47,6 +48,17 @@ class Stager {
     int slots = 0;
     Seconds timeout{};
     std::shared_ptr<Report> report;
+
+    /// For each wait of a loader that closes now.
+    std::chrono::steady_clock::time_point closing_deadline() const {
+      return std::chrono::steady_clock::now() +
+             std::chrono::ceil<std::chrono::milliseconds>(std::min(timeout, Seconds(30)));
+    }
+    void warn_of_hung_gpu() const {
+      report->warn_later(
+          "the GPU did not finish its queued work in time, so a closed loader's memory is not "
+          "freed; look for a hung kernel or collective");
+    }
   };
 
   virtual ~Stager() = default;
@@ -74,7 +86,7 @@ class Stager {
 std::string gpu_obstacle();
 int gpu_count();
 int current_gpu();
-std::shared_ptr<Stager> make_device_stager(Stager::Setup setup, int device);
-std::shared_ptr<Stager> make_pinned_stager(Stager::Setup setup);
+std::shared_ptr<Stager> make_device_stager(const Stager::Setup& setup, int device);
+std::shared_ptr<Stager> make_pinned_stager(const Stager::Setup& setup);
 
 }  // namespace stoker

@@ -15,8 +15,9 @@ set -euo pipefail
 export STOKER_SERVICE=$SLURM_JOB_ID
 
 # --overlap shares the trainers' CPUs, and --mem=0 their memory. -K1 ends all daemons if one dies.
-# The daemon needs no GPU, so it must not inherit the job's request for them.
-env -u SLURM_GPUS_PER_NODE srun --mpi=pmix --overlap -K1 --gres=none --mem=0 \
+# The GPUs are shared too, so that the daemon can report their use. Before Slurm 22.05 they cannot
+# be: there, add --gres=none.
+env -u SLURM_GPUS_PER_NODE srun --mpi=pmix --overlap -K1 --mem=0 \
   --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
   --cpus-per-task=$((SLURM_NTASKS_PER_NODE * SLURM_CPUS_PER_TASK)) stokerd &
 daemons=$!

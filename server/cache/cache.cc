@@ -136,11 +136,22 @@ void Cache::tidy() {
   }
 }
 
+void Cache::give_up(std::size_t size_bytes) {
+  const std::lock_guard lock(mutex_);
+  if (const std::size_t held_bytes = used_bytes(); held_bytes > 0) {
+    shrink_to(held_bytes - std::min(held_bytes, size_bytes));
+  }
+}
+
 void Cache::shrink_to(std::size_t size_bytes) {
   calm_checks_ = 0;
   if (std::exchange(capacity_bytes_, size_bytes) == size_bytes) return;
-  spdlog::warn("memory is short, so the cache keeps within {} bytes for now", size_bytes);
   while (used_bytes() > capacity_bytes_) evict_for(nullptr);
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_warning_) return;
+  next_warning_ = now + std::chrono::minutes(1);
+  spdlog::warn("memory is short, so the cache gives way to the job, and keeps at most {} bytes",
+               size_bytes);
 }
 
 std::size_t Cache::capacity_bytes() const {

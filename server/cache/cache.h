@@ -11,6 +11,7 @@
 #include <optional>
 #include <string>
 
+#include <chrono>
 #include "server/cache/shelf.h"
 
 namespace stoker {
@@ -53,6 +54,8 @@ class Cache {
 
   /// Frees what owners have left behind, and shrinks if the machine runs short.
   void tidy();
+  /// Shrinks by at least so much, if it holds that.
+  void give_up(std::size_t size_bytes);
   std::size_t capacity_bytes() const;
   /// Of one tier, or of all.
   std::size_t size_bytes(std::optional<Tier> tier = std::nullopt) const;
@@ -70,6 +73,7 @@ class Cache {
   /// All guarded by mutex_.
   std::size_t capacity_bytes_;
   int calm_checks_ = 0;
+  std::chrono::steady_clock::time_point next_warning_;
   std::list<Handle> entries_;
 };
 

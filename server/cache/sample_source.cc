@@ -59,8 +59,10 @@ Loaded SampleSource::load(std::int64_t sample) const {
     return {.origin = schema.pins_files ? Origin::kStorage : Origin::kMemory};
   std::optional<Stamp> version;
   const auto current = [&](const Cache::Handle& shelf) {
-    auto item = shelf ? cache_.find(shelf, sample) : nullptr;
-    if (item && !version) version = dataset().image_version(sample);
+    // While storage takes its time, the cache must be able to free the item.
+    const std::weak_ptr found = shelf ? cache_.find(shelf, sample) : nullptr;
+    if (!found.expired() && !version) version = dataset().image_version(sample);
+    const auto item = found.lock();
     return item && item->version == version ? item : nullptr;
   };
   for (std::size_t form = 0; form < pixels_.size(); ++form) {
@@ -82,8 +84,10 @@ Loaded SampleSource::from_storage(std::int64_t sample) const {
 
 Loaded SampleSource::read_and_keep(std::int64_t sample) const {
   const auto turn = store_->take_turn(sample);
-  const auto kept = cache_.find(files_, sample);
-  if (kept && kept->version == dataset().image_version(sample)) return from_cache(kept);
+  if (const auto kept = cache_.find(files_, sample);
+      kept && kept->version == dataset().image_version(sample)) {
+    return from_cache(kept);
+  }
   Loaded loaded = from_storage(sample);
   if (loaded.version != kNoStamp) cache_.put(files_, sample, loaded.version, loaded.bytes);
   return loaded;
@@ -167,6 +171,7 @@ void SampleSource::read_file_image(std::int64_t sample, const Loaded& loaded,
   } catch (const jpeg::Unusual&) {  // NOLINT(bugprone-empty-catch): the library takes over.
   }
   thread_local Buffer scratch;
+  const std::unique_ptr<Buffer, decltype([](Buffer* used) { used->trim(); })> trimming(&scratch);
   const auto reader = open_image(loaded.bytes, decoding_.channels, scratch);
   read(*reader);
   if (!store_->is_known_whole(sample, loaded.version)) {

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include <utility>
 #include "server/cache/cache.h"
 #include "server/cache/sample_store.h"
 #include "server/system/effort.h"
@@ -32,6 +33,20 @@ struct Loaded {
   std::function<void(std::uint64_t digest, Bytes marks)> share_index;
 
   Record record;
+  std::weak_ptr<const Item> unheld;
+
+  /// For one that waits to be used: lets the cache free what it has given.
+  void let_go_of_cache() {
+    if (origin == Origin::kKeptPixels) unheld = std::exchange(kept_pixels, nullptr);
+    if (origin == Origin::kKeptFile) {
+      unheld = std::static_pointer_cast<const Item>(std::exchange(file, nullptr));
+    }
+  }
+  /// Undoes that. False if the cache has freed it meanwhile.
+  bool hold_again() {
+    if (origin == Origin::kKeptPixels) return kept_pixels || (kept_pixels = unheld.lock());
+    return origin != Origin::kKeptFile || file || (file = unheld.lock());
+  }
 };
 
 /// One pipeline's way to a dataset's images, through as much of the cache as it may use. Whatever

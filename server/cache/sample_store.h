@@ -7,6 +7,7 @@
 #include <set>
 #include <vector>
 
+#include "proto/pipeline.pb.h"
 #include "server/dataset/dataset.h"
 #include "server/dataset/file.h"
 
@@ -45,6 +46,10 @@ class SampleStore {
 
   /// This node reads other files than the leader does, as from a local disk.
   std::atomic<bool> is_own_copy = false;
+  /// From a trainer's snapshot, which the other daemons' trainers may not have brought yet.
+  std::atomic<bool> is_restored = false;
+  /// For the event loop. Null if the dataset has none.
+  std::shared_ptr<const proto::Snapshot> snapshot;
 
  private:
   std::shared_ptr<const Dataset> dataset_;

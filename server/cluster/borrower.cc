@@ -6,6 +6,7 @@
 
 #include "common/environment.h"
 #include "common/fail.h"
+#include "server/system/threads.h"
 
 namespace stoker {
 namespace {
@@ -100,6 +101,7 @@ void Borrower::await(Loan& loan, std::unique_lock<std::mutex>& lock) {
   }
   if (loan.is_settled || !loan.asked) return;
   const int owner = owner_of(loan.sample, peers_.cluster.size());
+  const Blocking blocking;
   const auto began = Clock::now();
   // The deadline moves with what this daemon learns of the storage meanwhile.
   for (auto now = began; !loan.is_settled; now = Clock::now()) {
@@ -184,9 +186,11 @@ void Borrower::ask_owner(int owner, const Loans& loans) {
 void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
                       std::vector<Attachment>& attachments) {
   const std::lock_guard lock(mutex_);
-  if (reply.has_other_version() && is_sharded_) {
+  // After a restart, the owner knows this version only once one of its own trainers is back.
+  const bool is_early = reply.has_other_version() && store_->is_restored;
+  if (reply.has_other_version() && is_sharded_ && !is_early) {
     dissenting_host_ = reply.host();
-  } else if (reply.has_failure() && unable_.insert(owner).second) {
+  } else if (reply.has_failure() && !is_early && unable_.insert(owner).second) {
     spdlog::warn("reading the files of rank {} directly: {}", owner, reply.failure().message());
   }
   auto attachment = attachments.begin();

@@ -9,8 +9,8 @@ namespace stoker {
 
 Launch Launch::from_environment() {
   Launch launch;
-  launch.offers_mpi =
-      env_text("OMPI_COMM_WORLD_SIZE") || env_text("PMIX_RANK") || env_text("PMI_RANK");
+  launch.offers_mpi = env_text("OMPI_COMM_WORLD_SIZE") || env_text("PMIX_RANK") ||
+                      env_text("PMI_RANK") || env_text("PALS_RANKID");
   const auto task = task_placement();
   if (!task) return launch;
   const auto local = task->local.value_or(Placement::Local());

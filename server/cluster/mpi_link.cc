@@ -45,8 +45,9 @@ int pop_count(std::string& bytes) {
 /// Open MPI would abort the process.
 void refuse_open_mpi_without_pmix() {
   if (std::string_view(stoker_mpi_library()).starts_with("Open MPI") &&
-      std::getenv("PMI_RANK") != nullptr && std::getenv("PMIX_RANK") == nullptr) {
-    throw std::runtime_error("Open MPI cannot start from PMI-2");
+      (std::getenv("PMI_RANK") != nullptr || std::getenv("PALS_RANKID") != nullptr) &&
+      std::getenv("PMIX_RANK") == nullptr) {
+    throw std::runtime_error("Open MPI cannot start from PMI-2 or Cray's PMI");
   }
 }
 
@@ -180,8 +181,8 @@ class MpiLink final : public Link {
     message.attachments.resize(pop_count(message.bytes));
     for (Attachment& part : message.attachments) {
       const int size_bytes = pop_count(message.bytes);
-      auto buffer = std::make_shared<Buffer>();
-      std::uint8_t* data = buffer->resize(size_bytes);
+      std::shared_ptr<std::uint8_t[]> buffer(new std::uint8_t[size_bytes + kSlackBytes]);
+      std::uint8_t* data = buffer.get();
       part = {std::move(buffer), {data, static_cast<std::size_t>(size_bytes)}};
       MPI_Irecv(data, size_bytes, MPI_BYTE, message.peer, kAttachmentTag, MPI_COMM_WORLD,
                 &transfer.requests.emplace_back());

@@ -9,6 +9,7 @@
 #include "common/fail.h"
 #include "server/codec/color.h"
 #include "server/codec/formats.h"
+#include "server/system/memory_claim.h"
 
 namespace stoker {
 namespace {
@@ -103,9 +104,12 @@ class LibjpegReader final : public ImageReader {
   Shape shape() const override { return shape_; }
 
   void select(const Box& window) override {
+    {
+      const MemoryClaim claim(coefficient_bytes(), MemoryClaim::kForSample);
+      jpeg_.call([&] { jpeg_start_decompress(&info_); });
+    }
     JDIMENSION left = 0;
     jpeg_.call([&] {
-      jpeg_start_decompress(&info_);
       if (!can_seek()) return;
       left = std::max(window.x.begin - kCropMargin, 0);
       // Narrower windows switch fancy upsampling off.
@@ -138,6 +142,16 @@ class LibjpegReader final : public ImageReader {
   }
 
  private:
+  /// A file of several scans is held whole before its first row comes out.
+  std::size_t coefficient_bytes() {
+    std::size_t blocks = 0;
+    if (jpeg_has_multiple_scans(&info_) == FALSE) return 0;
+    for (const jpeg_component_info& component : std::span(info_.comp_info, info_.num_components)) {
+      blocks += std::size_t{component.width_in_blocks} * component.height_in_blocks;
+    }
+    return blocks * sizeof(JBLOCK);
+  }
+
   /// Cropping and skipping have had bugs with rare samplings, and alter a progressive file's
   /// block smoothing.
   bool can_seek() {

@@ -4,6 +4,7 @@
 
 #include "common/fail.h"
 #include "server/codec/formats.h"
+#include "server/system/memory_claim.h"
 
 namespace stoker {
 
@@ -14,6 +15,9 @@ Shape decode_webp(Bytes file, Reading /*reading*/, Buffer& out) {
   int height = 0;
   if (WebPGetInfo(file.data(), file.size(), &width, &height) == 0) throw SampleError(kDamaged);
   const Shape shape = checked_shape(width, height);
+  std::uint8_t* pixels = out.resize(shape.size_bytes());
+  // The library has two canvases, and for a lossless file one more.
+  const MemoryClaim claim(3 * shape.size_bytes(), MemoryClaim::kForSample);
 
   const WebPData data{file.data(), file.size()};
   const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
@@ -26,7 +30,7 @@ Shape decode_webp(Bytes file, Reading /*reading*/, Buffer& out) {
       WebPAnimDecoderGetNext(decoder.get(), &frame, &time) == 0) {
     throw SampleError(kDamaged);
   }
-  std::memcpy(out.resize(shape.size_bytes()), frame, shape.size_bytes());
+  std::memcpy(pixels, frame, shape.size_bytes());
   return shape;
 }
 

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "common/fail.h"
+#include "server/system/threads.h"
 
 namespace stoker {
 namespace {
@@ -123,7 +124,7 @@ struct HttpServer::State {
   asio::steady_timer pause{context};
   tcp::endpoint endpoint;
   std::list<std::weak_ptr<Exchange>> exchanges;
-  std::jthread thread;
+  std::thread thread;
 };
 
 HttpServer::HttpServer(const std::string& host, int port, Handler handler)
@@ -141,13 +142,13 @@ HttpServer::HttpServer(const std::string& host, int port, Handler handler)
   }
   state_->endpoint = state_->acceptor.local_endpoint();
   state_->accept();
-  state_->thread = std::jthread([state = state_.get()] {
-    pthread_setname_np(pthread_self(), "stoker-control");
-    state->context.run();
-  });
+  state_->thread = start_thread("stoker-control", [state = state_.get()] { state->context.run(); });
 }
 
-HttpServer::~HttpServer() { state_->context.stop(); }
+HttpServer::~HttpServer() {
+  state_->context.stop();
+  state_->thread.join();
+}
 
 std::string HttpServer::address() const { return state_->endpoint.address().to_string(); }
 

@@ -17,6 +17,9 @@ constexpr double kBottomlessShare = 0.95;
 constexpr double kSaturatedCopies = 0.8;
 /// How much more than the others a node must wait to be the slow one.
 constexpr double kOutlierShare = 0.15;
+/// Of the last two seconds.
+constexpr double kStalledSeconds = 0.75;
+constexpr const char* kCheckStorage = "Check that the dataset's file system answers on this node.";
 
 proto::Verdict verdict(const char* cause, const std::string& finding, const std::string& remedy) {
   proto::Verdict result;
@@ -36,6 +39,36 @@ const proto::Totals& totals_for(const proto::Status& node, Period period) {
 
 bool is_active_of_late(const proto::Status& node) {
   return trainer_seconds(node.flow().recent()) > 0.5;
+}
+
+/// Only a batch tells what the wait for it was due to, and storage may keep that from coming.
+bool is_stalled_by_storage(const proto::Status& node) {
+  const auto is_stalled = [](const auto& stream) {
+    return stream.stalled_seconds() >= kStalledSeconds;
+  };
+  return node.has_slow_call() && std::ranges::any_of(node.streams(), is_stalled);
+}
+
+/// A sentence with a space before it, or nothing.
+std::string slow_call_of(const proto::Status& node) {
+  if (!node.has_slow_call()) return "";
+  const proto::SlowCall& call = node.slow_call();
+  return call.is_pending()
+             ? fmt::format(" Storage has not answered for {:.2f} s on {}", call.seconds(),
+                           call.path())
+             : fmt::format(" Storage took {:.2f} s on {}", call.seconds(), call.path());
+}
+
+proto::Verdict blame_storage(const proto::Status& node, const std::string& waiting) {
+  constexpr double kHungSeconds = 5;
+  const bool is_hung = node.slow_call().is_pending() && node.slow_call().seconds() > kHungSeconds;
+  return verdict(
+      "storage",
+      fmt::format("Storage is the bottleneck: {}, while files are read.{}", waiting,
+                  slow_call_of(node)),
+      is_hung ? kCheckStorage
+              : "Give the cache room for the files (--cache-size, and cache=\"encoded\" or "
+                "\"auto\"), so that only the first epoch reads them, or copy them to local disks.");
 }
 
 std::string more_cores_remedy(const proto::Status& node) {
@@ -92,12 +125,7 @@ proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& tota
         fmt::format("The network is the bottleneck: {}, while other nodes' files arrive.", waiting),
         "Have MPI use the fast interconnect, or use shuffle=\"node\", which needs no traffic.");
   }
-  if (worst == totals.blamed_on_storage()) {
-    return verdict(
-        "storage", fmt::format("Storage is the bottleneck: {}, while files are read.", waiting),
-        "Give the cache room for the files (--cache-size, and cache=\"encoded\" or "
-        "\"auto\"), so that only the first epoch reads them, or copy them to local disks.");
-  }
+  if (worst == totals.blamed_on_storage()) return blame_storage(node, waiting);
   if (worst == totals.blamed_on_latency()) {
     return verdict(
         "copy",
@@ -111,8 +139,14 @@ proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& tota
 
 proto::Verdict find_bottleneck(const proto::Status& node, Period period) {
   if (node.state() == "stuck") {
-    return verdict("storage", "A worker has been on one sample for over 10 s.",
-                   "Check that the dataset's file system answers on this node.");
+    return verdict("storage", "A worker has been on one sample for over 10 s." + slow_call_of(node),
+                   kCheckStorage);
+  }
+  if (period == Period::kRecent && is_stalled_by_storage(node)) {
+    return blame_storage(node, "a loader stands still");
+  }
+  if (!is_active_of_late(node) && node.slow_call().is_pending() && node.slow_call().seconds() > 1) {
+    return blame_storage(node, "no trainer has a batch");
   }
   if (!is_active_of_late(node)) period = Period::kWholeRun;
   const proto::Totals& totals = totals_for(node, period);
@@ -150,8 +184,14 @@ proto::Verdict judge_job(const google::protobuf::RepeatedPtrField<proto::Status>
   const auto name = [](const proto::Status& node) {
     return fmt::format("{} (daemon {})", node.host(), node.rank());
   };
+  const auto is_stalled = [&](const proto::Status& node) {
+    return period == Period::kRecent && is_stalled_by_storage(node);
+  };
+  const auto is_at_work = [&](const proto::Status& node) {
+    return is_active_of_late(node) || is_stalled(node);
+  };
   // Nodes that stand at a barrier meanwhile are not compared with one that works.
-  if (std::ranges::none_of(nodes, is_active_of_late)) period = Period::kWholeRun;
+  if (std::ranges::none_of(nodes, is_at_work)) period = Period::kWholeRun;
   std::vector<const proto::Status*> active;
   for (const proto::Status& node : nodes) {
     if (node.state() == "silent") {
@@ -164,12 +204,13 @@ proto::Verdict judge_job(const google::protobuf::RepeatedPtrField<proto::Status>
       return stuck;
     }
     const bool has_worked = trainer_seconds(node.flow().totals()) > 0;
-    if (period == Period::kRecent ? is_active_of_late(node) : has_worked) active.push_back(&node);
+    if (period == Period::kRecent ? is_at_work(node) : has_worked) active.push_back(&node);
   }
   if (active.empty()) return judge_node(nodes[0], period);
 
   const auto share = [&](const proto::Status* node) {
-    return waiting_share(totals_for(*node, period));
+    // Above all others, which may wait all the time too.
+    return is_stalled(*node) ? 1.01 : waiting_share(totals_for(*node, period));
   };
   std::ranges::sort(active, {}, share);
   const proto::Status* worst = active.back();

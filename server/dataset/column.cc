@@ -45,7 +45,7 @@ class NpyColumn final : public Column {
   void read(std::int64_t row, std::uint8_t* out) const override {
     try {
       if (mapping_) {
-        const StorageTimer timer;
+        const StorageTimer timer(file_->path());
         file_->check_unchanged();
         const std::size_t step_bytes = element_bytes(array_.dtype);
         gather(mapping_.get() + array_.offset_bytes + row * step_bytes, 1, rows() * step_bytes,

@@ -5,9 +5,14 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "server/codec/image.h"
 #include "server/dataset/file.h"
 #include "stoker/dtype.h"
+
+namespace google::protobuf {
+class MessageLite;
+}
 
 namespace stoker {
 
@@ -88,6 +93,9 @@ class Dataset {
   virtual int part(std::int64_t /*sample*/) const { return 0; }
   /// Fills in the listing and the warnings.
   virtual void describe(bool /*with_samples*/, proto::Description& /*description*/) const {}
+  /// For a snapshot: all that makes up a listing of files, in parts.
+  using WritePart = std::function<void(const google::protobuf::MessageLite&)>;
+  virtual void write_listing(const WritePart& /*write*/) const {}
   /// Whether the file system confirms at a glance that opening it again would give the same.
   virtual bool is_current() const { return false; }
 

@@ -30,7 +30,7 @@ Stamp stamp_of(const struct stat& status) {
 }
 
 Stamp stamp_of(const std::string& path) {
-  const StorageTimer timer;
+  const StorageTimer timer(path);
   struct stat status{};
   return stat(path.c_str(), &status) == 0 ? stamp_of(status) : kNoStamp;
 }
@@ -46,6 +46,7 @@ Stamp stamp_of_folder(int fd) {
 }
 
 Stamp stamp_of_folder(const std::string& path) {
+  const StorageTimer timer(path);
   // Opening has NFS ask its server, where a plain stat could be a minute old.
   return stamp_of_folder(Descriptor(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
 }
@@ -62,7 +63,7 @@ void check_file_limit(std::size_t size_bytes) {
 }
 
 FileContent read_file(const std::string& path) {
-  const StorageTimer timer;
+  const StorageTimer timer(path);
   // Without O_NONBLOCK, opening a named pipe would wait for ever.
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};

@@ -22,6 +22,7 @@ class FileList : public Dataset {
   std::string path(std::int64_t sample) const override;
   Record read_record(std::int64_t sample) const override;
   void describe(bool with_samples, proto::Description& description) const override;
+  void write_listing(const WritePart& write) const override { write(listing_); }
   bool is_current() const override { return is_unchanged(name_, source_); }
 
  private:

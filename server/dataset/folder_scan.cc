@@ -12,6 +12,7 @@
 #include "server/dataset/at_once.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/file.h"
+#include "server/system/storage_timer.h"
 
 namespace stoker {
 namespace {
@@ -26,6 +27,7 @@ struct Folder {
 };
 
 Folder read_folder(const std::string& path, bool is_root) {
+  const StorageTimer timer(path);
   const auto close = [](DIR* stream) { closedir(stream); };
   const std::unique_ptr<DIR, decltype(close)> stream(opendir(path.c_str()));
   struct stat status{};

@@ -7,6 +7,7 @@
 #include "server/dataset/digest.h"
 #include "server/dataset/file_list.h"
 #include "server/dataset/runs.h"
+#include "server/dataset/snapshot.h"
 
 namespace stoker {
 namespace {
@@ -111,6 +112,8 @@ std::shared_ptr<Dataset> assemble(const std::string& name, proto::Content conten
       parts.push_back(std::make_shared<FileList>(name, std::move(*part.mutable_files())));
     } else if (part.has_tensors()) {
       parts.push_back(hold_tensors(name, std::move(*part.mutable_tensors())));
+    } else if (const auto& stored = part.stored(); stored.has_snapshot()) {
+      parts.push_back(restore_snapshot(stored.dataset(), stored.fingerprint(), stored.snapshot()));
     } else {
       parts.push_back(open_stored(part.stored().dataset()));
       if (parts.back()->fingerprint() != part.stored().fingerprint()) {

@@ -23,6 +23,9 @@ class ImageFolder final : public Dataset {
   }
   std::string path(std::int64_t sample) const override { return root_ + "/" + paths_[sample]; }
   void describe(bool with_samples, proto::Description& description) const override;
+  void write_listing(const WritePart& write) const override {
+    for (const auto& scan : tree_) write(*scan);
+  }
 
  private:
   std::string root_;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <atomic>
@@ -37,6 +38,7 @@ std::array<std::int64_t, 4> identity_of(const struct stat& status) {
 }  // namespace
 
 LargeFile::LargeFile(std::string path) : path_(std::move(path)) {
+  const StorageTimer timer(path_);
   Descriptor file = open_unless_kept();
   const struct stat status = status_of(file.get());
   if (!S_ISREG(status.st_mode)) throw SampleError("it is not a regular file");
@@ -56,7 +58,7 @@ std::uint64_t LargeFile::digest() const {
 }
 
 void LargeFile::read(std::int64_t offset_bytes, std::size_t size_bytes, void* out) const {
-  const StorageTimer timer;
+  const StorageTimer timer(path_);
   const Descriptor own = open_unless_kept();
   const int fd = own ? own.get() : kept_.get();
   std::size_t done = 0;

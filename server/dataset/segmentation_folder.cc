@@ -30,11 +30,20 @@ std::map<std::string, std::string> files_by_stem(const std::string& folder) {
 class SegmentationFolder final : public FileList {
  public:
   SegmentationFolder(const std::string& name, proto::Listing images, std::string mask_folder,
-                     std::vector<std::string> masks, std::vector<std::string> warnings)
+                     std::string mask_paths, std::vector<std::string> warnings)
       : FileList(name, std::move(images), kNoStamp, std::move(warnings)),
         mask_folder_(std::move(mask_folder)),
-        masks_(std::move(masks)) {
+        mask_paths_(std::move(mask_paths)) {
     schema_.has_masks = true;
+    append_entries(mask_paths_, masks_);
+    if (std::ssize(masks_) != size()) fail<ConfigError>("the masks do not fit {}", name);
+  }
+
+  void write_listing(const WritePart& write) const override {
+    FileList::write_listing(write);
+    proto::Listing masks;
+    masks.set_mask_paths(mask_paths_);
+    write(masks);
   }
 
   Record read_record(std::int64_t sample) const override {
@@ -48,7 +57,9 @@ class SegmentationFolder final : public FileList {
 
  private:
   std::string mask_folder_;
-  std::vector<std::string> masks_;
+  std::string mask_paths_;
+  /// They point into those.
+  std::vector<const char*> masks_;
 };
 
 }  // namespace
@@ -61,21 +72,27 @@ std::shared_ptr<Dataset> open_segmentation_folder(const std::string& images,
   auto unpaired = files_by_stem(images);
   proto::Listing listing;
   listing.set_root(images);
-  std::vector<std::string> mask_paths;
-  for (auto& [stem, mask] : files_by_stem(masks)) {
+  for (const auto& [stem, mask] : files_by_stem(masks)) {
     const auto image = unpaired.extract(stem);
     if (!image) {
       fail<ConfigError>("the mask {}/{} has no image named {}.* in {}", masks, mask, stem, images);
     }
     listing.mutable_paths()->append(image.mapped()).push_back('\0');
-    mask_paths.push_back(std::move(mask));
+    listing.mutable_mask_paths()->append(mask).push_back('\0');
   }
-  if (mask_paths.empty()) fail<ConfigError>("{} is empty: it has no mask", masks);
+  if (listing.paths().empty()) fail<ConfigError>("{} is empty: it has no mask", masks);
   std::vector<std::string> warnings;
   if (!unpaired.empty()) {
     warnings.push_back(fmt::format("{} image(s) in {} have no mask and are left out, such as {}",
                                    unpaired.size(), images, unpaired.begin()->second));
   }
+  return segmentation_folder_of(std::move(listing), masks, std::move(warnings));
+}
+
+std::shared_ptr<Dataset> segmentation_folder_of(proto::Listing listing, const std::string& masks,
+                                                std::vector<std::string> warnings) {
+  const std::string images = listing.root();
+  std::string mask_paths = std::exchange(*listing.mutable_mask_paths(), {});
   return std::make_shared<SegmentationFolder>(images, std::move(listing), masks,
                                               std::move(mask_paths), std::move(warnings));
 }

@@ -119,11 +119,11 @@ std::string guess_label(const LargeFile& shard, const std::string& image) {
     const Member* json = find_member(sample, "json");
     if (json != nullptr && !json_label(shard, *json, "").empty()) return "json";
     if (find_member(sample, "txt") != nullptr) return "txt";
-    if (json == nullptr) break;
+    if (json == nullptr) return "none";
     fail<SampleError>("{} has no \"label\"; pass label=\"json:KEY\", or label=\"none\"",
                       json->name);
   }
-  return "none";
+  return "";
 }
 
 proto::ShardScan scan_shard(const LargeFile& shard, const MemberChoice& choice) {
@@ -144,7 +144,17 @@ proto::ShardScan scan_shard(const LargeFile& shard, const MemberChoice& choice) 
     scan.mutable_names()->append(image->name).push_back('\0');
     scan.add_extents(image->offset_bytes);
     scan.add_extents(image->size_bytes);
-    if (choice.label != "none") add_label(shard, sample, choice, scan);
+    if (choice.label != "none") {
+      add_label(shard, sample, choice, scan);
+    } else if (scan.unused_label().empty()) {
+      for (const char* extension : {"txt", "json", "cls"}) {
+        const auto is_label = [&](const Member& member) {
+          return boost::iequals(member.extension, extension);
+        };
+        const auto label = std::ranges::find_if(sample, is_label);
+        if (label != sample.end()) scan.set_unused_label(label->name);
+      }
+    }
   }
   return scan;
 }

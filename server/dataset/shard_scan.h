@@ -21,7 +21,7 @@ struct MemberChoice {
   bool takes_captions() const { return label == "txt" || label.ends_with(".txt"); }
 };
 
-/// The label that the shard's first sample suggests.
+/// The label that the shard's first sample suggests. Empty if it has no sample.
 std::string guess_label(const LargeFile& shard, const std::string& image);
 /// Its stamp is left unset.
 proto::ShardScan scan_shard(const LargeFile& shard, const MemberChoice& choice);

@@ -25,13 +25,17 @@ class WebDataset final : public Dataset {
       files_[i] = opening(path, [&] { return std::make_unique<LargeFile>(path); });
     });
     MemberChoice choice{spec.image(), spec.label()};
-    if (choice.label.empty()) {
-      choice.label = opening(spec.shards(0), [&] { return guess_label(*files_[0], choice.image); });
+    // The first shards may be empty.
+    for (const auto& file : files_) {
+      if (!choice.label.empty()) break;
+      choice.label = opening(file->path(), [&] { return guess_label(*file, choice.image); });
     }
+    const bool lacks_labels = spec.label().empty() && choice.label == "none";
     schema_ = {.images = Schema::Images::kFiles,
                .has_captions = choice.takes_captions(),
                .pins_files = true};
-    index_shards(choice, saves_index);
+    index_shards(choice, lacks_labels ? "no label found" : choice.label, saves_index);
+    if (lacks_labels) warn_of_unused_labels();
     *labels_.mutable_classes() = spec.classes();
     number_samples();
     if (spec.classes().empty()) warn_of_lookalikes(labels_, warnings_);
@@ -89,8 +93,18 @@ class WebDataset final : public Dataset {
     std::size_t size_bytes;
   };
 
-  void index_shards(const MemberChoice& choice, bool saves_index) {
-    const std::string key = fmt::format("{} as {} and {}", name(), choice.image, choice.label);
+  void warn_of_unused_labels() {
+    const auto scan = std::ranges::find_if_not(
+        scans_, [](const auto& each) { return each.unused_label().empty(); });
+    if (scan == scans_.end()) return;
+    warnings_.push_back(fmt::format(
+        "no labels are taken, since the first sample has none, although {} has {}; choose with "
+        "label=, which may be \"none\"",
+        files_[scan - scans_.begin()]->path(), scan->unused_label()));
+  }
+
+  void index_shards(const MemberChoice& choice, const std::string& labels, bool saves_index) {
+    const std::string key = fmt::format("{} as {} and {}", name(), choice.image, labels);
     scans_ = load_shard_scans(key);
     scans_.resize(files_.size());
     std::atomic<bool> has_news = false;

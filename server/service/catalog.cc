@@ -3,6 +3,7 @@
 #include "common/environment.h"
 #include "common/fail.h"
 #include "common/failure.h"
+#include "server/dataset/snapshot.h"
 
 namespace stoker {
 namespace {
@@ -35,17 +36,43 @@ void Catalog::open(const proto::Dataset& spec, std::uint64_t fingerprint,
   });
 }
 
-void Catalog::receive(const proto::Dataset& spec, proto::Content content,
+void Catalog::open(proto::Describe request, const Callback& callback) {
+  const auto held = std::make_shared<proto::Describe>(std::move(request));
+  const proto::Dataset& spec = held->dataset();
+  if (held->has_content()) {
+    const auto assemble = [this, held] {
+      return opener_.open_given(held->dataset().given().name(),
+                                std::move(*held->mutable_content()));
+    };
+    return receive(spec, assemble, callback);
+  }
+  if (!held->holds_snapshot() ||
+      find_version(entries_[spec.SerializeAsString()], held->fingerprint())) {
+    return open(spec, held->fingerprint(), callback);
+  }
+  if (!held->has_snapshot()) {
+    return callback(nullptr, std::make_exception_ptr(MissingContent("send the snapshot")));
+  }
+  const auto restore = [held] {
+    return Opened{
+        .dataset = restore_snapshot(held->dataset(), held->fingerprint(), held->snapshot()),
+        .is_own_copy = held->snapshot().is_own_copy(),
+        .snapshot = {held, &held->snapshot()}};
+  };
+  receive(spec, restore, [callback](const Store& store, const std::exception_ptr& error) {
+    if (store) store->is_restored = true;
+    callback(store, error);
+  });
+}
+
+void Catalog::receive(const proto::Dataset& spec, std::function<Opened()> make,
                       const Callback& callback) {
   const auto opened = std::make_shared<Opened>();
-  loop_.offload(
-      [this, opened, name = spec.given().name(),
-       held = std::make_shared<proto::Content>(std::move(content))] {
-        *opened = opener_.open_given(name, std::move(*held));
-      },
-      [this, opened, spec, callback](const std::exception_ptr& error) {
-        callback(error ? nullptr : admit(entries_[spec.SerializeAsString()], *opened), error);
-      });
+  loop_.offload([opened, make = std::move(make)] { *opened = make(); },
+                [this, opened, spec, callback](const std::exception_ptr& error) {
+                  callback(error ? nullptr : admit(entries_[spec.SerializeAsString()], *opened),
+                           error);
+                });
 }
 
 void Catalog::answer(Cluster::Asker asker, const proto::PeerRequest::List& request) {
@@ -81,10 +108,17 @@ void Catalog::await_refresh(const proto::Dataset& spec, Waiter waiter) {
 void Catalog::refresh(Entry& entry) {
   entry.waiting = std::exchange(entry.waiting_for_next, {});
   const auto opened = std::make_shared<Opened>();
+  const Store latest = find_version(entry, std::nullopt);
   loop_.offload(
-      [this, opened, spec = entry.spec, known = entry.last_read.lock()] {
+      [this, opened, spec = entry.spec, known = entry.last_read.lock(),
+       fingerprint = latest ? latest->dataset().fingerprint() : 0,
+       snapshot = latest ? latest->snapshot : nullptr] {
         try {
           *opened = opener_.open(spec, known);
+          opened->snapshot =
+              opened->dataset->fingerprint() == fingerprint
+                  ? snapshot
+                  : std::make_shared<proto::Snapshot>(take_snapshot(*opened->dataset));
         } catch (const ConfigError& error) {
           if (cluster_.membership().size == 1) throw;
           fail<ConfigError>("on {}: {}", host_name(), error.what());
@@ -112,6 +146,7 @@ Catalog::Store Catalog::admit(Entry& entry, const Opened& opened) {
     entry.versions.emplace_back(store);
   }
   store->is_own_copy = opened.is_own_copy;
+  if (opened.snapshot && !opened.snapshot->frames().empty()) store->snapshot = opened.snapshot;
   std::erase_if(recent_, [&](const auto& held) { return held.first == store; });
   recent_.emplace_back(store, dataset);
   if (recent_.size() > kRecentDatasets) recent_.pop_front();

@@ -19,7 +19,7 @@ class ChangedDataset : public ConfigError {
   using ConfigError::ConfigError;
 };
 
-/// Only a trainer has the dataset, and none has sent it.
+/// Only a trainer has the dataset or that version of it, and none has sent it.
 class MissingContent : public ConfigError {
  public:
   using ConfigError::ConfigError;
@@ -37,8 +37,9 @@ class Catalog {
   /// With a fingerprint, gives that version of the dataset if it is still open or still the
   /// current one, and otherwise a ChangedDataset.
   void open(const proto::Dataset& spec, std::uint64_t fingerprint, const Callback& callback);
-  /// The same for a given dataset, with what it is made of.
-  void receive(const proto::Dataset& spec, proto::Content content, const Callback& callback);
+  /// The same for a trainer, who may bring the content or a snapshot, or get a MissingContent.
+  void open(proto::Describe request, const Callback& callback);
+
   void answer(Cluster::Asker asker, const proto::PeerRequest::List& request);
   void answer(Cluster::Asker asker, const proto::PeerRequest::Scan& request);
 
@@ -56,6 +57,8 @@ class Catalog {
     std::weak_ptr<const Dataset> last_read;
   };
 
+  /// `make` runs on a thread of its own.
+  void receive(const proto::Dataset& spec, std::function<Opened()> make, const Callback& callback);
   void await_refresh(const proto::Dataset& spec, Waiter waiter);
   void refresh(Entry& entry);
   void finish(Entry& entry, const Opened& opened, const std::exception_ptr& error);

@@ -38,7 +38,8 @@ Daemon::Daemon(DaemonOptions options)
                [this](bool of_whole_job, const auto& answer) {
                  loop_.post([=, this] { reporter_.ask(of_whole_job, answer); });
                }),
-      cache_(options_.cache_bytes, [] { return spare_memory_bytes(); }),
+      cache_(options_.cache_bytes, [this] { return memory_watch_.spare_bytes(); }),
+      memory_watch_(cache_),
       cluster_(loop_, options_.launch,
                {.request = std::bind_front(&Daemon::answer, this),
                 .withdrawal = [this](Cluster::Asker asker) { meetings_.leave(asker); },
@@ -70,6 +71,7 @@ Daemon::Daemon(DaemonOptions options)
       loop_.stop();
     });
   }
+  if (cluster_.is_cut_off()) give_sign(kCutOffSign);
   give_sign(kListeningSign);
 }
 
@@ -80,8 +82,8 @@ void Daemon::give_sign(char sign) const {
 void Daemon::run() {
   const Membership membership = cluster_.membership();
   spdlog::info("rank {} of {} serves '{}' on {} with {} thread(s); control port {}",
-               membership.rank, membership.size, options_.service, host_name(), options_.threads,
-               control_.address());
+               membership.rank, membership.size, options_.service, host_name(),
+               workshop_.workers.threads(), control_.address());
   loop_.run();
 
   control_.withdraw_file();
@@ -123,23 +125,33 @@ void Daemon::await_clients() {
       loop_.after(1s, [this] { await_clients(); });
       return;
     }
-    if (socket && peer_is_same_user(socket.get())) {
+    if (socket && user_of_peer(socket.get()) == geteuid()) {
       const auto session = std::make_shared<Session>(host_, std::move(socket));
       sessions_.insert(session);
       session->start(sessions_.size());
       drain_.set_busy(true);
       if (!is_ticking_) tick();
+      if (!is_checking_workers_) check_workers();
     }
     await_clients();
   });
 }
 
+void Daemon::check_workers() {
+  workshop_.workers.find_blocked();
+  for (const auto& session : sessions_) {
+    if (Stream* stream = session->stream()) stream->check_for_stall();
+  }
+  is_checking_workers_ = !sessions_.empty();
+  if (is_checking_workers_) loop_.after(WorkerPool::kCheckInterval, [this] { check_workers(); });
+}
+
 void Daemon::tick() {
-  constexpr std::size_t kHarmlessBytes = std::size_t{16} << 20;
   if (!sessions_.empty()) reporter_.tick();
   lender_.tidy();
   cache_.tidy();
-  is_ticking_ = !sessions_.empty() || cluster_.size() > 1 || cache_.size_bytes() > kHarmlessBytes;
+  is_ticking_ = !sessions_.empty() || cluster_.size() > 1 ||
+                cache_.size_bytes() > MemoryWatch::kHarmlessBytes;
   if (is_ticking_) loop_.after(1s, [this] { tick(); });
 }
 

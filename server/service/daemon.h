@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "server/cache/memory_watch.h"
 #include "server/cluster/drain.h"
 #include "server/cluster/meetings.h"
 #include "server/control/control_port.h"
@@ -42,13 +43,17 @@ class Daemon {
   void forget(const std::shared_ptr<Session>& session);
   /// Once a second, for as long as there are trainers or peers, or the cache is large.
   void tick();
+  /// For as long as there are trainers.
+  void check_workers();
 
   DaemonOptions options_;
   EventLoop loop_;
   /// First, so that it answers while the rest starts.
   ControlPort control_;
   Cache cache_;
+  MemoryWatch memory_watch_;
   bool is_ticking_ = false;
+  bool is_checking_workers_ = false;
   Cluster cluster_;
   Workshop workshop_;
   Catalog catalog_;

@@ -58,7 +58,7 @@ void inspect_samples(Workshop& workshop, const std::shared_ptr<const SamplePipel
   for (int i = 0; i < count; ++i) results->Add();
   const auto loads = workshop.read_ahead.new_group(
       count, [pipeline, first](int index) { return pipeline->load(first + index); },
-      ReadAhead::new_budget());
+      workshop.read_ahead.new_budget(pipeline->dataset()));
   std::vector<int> all(count);
   std::iota(all.begin(), all.end(), 0);
   workshop.read_ahead.queue(loads, all);

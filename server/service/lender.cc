@@ -73,7 +73,7 @@ void Lender::lend(Cluster::Asker asker, const Catalog::Store& store,
           source->keep_index(index.sample(), index.digest(), bytes_of(index.marks()));
         }
       },
-      [&loop = workshop_.loop, send] { loop.post(send); });
+      [&loop = workshop_.loop, send] { loop.post(send); }, store->dataset());
 }
 
 void Lender::tidy() {

@@ -19,6 +19,7 @@ struct Opened {
   /// Another than the leader's, as on a node's local disk.
   bool is_own_copy = false;
   Stamp root_stamp = kNoStamp;
+  std::shared_ptr<const proto::Snapshot> snapshot;
 
   /// For a daemon that asks how this one sees the dataset.
   proto::PeerReply to_reply(std::uint64_t known_fingerprint) const;

@@ -9,6 +9,7 @@
 #include "common/versions.h"
 #include "server/control/verdict.h"
 #include "server/system/resources.h"
+#include "server/system/storage_timer.h"
 
 namespace stoker {
 namespace {
@@ -73,6 +74,11 @@ proto::Status Reporter::status() const {
   report_cache(workshop.cache, *status.mutable_cache());
   report_peers(workshop.counters, *status.mutable_peers());
   status.mutable_peers()->set_daemons(workshop.cluster.size());
+  if (const auto call = slowest_storage_call()) {
+    status.mutable_slow_call()->set_path(as_text(call->path));
+    status.mutable_slow_call()->set_seconds(call->time.count());
+    status.mutable_slow_call()->set_is_pending(call->is_pending);
+  }
   status.mutable_gpus()->Add(gpus_.begin(), gpus_.end());
   for (const auto& session : subject_.sessions) {
     if (const Stream* stream = session->stream()) stream->report(*status.add_streams());

@@ -4,6 +4,7 @@
 
 #include "common/fail.h"
 #include "common/failure.h"
+#include "common/mounts.h"
 #include "common/versions.h"
 
 namespace stoker {
@@ -57,7 +58,7 @@ void Session::handle(proto::ClientMessage& message) {
       greet(message.hello());
       break;
     case proto::ClientMessage::kDescribe:
-      describe(*message.mutable_describe());
+      describe(std::move(*message.mutable_describe()));
       break;
     case proto::ClientMessage::kOpen:
       if (stream_) throw ServiceError("malformed frame: the connection has a stream already");
@@ -75,7 +76,7 @@ void Session::handle(proto::ClientMessage& message) {
       open_stream().seek(message.seek());
       break;
     case proto::ClientMessage::kPark:
-      open_stream().park();
+      open_stream().park(message.park().keep_ring());
       break;
     case proto::ClientMessage::kRelease:
       open_stream().release(message.release());
@@ -120,37 +121,53 @@ void Session::greet(const proto::Hello& hello) {
   welcome.set_host_size(membership.host_size);
   welcome.set_is_cut_off(host_.cluster.is_cut_off());
   welcome.set_threads(host_.workshop.workers.threads());
+  welcome.set_has_other_mounts(hello.mounts() != 0 && hello.mounts() != own_mounts());
   send(reply);
 }
 
-void Session::describe(proto::Describe& request) {
-  const auto take = [weak = weak_from_this(), with_samples = request.with_samples()](
-                        const Catalog::Store& store, const std::exception_ptr& error) {
-    if (const auto self = weak.lock()) self->take_dataset(store, error, with_samples);
+void Session::describe(proto::Describe request) {
+  if (request.sightings().empty()) return open_dataset(std::move(request), {});
+  const auto held = std::make_shared<proto::Describe>(std::move(request));
+  const auto description = std::make_shared<proto::Description>();
+  host_.workshop.loop.offload(
+      [held, description] { check_sightings(*held, *description); },
+      [held, description, weak = weak_from_this()](const std::exception_ptr& error) {
+        const auto self = weak.lock();
+        if (self) error ? self->end(error) : self->open_dataset(std::move(*held), *description);
+      });
+}
+
+void Session::open_dataset(proto::Describe request, const proto::Description& description) {
+  const auto take = [weak = weak_from_this(), description, with_samples = request.with_samples(),
+                     with_snapshot = request.wants_snapshot()](const Catalog::Store& store,
+                                                               const std::exception_ptr& error) {
+    const auto self = weak.lock();
+    if (!self) return;
+    proto::DaemonMessage reply;
+    proto::Description& answer = *reply.mutable_description() = description;
+    try {
+      if (error) std::rethrow_exception(error);
+      self->store_ = store;
+      answer.set_size(store->dataset().size());
+      answer.set_fingerprint(store->dataset().fingerprint());
+      store->dataset().describe(with_samples, answer);
+      if (with_snapshot && store->snapshot) {
+        *answer.mutable_snapshot() = *store->snapshot;
+        answer.mutable_snapshot()->set_is_own_copy(store->is_own_copy);
+      }
+    } catch (const MissingContent&) {
+      answer.set_wants_content(true);
+    } catch (const ConfigError& caught) {
+      // To a daemon outside a container, a mount point within it is an empty folder.
+      const std::string cause =
+          description.warnings().empty() ? "" : "; " + description.warnings(0);
+      return self->end(std::make_exception_ptr(ConfigError(caught.what() + cause)));
+    } catch (...) {
+      return self->end(std::current_exception());
+    }
+    self->send(reply);
   };
-  if (request.has_content()) {
-    host_.catalog.receive(request.dataset(), std::move(*request.mutable_content()), take);
-  } else {
-    host_.catalog.open(request.dataset(), request.fingerprint(), take);
-  }
-}
-
-void Session::take_dataset(const Catalog::Store& store, const std::exception_ptr& error,
-                           bool with_samples) {
-  proto::DaemonMessage reply;
-  proto::Description& description = *reply.mutable_description();
-  try {
-    if (error) std::rethrow_exception(error);
-    store_ = store;
-    description.set_size(store->dataset().size());
-    description.set_fingerprint(store->dataset().fingerprint());
-    store->dataset().describe(with_samples, description);
-  } catch (const MissingContent&) {
-    description.set_wants_content(true);
-  } catch (...) {
-    return end(std::current_exception());
-  }
-  send(reply);
+  host_.catalog.open(std::move(request), take);
 }
 
 Answer Session::answer_later() {

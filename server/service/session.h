@@ -27,15 +27,15 @@ class Session : public std::enable_shared_from_this<Session> {
 
   /// It is one of so many.
   void start(std::size_t connections);
-  const Stream* stream() const { return stream_.get(); }
+  Stream* stream() const { return stream_.get(); }
 
  private:
   void await_input();
   void handle(proto::ClientMessage& message);
   void greet(const proto::Hello& hello);
-  void describe(proto::Describe& request);
-  void take_dataset(const Catalog::Store& store, const std::exception_ptr& error,
-                    bool with_samples);
+  void describe(proto::Describe request);
+  /// `description` has what is known before the dataset is.
+  void open_dataset(proto::Describe request, const proto::Description& description);
   Answer answer_later();
   void join(const proto::Join& request);
   std::shared_ptr<const SamplePipeline> pipeline_for(const proto::Pipeline& spec) const;

@@ -4,8 +4,20 @@
 #include "common/failure.h"
 #include "server/augment/mixing.h"
 #include "server/stream/gauges.h"
+#include "server/system/memory_claim.h"
 
 namespace stoker {
+namespace {
+
+bool is_out_of_memory(const std::exception_ptr& error) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& caught) {
+    return dynamic_cast<const OutOfMemory*>(&caught) != nullptr;
+  }
+}
+
+}  // namespace
 
 BatchJob::BatchJob(std::shared_ptr<const SamplePipeline> pipeline, std::shared_ptr<BatchPlan> plan,
                    const Shapes& guess)
@@ -29,7 +41,7 @@ void BatchJob::begin_round(std::shared_ptr<const Slot> slot) {
 }
 
 void BatchJob::run_row(int index) {
-  if (cancelled_) return;
+  if (cancelled_ || row_without_memory_ >= 0) return;
   Row& row = rows_[index];
   thread_effort = efforts_[index];
   try {
@@ -46,6 +58,7 @@ void BatchJob::run_row(int index) {
     row.error = std::current_exception();
   }
   efforts_[index] = thread_effort;
+  if (row.error && is_out_of_memory(row.error)) row_without_memory_ = index;
 }
 
 proto::Totals BatchJob::cost() const {
@@ -91,6 +104,7 @@ void BatchJob::pair_rows() {
 }
 
 std::exception_ptr BatchJob::first_error() const {
+  if (row_without_memory_ >= 0) return rows_[row_without_memory_].error;
   const Row& first = rows_.front();
   const Shapes usual = first.content.shapes();
   for (const Row& row : rows_) {

@@ -34,6 +34,7 @@ BatchWriter::BatchWriter(const proto::Pipeline& spec, const Schema& schema, cons
     : schema_(schema),
       has_views_(!spec.views().empty()),
       is_unfinished_(spec.finish_on_device()),
+      narrows_masks_(spec.narrow_masks()),
       mixes_(!spec.mixers().empty()),
       has_touches_(mixes_ || erases_floats(spec.transforms()) || any_erases_floats(spec.views())),
       fields_(schema.fields) {
@@ -61,7 +62,10 @@ std::vector<ArrayLayout> BatchWriter::layout(const Shapes& shapes, int rows) con
                       .has_touches = is_unfinished_ && has_touches_});
   }
   if (schema_.has_masks) {
-    arrays.push_back({"mask", DType::kInt64, {rows, shapes.back().height, shapes.back().width}});
+    arrays.push_back({.name = "mask",
+                      .dtype = narrows_masks_ ? DType::kUint8 : DType::kInt64,
+                      .shape = {rows, shapes.back().height, shapes.back().width},
+                      .is_narrowed = narrows_masks_});
   }
   for (const Field& field : fields_) {
     auto& shape = arrays.emplace_back(ArrayLayout{field.name, field.dtype, field.shape}).shape;
@@ -81,8 +85,12 @@ void BatchWriter::write(const Rendered& sample, const Partner& partner,
   }
   if (schema_.has_masks) {
     const ImageView& mask = sample.pictures.back().image;
-    std::copy_n(mask.data, mask.shape.pixels(),
-                reinterpret_cast<std::int64_t*>(row_of(*array++, row, batch)));
+    std::uint8_t* out = row_of(*array++, row, batch);
+    if (narrows_masks_) {
+      std::copy_n(mask.data, mask.shape.pixels(), out);
+    } else {
+      std::copy_n(mask.data, mask.shape.pixels(), reinterpret_cast<std::int64_t*>(out));
+    }
   }
   if (mixes_) {
     const std::span soft(reinterpret_cast<float*>(row_of(*array, row, batch)), array->shape[1]);

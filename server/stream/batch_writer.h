@@ -33,6 +33,7 @@ class BatchWriter {
   const Schema& schema_;
   bool has_views_;
   bool is_unfinished_;
+  bool narrows_masks_;
   bool mixes_;
   bool has_touches_;
   /// For each view.

@@ -8,6 +8,7 @@ namespace stoker {
 namespace {
 
 constexpr std::size_t kKeptWaits = 1024;
+constexpr std::chrono::seconds kStallWindow{2};
 
 double seconds(Effort::Clock::duration time) { return std::chrono::duration<double>(time).count(); }
 
@@ -93,6 +94,13 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
   }
 }
 
+void StreamGauges::note_held_up(std::chrono::milliseconds time) {
+  if (ready_batches_ > 0) return;
+  const auto now = Ledger::Clock::now();
+  stalls_.emplace_back(now, time);
+  while (now - stalls_.front().first > kStallWindow) stalls_.pop_front();
+}
+
 void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const {
   status.set_id(id_);
   status.set_python_step(python_step_);
@@ -101,6 +109,10 @@ void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const 
   status.set_ring_fill(ready_batches_ / static_cast<double>(slots));
   status.set_last_damage(as_text(last_damage_));
   *status.mutable_flow() = ledger_.flow();
+  for (const auto now = Ledger::Clock::now(); const auto& [end, time] : stalls_) {
+    if (now - end > kStallWindow) continue;
+    status.set_stalled_seconds(status.stalled_seconds() + seconds(time));
+  }
   if (waits_.empty()) return;
   std::vector<float> waits(waits_.begin(), waits_.end());
   const auto percentile = [&](std::size_t percent) {

@@ -22,6 +22,8 @@ class StreamGauges {
   /// `cost` is that of making it.
   void note_batch(const proto::Ready& ready, std::size_t size_bytes, proto::Totals cost);
   void note_usage(const proto::Usage& usage);
+  /// Its workers have been blocked for that long, up to now.
+  void note_held_up(std::chrono::milliseconds time);
   void report(std::size_t slots, proto::StreamStatus& status) const;
 
  private:
@@ -36,6 +38,8 @@ class StreamGauges {
   std::int64_t position_ = 0;
   int ready_batches_ = 0;
   std::deque<float> waits_;
+  /// When each ended, and its length.
+  std::deque<std::pair<Ledger::Clock::time_point, std::chrono::milliseconds>> stalls_;
 };
 
 }  // namespace stoker

@@ -35,7 +35,8 @@ class Planner : public std::enable_shared_from_this<Planner> {
   SentSamples sent_;
   Schedule schedule_;
   std::size_t depth_;
-  std::shared_ptr<ReadAhead::Budget> budget_ = ReadAhead::new_budget();
+  std::shared_ptr<ReadAhead::Budget> budget_ =
+      workshop_.read_ahead.new_budget(pipeline_->dataset());
   std::shared_ptr<ReplicaGroup> replicas_;
 
   /// The next batch to plan.

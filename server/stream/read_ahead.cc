@@ -3,19 +3,40 @@
 #include <atomic>
 #include <chrono>
 #include <deque>
+#include <list>
 #include <numeric>
+#include <optional>
 #include <system_error>
 #include <utility>
+#include <vector>
+
+#include "server/system/threads.h"
 
 namespace stoker {
 namespace {
 
-constexpr std::size_t kMaxReaders = 128;
+/// For each dataset.
+constexpr int kMaxReaders = 128;
+constexpr std::chrono::seconds kReadersLinger{2};
+constexpr int kCalmLoads = 64;
 constexpr std::int64_t kBudgetBytes = std::int64_t{24} << 20;
 
 }  // namespace
 
+struct ReadAhead::Storage {
+  std::list<std::weak_ptr<Group>> groups;
+  /// Loads in a row that did not block.
+  int calm_loads = kCalmLoads;
+  /// Listed groups of run_all().
+  int unattended = 0;
+  int readers = 0;
+  std::chrono::steady_clock::time_point last_use;
+
+  bool is_fast() const { return calm_loads >= kCalmLoads; }
+};
+
 struct ReadAhead::Budget {
+  std::shared_ptr<Storage> storage;
   /// Atomic, since groups are destroyed without the mutex.
   std::atomic<std::int64_t> used_bytes = 0;
   /// Charged for a load until its real size is known.
@@ -52,12 +73,25 @@ class ReadAhead::Group {
 };
 
 ReadAhead::~ReadAhead() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   stopping_ = true;
   work_.notify_all();
+  reader_ended_.wait(lock, [&] { return readers_ == 0; });
 }
 
-std::shared_ptr<ReadAhead::Budget> ReadAhead::new_budget() { return std::make_shared<Budget>(); }
+std::shared_ptr<ReadAhead::Budget> ReadAhead::new_budget(const Dataset& dataset) {
+  const auto now = std::chrono::steady_clock::now();
+  const std::lock_guard lock(mutex_);
+  std::erase_if(storages_, [&](const auto& entry) {
+    return entry.second.use_count() == 1 && now - entry.second->last_use > kReadersLinger;
+  });
+  std::shared_ptr<Storage>& storage = storages_[&dataset];
+  if (!storage) storage = std::make_shared<Storage>();
+  storage->last_use = now;
+  auto budget = std::make_shared<Budget>();
+  budget->storage = storage;
+  return budget;
+}
 
 std::shared_ptr<ReadAhead::Group> ReadAhead::new_group(int count, std::function<Loaded(int)> load,
                                                        std::shared_ptr<Budget> budget) {
@@ -71,22 +105,24 @@ std::shared_ptr<ReadAhead::Group> ReadAhead::new_group(int count, std::function<
 void ReadAhead::queue(const std::shared_ptr<Group>& group, std::span<const int> indexes) {
   const std::lock_guard lock(mutex_);
   group->queued.insert(group->queued.end(), indexes.begin(), indexes.end());
+  Storage& storage = *group->budget->storage;
   if (!std::exchange(group->is_listed, true)) {
-    groups_.remove_if([](const auto& listed) { return listed.expired(); });
-    groups_.push_back(group);
-    if (group->self) ++unattended_;
+    storage.groups.remove_if([](const auto& listed) { return listed.expired(); });
+    storage.groups.push_back(group);
+    if (group->self) ++storage.unattended;
   }
-  wake_reader();
+  if (next_group(storage)) wake_reader();
 }
 
-void ReadAhead::run_all(int count, std::function<void(int)> step, std::function<void()> done) {
+void ReadAhead::run_all(int count, std::function<void(int)> step, std::function<void()> done,
+                        const Dataset& dataset) {
   const auto left = std::make_shared<std::atomic<int>>(count);
   const auto load = [left, step = std::move(step), done = std::move(done)](int index) {
     step(index);
     if (--*left == 0) done();
     return Loaded();
   };
-  const auto group = new_group(count, load, new_budget());
+  const auto group = new_group(count, load, new_budget(dataset));
   group->budget->typical_bytes = 0;
   group->self = group;
   std::vector<int> all(count);
@@ -96,25 +132,33 @@ void ReadAhead::run_all(int count, std::function<void(int)> step, std::function<
 
 Loaded ReadAhead::take(Group& group, int index) {
   Group::Load& load = group.loads[index];
+  Storage& storage = *group.budget->storage;
   std::unique_lock lock(mutex_);
-  if (!load.begun) run_load(group, index, lock);
+  if (!load.begun) {
+    std::optional<Blocking> blocking;
+    if (!storage.is_fast()) blocking.emplace();
+    run_load(group, index, lock);
+  }
   if (!load.done) {
+    const Blocking blocking;
     const auto began = Effort::Clock::now();
     group.finished.wait(lock, [&] { return load.done; });
     thread_effort.storage_wait += Effort::Clock::now() - began;
   }
   group.charge(load, 0);
-  wake_reader();
+  if (next_group(storage)) wake_reader();
+  lock.unlock();
   if (load.error) std::rethrow_exception(load.error);
-  return std::move(load.result);
+  return load.result.hold_again() ? std::move(load.result) : group.run(index);
 }
 
 void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& lock) {
   Group::Load& load = group.loads[index];
+  Storage& storage = *group.budget->storage;
   load.begun = true;
   ++group.running;
   group.charge(load, group.budget->typical_bytes);
-  wake_reader();
+  if (next_group(storage)) wake_reader();
   lock.unlock();
 
   const auto waited_before = thread_effort.storage_wait;
@@ -127,7 +171,7 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
 
   lock.lock();
   --group.running;
-  calm_loads_ = blocked ? 0 : std::min(calm_loads_ + 1, kCalmLoads);
+  storage.calm_loads = blocked ? 0 : std::min(storage.calm_loads + 1, kCalmLoads);
   const auto size_bytes = static_cast<std::int64_t>(load.result.size_bytes);
   group.charge(load, size_bytes);
   group.budget->typical_bytes += (size_bytes - group.budget->typical_bytes) / 8;
@@ -135,20 +179,21 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
   group.finished.notify_all();
 }
 
-std::shared_ptr<ReadAhead::Group> ReadAhead::next_group() {
-  const bool is_calm = calm_loads_ >= kCalmLoads;
-  if (is_calm && unattended_ == 0) return nullptr;
-  for (auto listed = groups_.begin(); listed != groups_.end();) {
+std::shared_ptr<ReadAhead::Group> ReadAhead::next_group(Storage& storage) {
+  if ((storage.is_fast() && storage.unattended == 0) || storage.readers >= kMaxReaders) {
+    return nullptr;
+  }
+  for (auto listed = storage.groups.begin(); listed != storage.groups.end();) {
     auto group = listed->lock();
     while (group && !group->queued.empty() && group->loads[group->queued.front()].begun) {
       group->queued.pop_front();
     }
     if (!group || group->queued.empty()) {
       if (group) group->is_listed = false;
-      if (group && std::exchange(group->self, nullptr)) --unattended_;
-      listed = groups_.erase(listed);
-    } else if (is_calm ? group->self && group->running == 0
-                       : group->budget->used_bytes < kBudgetBytes) {
+      if (group && std::exchange(group->self, nullptr)) --storage.unattended;
+      listed = storage.groups.erase(listed);
+    } else if (storage.is_fast() ? group->self && group->running == 0
+                                 : group->budget->used_bytes < kBudgetBytes) {
       return group;
     } else {
       ++listed;
@@ -157,36 +202,53 @@ std::shared_ptr<ReadAhead::Group> ReadAhead::next_group() {
   return nullptr;
 }
 
+/// Where threads are scarce, the storage that has the fewest comes first.
+std::shared_ptr<ReadAhead::Group> ReadAhead::next_group() {
+  std::shared_ptr<Group> next;
+  for (const auto& [dataset, storage] : storages_) {
+    if (next && next->budget->storage->readers <= storage->readers) continue;
+    if (auto group = next_group(*storage)) next = std::move(group);
+  }
+  return next;
+}
+
 // Readers wake one at a time, each the next as it begins a load, so only as many run as are needed.
+// If no thread can be had, workers load for themselves.
 void ReadAhead::wake_reader() {
-  if (stopping_ || reader_is_waking_ || !next_group()) return;
+  if (stopping_ || reader_is_waking_) return;
   if (idle_readers_ > 0) {
     reader_is_waking_ = true;
     work_.notify_one();
-  } else if (readers_.size() < kMaxReaders) {
-    try {
-      readers_.emplace_back([this] { read_until_stopped(); });
-      reader_is_waking_ = true;
-    } catch (const std::system_error&) {
-      // At the user's thread limit, workers load for themselves.
-      return;
-    }
+  } else if (start_extra_thread("stoker-reader", [this] { read_until_idle(); })) {
+    reader_is_waking_ = true;
+    ++readers_;
   }
 }
 
-void ReadAhead::read_until_stopped() {
+void ReadAhead::read_until_idle() {
   std::unique_lock lock(mutex_);
   reader_is_waking_ = false;
-  while (!stopping_) {
+  for (bool has_timed_out = false; !stopping_;) {
     if (const auto group = next_group()) {
-      run_load(*group, group->queued.front(), lock);
+      Storage& storage = *group->budget->storage;
+      const int index = group->queued.front();
+      group->loads[index].begun = true;
+      ++storage.readers;
+      if (const auto other = next_group(); other && other != group) wake_reader();
+      run_load(*group, index, lock);
+      group->loads[index].result.let_go_of_cache();
+      --storage.readers;
+      has_timed_out = false;
       continue;
     }
+    if (has_timed_out) break;
     ++idle_readers_;
-    work_.wait(lock);
+    has_timed_out = work_.wait_for(lock, kReadersLinger) == std::cv_status::timeout;
     --idle_readers_;
     reader_is_waking_ = false;
   }
+  --readers_;
+  reader_ended_.notify_all();
 }
 
 }  // namespace stoker

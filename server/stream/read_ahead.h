@@ -3,16 +3,15 @@
 // Makes blocking loads asynchronous. Whoever comes first does a load: a reader thread, or the
 // worker that needs it. While loads do not block, as from the page cache, the readers sleep and
 // each worker loads its own sample, which saves two context switches and keeps the bytes in its
-// CPU's cache. One mutex guards all state; loads run outside it.
+// CPU's cache. Each dataset is judged by itself, and has readers of its own, so one on slow storage
+// does not hold up another. One mutex guards all state; loads run outside it.
 
 #include <condition_variable>
 #include <exception>
 #include <functional>
-#include <list>
+#include <map>
 #include <memory>
 #include <mutex>
-#include <thread>
-#include <vector>
 
 #include "server/cache/sample_source.h"
 
@@ -28,35 +27,35 @@ class ReadAhead {
   ReadAhead() = default;
   ~ReadAhead();
 
-  static std::shared_ptr<Budget> new_budget();
+  std::shared_ptr<Budget> new_budget(const Dataset& dataset);
   /// Readers begin a load only once it has been queued.
   std::shared_ptr<Group> new_group(int count, std::function<Loaded(int)> load,
                                    std::shared_ptr<Budget> budget);
   void queue(const std::shared_ptr<Group>& group, std::span<const int> indexes);
   /// Has readers do all the steps, however fast storage is, and the last one call `done`.
-  void run_all(int count, std::function<void(int)> step, std::function<void()> done);
+  void run_all(int count, std::function<void(int)> step, std::function<void()> done,
+               const Dataset& dataset);
   /// Waits for one load, and throws what it threw. Call at most once per index.
   Loaded take(Group& group, int index);
 
  private:
+  /// What is known of one dataset's storage, and the loads that wait for it.
+  struct Storage;
+
   void run_load(Group& group, int index, std::unique_lock<std::mutex>& lock);
+  static std::shared_ptr<Group> next_group(Storage& storage);
   std::shared_ptr<Group> next_group();
   void wake_reader();
-  void read_until_stopped();
-
-  static constexpr int kCalmLoads = 64;
+  void read_until_idle();
 
   std::mutex mutex_;
   std::condition_variable work_;
-  std::list<std::weak_ptr<Group>> groups_;
-  /// Loads in a row that did not block. From kCalmLoads on, storage counts as fast.
-  int calm_loads_ = kCalmLoads;
-  /// Listed groups of run_all().
-  int unattended_ = 0;
+  std::map<const Dataset*, std::shared_ptr<Storage>> storages_;
+  int readers_ = 0;
   int idle_readers_ = 0;
   bool reader_is_waking_ = false;
   bool stopping_ = false;
-  std::vector<std::jthread> readers_;
+  std::condition_variable reader_ended_;
 };
 
 }  // namespace stoker

@@ -42,16 +42,9 @@ struct Rendered {
                               [](auto& picture) { return picture.image.shape; });
   }
 
-  void keep() {
-    for (Picture& picture : pictures) {
-      if (picture.kept) continue;
-      const auto buffer = std::make_shared<Buffer>();
-      const std::size_t size_bytes = picture.image.shape.size_bytes();
-      std::memcpy(buffer->resize(size_bytes), picture.image.data, size_bytes);
-      picture.image.data = buffer->data();
-      picture.kept = buffer;
-    }
-  }
+  /// Throws OutOfMemory.
+  void keep();
+
   /// Once it has been written. The shapes and the caption stay.
   void let_go() {
     for (Picture& picture : pictures) picture.kept.reset();

@@ -5,26 +5,23 @@
 
 #include "common/fail.h"
 #include "common/ring_layout.h"
-#include "server/system/resources.h"
+#include "server/system/memory_claim.h"
 
 namespace stoker {
 namespace {
 
 constexpr std::size_t kMaxRingBytes = std::size_t{64} << 30;
 
-Descriptor reserve_memory(std::size_t size_bytes) {
+Descriptor reserve_memory(std::size_t size_bytes, std::size_t aside_bytes) {
   if (size_bytes > kMaxRingBytes) {
     fail<ServiceError>(
         "the ring needs {} bytes, over the limit of {}; lower batch_size or prefetch_factor",
         size_bytes, kMaxRingBytes);
   }
-  // Running into the limit would have the kernel kill some process of the job.
-  if (const std::size_t available = memory_room().available_bytes; size_bytes > available) {
-    fail<ServiceError>(
-        "the ring needs {} bytes of memory, and {} are available; lower batch_size or "
-        "prefetch_factor, or give the job more memory",
-        size_bytes, available);
-  }
+  const MemoryClaim claim(
+      size_bytes + aside_bytes,
+      {aside_bytes > 0 ? "the ring, with the rows that wait for it," : "the ring",
+       "lower batch_size or prefetch_factor"});
   Descriptor memory(checked(memfd_create("stoker-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING),
                             "create shared memory"));
   while (fallocate(memory.get(), 0, 0, static_cast<off_t>(size_bytes)) != 0) {
@@ -39,9 +36,9 @@ Descriptor reserve_memory(std::size_t size_bytes) {
 
 }  // namespace
 
-Ring::Ring(int slots, std::size_t slot_bytes)
+Ring::Ring(int slots, std::size_t slot_bytes, std::size_t aside_bytes)
     : slot_bytes_(round_up(slot_bytes, kSlotAlignment)),
-      memory_(reserve_memory(slots * slot_bytes_)),
+      memory_(reserve_memory(slots * slot_bytes_, slots * aside_bytes)),
       mapping_(memory_.get(), slots * slot_bytes_),
       slots_(slots) {}
 

@@ -22,7 +22,8 @@ struct Slot {
 class Ring : public std::enable_shared_from_this<Ring> {
  public:
   /// Takes every page now, so that no later write can fail. Slow; throws ServiceError.
-  Ring(int slots, std::size_t slot_bytes);
+  /// There must also be room for what each slot's batch keeps aside while it is made.
+  Ring(int slots, std::size_t slot_bytes, std::size_t aside_bytes);
 
   std::size_t slot_bytes() const { return slot_bytes_; }
   std::size_t size_bytes() const { return mapping_.size_bytes(); }

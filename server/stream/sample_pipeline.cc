@@ -10,6 +10,7 @@
 #include "server/stream/keeping.h"
 #include "server/stream/timed_reader.h"
 #include "server/system/crash_note.h"
+#include "server/system/memory_claim.h"
 
 namespace stoker {
 namespace {
@@ -74,6 +75,8 @@ auto SamplePipeline::naming(std::int64_t sample, const Action& action) const {
   try {
     return action();
   } catch (const SampleError& error) {
+    fail<SampleError>("cannot read {}: {}", dataset().path(sample), error.what());
+  } catch (const OutOfMemory& error) {
     fail<SampleError>("cannot read {}: {}", dataset().path(sample), error.what());
   } catch (const ConfigError& error) {
     fail<ConfigError>("cannot transform {}: {}", dataset().path(sample), error.what());

@@ -58,9 +58,9 @@ void Stream::seek(const proto::Seek& seek) {
   advance();
 }
 
-void Stream::park() {
+void Stream::park(bool keeps_ring) {
   drop_jobs();
-  ring_.reset();
+  if (!keeps_ring) ring_.reset();
 }
 
 void Stream::release(const proto::Release& release) {
@@ -122,15 +122,10 @@ void Stream::deliver(BatchJob& job) {
 
 void Stream::begin_round(const std::shared_ptr<BatchJob>& job) {
   std::shared_ptr<const Slot> slot;
-  if (const auto& shapes = job->shapes()) {
-    const std::size_t needed_bytes = extent_bytes(pipeline_->writer().layout(*shapes, job->rows()));
-    if (!ring_ || ring_->slot_bytes() < needed_bytes) {
-      // A ring that was too small once gets room to spare, so that it is not replaced often.
-      const bool sizes_vary = ring_ && (!are_known(pipeline_->expected_shapes()) ||
-                                        job->rows() > pipeline_->spec().share().batch_size());
-      if (!making_ring_) make_ring(sizes_vary ? needed_bytes + needed_bytes / 2 : needed_bytes);
-      return;
-    }
+  // Rows that will be mixed take no slot yet, but a batch that cannot fit is refused before them.
+  const Shapes& shapes = job->shapes() ? *job->shapes() : pipeline_->expected_shapes();
+  if (are_known(shapes) && !has_ring_for(shapes, job->rows())) return;
+  if (job->shapes()) {
     slot = ring_->take_slot();
     // A cancelled job still holds one, and will call advance() when it ends.
     if (!slot) return;
@@ -149,14 +144,32 @@ void Stream::begin_round(const std::shared_ptr<BatchJob>& job) {
                                    .done = std::move(done)});
 }
 
-void Stream::make_ring(std::size_t slot_bytes) {
+bool Stream::has_ring_for(const Shapes& shapes, int rows) {
+  const std::size_t needed_bytes = extent_bytes(pipeline_->writer().layout(shapes, rows));
+  if (ring_ && ring_->slot_bytes() >= needed_bytes) return true;
+  if (making_ring_) return false;
+  const proto::Pipeline& spec = pipeline_->spec();
+  // A ring that was too small once gets room to spare, so that it is not replaced often.
+  const bool sizes_vary =
+      ring_ && (!are_known(pipeline_->expected_shapes()) || rows > spec.share().batch_size());
+  // Where shapes were unknown, the rows are aside already.
+  std::size_t aside_bytes = 0;
+  if (!spec.mixers().empty() || spec.replicas() > 1) {
+    for (const Shape& shape : pipeline_->expected_shapes())
+      aside_bytes += rows * shape.size_bytes();
+  }
+  make_ring(sizes_vary ? needed_bytes + needed_bytes / 2 : needed_bytes, aside_bytes);
+  return false;
+}
+
+void Stream::make_ring(std::size_t slot_bytes, std::size_t aside_bytes) {
   making_ring_ = true;
   ring_.reset();
   const auto ring = std::make_shared<std::shared_ptr<Ring>>();
-  const auto make = [ring, slots = slot_count_, slot_bytes, &numa = workshop_.numa,
+  const auto make = [ring, slots = slot_count_, slot_bytes, aside_bytes, &numa = workshop_.numa,
                      node = numa_node_] {
     if (node) numa.bind_thread(*node);
-    *ring = std::make_shared<Ring>(slots, slot_bytes);
+    *ring = std::make_shared<Ring>(slots, slot_bytes, aside_bytes);
   };
   workshop_.loop.offload(make, [ring, weak = weak_from_this()](const std::exception_ptr& error) {
     const auto self = weak.lock();
@@ -168,6 +181,12 @@ void Stream::make_ring(std::size_t slot_bytes) {
     }
     self->advance();
   });
+}
+
+void Stream::check_for_stall() {
+  if (!jobs_.empty() && workshop_.workers.is_held_up(*lane_)) {
+    gauges_.note_held_up(WorkerPool::kCheckInterval);
+  }
 }
 
 void Stream::report(proto::StreamStatus& status) const {

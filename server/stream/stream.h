@@ -29,10 +29,12 @@ class Stream : public std::enable_shared_from_this<Stream> {
          std::optional<int> numa_node, Outlet outlet);
   void seek(const proto::Seek& seek);
   void release(const proto::Release& release);
-  void park();
+  void park(bool keeps_ring);
   ~Stream();
 
   void note_usage(const proto::Usage& usage) { gauges_.note_usage(usage); }
+  /// Once in each of the pool's check intervals.
+  void check_for_stall();
   void report(proto::StreamStatus& status) const;
 
  private:
@@ -40,7 +42,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void advance();
   void deliver(BatchJob& job);
   void begin_round(const std::shared_ptr<BatchJob>& job);
-  void make_ring(std::size_t slot_bytes);
+  /// If not, it has one made.
+  bool has_ring_for(const Shapes& shapes, int rows);
+  void make_ring(std::size_t slot_bytes, std::size_t aside_bytes);
 
   Workshop& workshop_;
   std::shared_ptr<const SamplePipeline> pipeline_;

@@ -1,13 +1,20 @@
 #include "server/stream/worker_pool.h"
 
 #include <pthread.h>
+#include <spdlog/spdlog.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
 #include <deque>
-#include <limits>
+#include <fstream>
+#include <map>
 #include <utility>
+
+#include "server/system/threads.h"
+#include "stoker/error.h"
 
 namespace stoker {
 namespace {
@@ -17,6 +24,9 @@ using Clock = std::chrono::steady_clock;
 /// Cheap rows are taken several at a time, so that many workers do not queue for the mutex.
 constexpr std::chrono::microseconds kTurn{100};
 constexpr int kMaxRowsPerTurn = 32;
+/// Readers do a slow stream's loads, so more workers would only wait for them, on extra threads.
+constexpr int kMaxBlockedOnExtraThreads = 4;
+constexpr std::chrono::seconds kExtraThreadsLinger{2};
 
 /// A trainer's thread launches the GPU's work, so it must get a CPU at once. A larger step would
 /// also let other users' programs starve the loader where no cgroup parts them.
@@ -25,7 +35,13 @@ void yield_to_trainers() {
   const sched_param unused{};
   pthread_setschedparam(pthread_self(), SCHED_BATCH, &unused);
   // On Linux, this holds for the calling thread alone.
-  [[maybe_unused]] const int now = nice(kNiceness);
+  setpriority(PRIO_PROCESS, 0, getpriority(PRIO_PROCESS, getpid()) + kNiceness);
+}
+
+bool is_asleep(pid_t thread_id) {
+  std::string status;
+  std::getline(std::ifstream(fmt::format("/proc/self/task/{}/stat", thread_id)), status);
+  return status.find(") S ") != std::string::npos || status.find(") D ") != std::string::npos;
 }
 
 struct Progress {
@@ -40,58 +56,88 @@ struct WorkerPool::Lane {
   int max_threads = 0;
   std::optional<int> node;
   int busy_threads = 0;
+  int blocked_threads = 0;
   int rows_per_turn = 1;
   Clock::duration time_spent{};
   std::deque<std::shared_ptr<Progress>> tasks;
 
   bool is_home(int of_worker) const { return node.value_or(of_worker) == of_worker; }
-  bool has_room() const { return busy_threads < max_threads; }
   bool has_backlog() const { return tasks.size() > 1; }
 };
 
-WorkerPool::WorkerPool(int threads, const Numa& numa)
-    : turn_began_(threads, Clock::time_point::max()), nodes_(numa.nodes()) {
-  for (int i = 0; i < threads; ++i) {
-    const int node = numa.node_of_worker(i, threads);
-    ++nodes_[node].workers;
-    workers_.emplace_back([this, i, node, &numa] {
-      numa.bind_thread(node);
-      yield_to_trainers();
-      work_until_stopped(i, node);
-    });
+WorkerPool::WorkerPool(int threads, const Numa& numa) : numa_(numa), nodes_(numa.nodes()) {
+  const int affordable = std::clamp(affordable_threads(), 1, threads);
+  const std::lock_guard lock(mutex_);
+  for (; threads_ < affordable; ++threads_) {
+    const int node = numa.node_of_worker(threads_, affordable);
+    try {
+      start_thread("stoker-worker", [this, node] { work_until_stopped(node); }).detach();
+    } catch (const ServiceError&) {
+      if (threads_ == 0) throw;
+      break;
+    }
+    nodes_[node].share = ++nodes_[node].threads;
+  }
+  if (threads_ < threads) {
+    spdlog::warn(
+        "the job's limits leave room for {} of {} worker(s); raise `ulimit -n`, `ulimit -u` or its "
+        "limit of tasks",
+        threads_, threads);
   }
 }
 
 WorkerPool::~WorkerPool() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   stopping_ = true;
   for (Node& node : nodes_) node.work.notify_all();
+  for (Node& node : nodes_) thread_ended_.wait(lock, [&] { return node.threads == 0; });
 }
 
 std::shared_ptr<WorkerPool::Lane> WorkerPool::new_lane(int max_threads,
                                                        std::optional<int> numa_node) const {
-  if (numa_node && nodes_[*numa_node].workers == 0) numa_node.reset();
+  if (numa_node && nodes_[*numa_node].share == 0) numa_node.reset();
   return std::make_shared<Lane>(
-      Lane{max_threads > 0 ? max_threads : std::numeric_limits<int>::max(), numa_node});
+      Lane{max_threads > 0 ? std::min(max_threads, threads_) : threads_, numa_node});
 }
 
 void WorkerPool::submit(const std::shared_ptr<Lane>& lane, Task task) {
   const std::lock_guard lock(mutex_);
-  const int wanted = std::min({task.rows, lane->max_threads - lane->busy_threads, threads()});
+  const int wanted = std::min(task.rows, lane->max_threads - lane->busy_threads);
   if (lane->tasks.empty()) lanes_.push_back(lane);
   lane->tasks.push_back(std::make_shared<Progress>(Progress{std::move(task)}));
+  wake_workers();
   for (int node = 0; node < std::ssize(nodes_); ++node) {
     if (!lane->is_home(node) && !lane->has_backlog()) continue;
-    for (int i = 0; i < std::min(wanted, nodes_[node].workers); ++i) nodes_[node].work.notify_one();
+    const int free = nodes_[node].share - nodes_[node].running;
+    for (int i = 1; i < std::min(wanted, free); ++i) nodes_[node].work.notify_one();
   }
 }
 
+bool WorkerPool::has_room(const Lane& lane) const {
+  return lane.busy_threads < lane.max_threads &&
+         (busy_ < threads_ || lane.blocked_threads < kMaxBlockedOnExtraThreads);
+}
+
 WorkerPool::Lanes::iterator WorkerPool::find_lane(int node) {
+  if (nodes_[node].running >= nodes_[node].share) return lanes_.end();
   const auto home = std::ranges::find_if(
-      lanes_, [&](const auto& lane) { return lane->has_room() && lane->is_home(node); });
+      lanes_, [&](const auto& lane) { return has_room(*lane) && lane->is_home(node); });
   if (home != lanes_.end() || nodes_.size() == 1) return home;
   return std::ranges::find_if(
-      lanes_, [](const auto& lane) { return lane->has_room() && lane->has_backlog(); });
+      lanes_, [&](const auto& lane) { return has_room(*lane) && lane->has_backlog(); });
+}
+
+void WorkerPool::wake_workers() {
+  for (int number = 0; number < std::ssize(nodes_); ++number) {
+    Node& node = nodes_[number];
+    if (stopping_ || find_lane(number) == lanes_.end()) continue;
+    if (node.idle > 0) {
+      node.work.notify_one();
+    } else if (node.threads - node.blocked < node.share &&
+               start_extra_thread("stoker-worker", [=, this] { work_until_stopped(number); })) {
+      ++node.threads;
+    }
+  }
 }
 
 std::chrono::duration<double> WorkerPool::take_time_spent(Lane& lane) {
@@ -102,55 +148,126 @@ std::chrono::duration<double> WorkerPool::take_time_spent(Lane& lane) {
 Clock::duration WorkerPool::longest_turn() const {
   const std::lock_guard lock(mutex_);
   const auto now = Clock::now();
-  return now - std::min(now, std::ranges::min(turn_began_));
+  Clock::duration longest{};
+  for (const Worker& worker : workers_) {
+    if (worker.lane != nullptr) longest = std::max(longest, now - worker.turn_began);
+  }
+  return longest;
 }
 
-void WorkerPool::work_until_stopped(int worker, int node) {
-  pthread_setname_np(pthread_self(), "stoker-worker");
-  const auto wake_others = [&] {
-    for (int other = 0; other < std::ssize(nodes_); ++other) {
-      if (find_lane(other) != lanes_.end()) nodes_[other].work.notify_one();
-    }
-  };
+bool WorkerPool::is_held_up(const Lane& lane) const {
+  const std::lock_guard lock(mutex_);
+  return lane.busy_threads > 0 && lane.blocked_threads == lane.busy_threads;
+}
+
+void WorkerPool::find_blocked() {
   std::unique_lock lock(mutex_);
+  const auto long_ago = Clock::now() - kCheckInterval / 2;
+  const auto is_suspect = [&](const Worker& worker) {
+    return worker.lane != nullptr && worker.turn_began < long_ago && !worker.has_said_so;
+  };
+  std::map<pid_t, bool> asleep;
+  for (const Worker& worker : workers_) {
+    if (is_suspect(worker)) asleep[worker.thread_id] = false;
+  }
+  lock.unlock();
+  for (auto& [thread_id, is] : asleep) is = is_asleep(thread_id);
+  lock.lock();
+  for (Worker& worker : workers_) {
+    if (is_suspect(worker)) set_blocked(worker, asleep[worker.thread_id]);
+  }
+  wake_workers();
+}
+
+void WorkerPool::set_blocked(Worker& worker, bool is_blocked) {
+  if (std::exchange(worker.is_blocked, is_blocked) == is_blocked) return;
+  const int change = is_blocked ? 1 : -1;
+  Node& node = nodes_[worker.node];
+  node.running -= change;
+  node.blocked += change;
+  node.last_blocked = Clock::now();
+  worker.lane->blocked_threads += change;
+}
+
+void WorkerPool::work_until_stopped(int node) {
+  numa_.bind_thread(node);
+  yield_to_trainers();
+  std::unique_lock lock(mutex_);
+  const auto worker =
+      workers_.insert(workers_.end(), {node, static_cast<pid_t>(syscall(SYS_gettid))});
+  Blocking::listener = [&](bool is_blocked) {
+    const std::lock_guard changing(mutex_);
+    if (worker->lane == nullptr) return;
+    set_blocked(*worker, worker->has_said_so = is_blocked);
+    wake_workers();
+  };
   while (!stopping_) {
-    const auto found = find_lane(node);
-    if (found == lanes_.end()) {
-      wake_others();
-      nodes_[node].work.wait(lock);
-      continue;
+    if (const auto found = find_lane(node); found != lanes_.end()) {
+      take_turn(*worker, found, lock);
+    } else if (!await_work(nodes_[node], lock)) {
+      break;
     }
-    const std::shared_ptr<Lane> lane = *found;
-    std::shared_ptr<Progress> progress = lane->tasks.front();
-    const int first = progress->begun;
-    const int count = std::min(lane->rows_per_turn, progress->task.rows - first);
-    progress->begun += count;
-    ++lane->busy_threads;
-    if (progress->begun == progress->task.rows) lane->tasks.pop_front();
-    if (lane->tasks.empty()) {
-      lanes_.erase(found);
-    } else {
-      lanes_.splice(lanes_.end(), lanes_, found);
-    }
-    // This worker may have left a lane that only it had room in.
-    wake_others();
+  }
+  workers_.erase(worker);
+  --nodes_[node].threads;
+  thread_ended_.notify_all();
+}
 
-    const auto began = turn_began_[worker] = Clock::now();
+bool WorkerPool::await_work(Node& node, std::unique_lock<std::mutex>& lock) {
+  wake_workers();
+  if (node.threads - node.blocked > node.share &&
+      Clock::now() - node.last_blocked > kExtraThreadsLinger) {
+    return false;
+  }
+  ++node.idle;
+  if (node.threads > node.share) {
+    node.work.wait_for(lock, kExtraThreadsLinger);
+  } else {
+    node.work.wait(lock);
+  }
+  --node.idle;
+  return true;
+}
+
+void WorkerPool::take_turn(Worker& worker, Lanes::iterator found,
+                           std::unique_lock<std::mutex>& lock) {
+  const std::shared_ptr<Lane> lane = *found;
+  std::shared_ptr<Progress> progress = lane->tasks.front();
+  const int first = progress->begun;
+  const int count = std::min(lane->rows_per_turn, progress->task.rows - first);
+  progress->begun += count;
+  const auto count_busy = [&](int change) {
+    lane->busy_threads += change;
+    nodes_[worker.node].running += change;
+    busy_ += change;
+  };
+  count_busy(1);
+  if (progress->begun == progress->task.rows) lane->tasks.pop_front();
+  if (lane->tasks.empty()) {
+    lanes_.erase(found);
+  } else {
+    lanes_.splice(lanes_.end(), lanes_, found);
+  }
+  // This worker may have left a lane that only it had room in.
+  wake_workers();
+  worker.lane = lane.get();
+  const auto began = worker.turn_began = Clock::now();
+  lock.unlock();
+
+  for (int row = first; row < first + count; ++row) progress->task.run(row);
+  const auto row_time = (Clock::now() - began) / count + Clock::duration(1);
+
+  lock.lock();
+  set_blocked(worker, false);
+  worker.lane = nullptr;
+  count_busy(-1);
+  lane->time_spent += row_time * count;
+  lane->rows_per_turn = std::clamp(static_cast<int>(kTurn / row_time), 1, kMaxRowsPerTurn);
+  progress->finished += count;
+  if (progress->finished == progress->task.rows) {
     lock.unlock();
-    for (int row = first; row < first + count; ++row) progress->task.run(row);
-    const auto row_time = (Clock::now() - began) / count + Clock::duration(1);
+    std::exchange(progress, nullptr)->task.done();
     lock.lock();
-
-    turn_began_[worker] = Clock::time_point::max();
-    --lane->busy_threads;
-    lane->time_spent += row_time * count;
-    lane->rows_per_turn = std::clamp(static_cast<int>(kTurn / row_time), 1, kMaxRowsPerTurn);
-    progress->finished += count;
-    if (progress->finished == progress->task.rows) {
-      lock.unlock();
-      std::exchange(progress, nullptr)->task.done();
-      lock.lock();
-    }
   }
 }
 

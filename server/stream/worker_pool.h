@@ -3,14 +3,20 @@
 // Workers visit the lanes that have work in turn, so streams share the pool fairly however large
 // their batches are. Within a lane, rows are begun in order. Each worker stays on one NUMA node,
 // and serves a lane of another only while that has a backlog and its own node has nothing to do.
-// One mutex guards all state.
+//
+// A worker that is blocked does not count among the pool's threads: an extra one serves the other
+// lanes meanwhile. No lane gets more workers than the pool's size, blocked or not, so one stream's
+// storage cannot take the pool from another. One mutex guards all state.
 
+#include <sys/types.h>
+
+#include <chrono>
 #include <condition_variable>
 #include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
-#include <thread>
+#include <optional>
 #include <vector>
 
 #include "server/system/numa.h"
@@ -29,38 +35,74 @@ class WorkerPool {
     std::function<void()> done;
   };
 
+  /// How often find_blocked() is to be called.
+  static constexpr std::chrono::milliseconds kCheckInterval{50};
+
+  /// Has fewer threads, with a warning, if the job's limits ask for that. Throws ServiceError if
+  /// it can have none.
   WorkerPool(int threads, const Numa& numa);
   /// Waits for running rows, and drops the others.
   ~WorkerPool();
 
-  int threads() const { return static_cast<int>(workers_.size()); }
+  int threads() const { return threads_; }
   /// For how long the slowest worker has been on its present rows.
   std::chrono::steady_clock::duration longest_turn() const;
   /// By all workers together, since the last call.
   std::chrono::duration<double> take_time_spent(Lane& lane);
+  /// Whether the lane has workers, and all of them are blocked.
+  bool is_held_up(const Lane& lane) const;
+
   /// `max_threads` is 0 for all.
   std::shared_ptr<Lane> new_lane(int max_threads, std::optional<int> numa_node = {}) const;
   void submit(const std::shared_ptr<Lane>& lane, Task task);
+  /// Notices the workers that have blocked without saying so by a Blocking.
+  void find_blocked();
 
  private:
   using Lanes = std::list<std::shared_ptr<Lane>>;
 
   struct Node {
-    int workers = 0;
+    /// How many may run at once.
+    int share = 0;
+    int threads = 0;
+    int idle = 0;
+    /// These two are on rows.
+    int running = 0;
+    int blocked = 0;
+    std::chrono::steady_clock::time_point last_blocked;
     std::condition_variable work;
   };
 
-  Lanes::iterator find_lane(int node);
-  void work_until_stopped(int worker, int node);
+  struct Worker {
+    int node = 0;
+    pid_t thread_id = 0;
+    /// Null between turns.
+    Lane* lane = nullptr;
+    std::chrono::steady_clock::time_point turn_began;
+    bool is_blocked = false;
+    bool has_said_so = false;
+  };
 
+  bool has_room(const Lane& lane) const;
+  Lanes::iterator find_lane(int node);
+  void wake_workers();
+  void set_blocked(Worker& worker, bool is_blocked);
+  void work_until_stopped(int node);
+  /// False if the thread is to end.
+  bool await_work(Node& node, std::unique_lock<std::mutex>& lock);
+  void take_turn(Worker& worker, Lanes::iterator found, std::unique_lock<std::mutex>& lock);
+
+  const Numa& numa_;
+  int threads_ = 0;
   mutable std::mutex mutex_;
-  /// By worker; the end of time for one that is idle.
-  std::vector<std::chrono::steady_clock::time_point> turn_began_;
   std::vector<Node> nodes_;
+  std::list<Worker> workers_;
+  /// Those that are on rows, blocked or not.
+  int busy_ = 0;
   /// The lanes with rows not yet begun; the one served last is at the back.
   Lanes lanes_;
   bool stopping_ = false;
-  std::vector<std::jthread> workers_;
+  std::condition_variable thread_ended_;
 };
 
 }  // namespace stoker

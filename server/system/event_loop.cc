@@ -7,6 +7,8 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <thread>
+#include "server/system/threads.h"
+#include "stoker/error.h"
 
 namespace stoker {
 
@@ -23,6 +25,11 @@ void await_signals(const std::shared_ptr<asio::signal_set>& set, EventLoop::Call
 }
 
 }  // namespace
+
+struct EventLoop::Offloaded {
+  Callback work;
+  std::function<void(std::exception_ptr)> then;
+};
 
 struct EventLoop::State {
   asio::io_context context;
@@ -83,19 +90,28 @@ void EventLoop::on_signal(const std::vector<int>& signals, Callback callback) {
 }
 
 void EventLoop::offload(Callback work, std::function<void(std::exception_ptr)> then) {
+  constexpr int kAttempts = 100;
+  start_offloaded(std::make_shared<Offloaded>(Offloaded{std::move(work), std::move(then)}),
+                  kAttempts);
+}
+
+void EventLoop::start_offloaded(const std::shared_ptr<Offloaded>& task, int attempts) {
+  const auto run = [state = state_, task] {
+    std::exception_ptr error;
+    try {
+      std::exchange(task->work, nullptr)();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    asio::post(state->context, [then = std::exchange(task->then, nullptr), error] { then(error); });
+  };
   try {
     // Detached, so that work stuck on a dead file system cannot keep the daemon from ending.
-    std::thread([state = state_, work = std::move(work), then]() mutable {
-      std::exception_ptr error;
-      try {
-        std::exchange(work, nullptr)();
-      } catch (...) {
-        error = std::current_exception();
-      }
-      asio::post(state->context, [then = std::move(then), error] { then(error); });
-    }).detach();
-  } catch (const std::system_error&) {
-    post([then = std::move(then), error = std::current_exception()] { then(error); });
+    start_thread("stoker-offload", run).detach();
+  } catch (const ServiceError&) {
+    if (attempts == 1) return post([task, error = std::current_exception()] { task->then(error); });
+    // At a limit of threads, others will end soon.
+    after(std::chrono::milliseconds(50), [=, this] { start_offloaded(task, attempts - 1); });
   }
 }
 

@@ -46,6 +46,10 @@ class EventLoop {
 
  private:
   struct State;
+  struct Offloaded;
+
+  void start_offloaded(const std::shared_ptr<Offloaded>& task, int attempts);
+
   std::shared_ptr<State> state_;
 };
 

@@ -11,6 +11,9 @@
 #include <string>
 #include <vector>
 
+#include <sys/resource.h>
+#include <sstream>
+#include <tuple>
 #include "common/environment.h"
 #include "common/launcher.h"
 
@@ -28,13 +31,35 @@ std::optional<std::size_t> read_number(const fs::path& path, int words_before = 
   return number;
 }
 
-std::optional<std::size_t> read_field(const fs::path& path, const std::string& key) {
-  std::ifstream file(path);
-  std::size_t number = 0;
-  for (std::string word; file >> word;) {
-    if (word == key && file >> number) return number;
+std::string read_all(const fs::path& path) {
+  std::ostringstream text;
+  text << '\n' << std::ifstream(path).rdbuf();
+  return text.str();
+}
+
+/// The number after the word that starts a line of what read_all() gave.
+std::optional<std::size_t> field_in(const std::string& text, const std::string& key) {
+  for (std::size_t at = text.find('\n' + key); at != std::string::npos;
+       at = text.find('\n' + key, at + 1)) {
+    const char* rest = text.c_str() + at + 1 + key.size();
+    if (*rest == ' ' || *rest == '\t') return std::strtoull(rest, nullptr, 10);
   }
   return std::nullopt;
+}
+
+/// Adds up a field of /proc/PID/status over this user's processes of that name, or of any.
+std::size_t sum_over_processes(const std::string& key, const std::string& name = "") {
+  std::size_t sum = 0;
+  std::error_code error;
+  for (fs::directory_iterator entry("/proc", error), end; entry != end; entry.increment(error)) {
+    if (std::isdigit(entry->path().filename().c_str()[0]) == 0) continue;
+    const std::string status = read_all(entry->path() / "status");
+    if (field_in(status, "Uid:") == getuid() &&
+        (name.empty() || status.starts_with("\nName:\t" + name + "\n"))) {
+      sum += field_in(status, key).value_or(0);
+    }
+  }
+  return sum;
 }
 
 /// This process's cgroups of both versions, and all above them.
@@ -96,37 +121,59 @@ int cpus_of_this_process() {
   return std::clamp(shared / tasks_on_host(), 1, cpus);
 }
 
-MemoryRoom memory_room(const fs::path& root) {
-  constexpr std::size_t kUnknownKib = std::numeric_limits<std::size_t>::max() / 1024;
-  MemoryRoom room{read_field(root / "proc/meminfo", "MemTotal:").value_or(kUnknownKib) * 1024,
-                  read_field(root / "proc/meminfo", "MemAvailable:").value_or(kUnknownKib) * 1024};
-  struct Names {
-    const char* limit;
-    const char* usage;
-    std::string stat_prefix;
+int thread_room(const fs::path& root) {
+  constexpr std::size_t kPlenty = 1 << 14;
+  std::size_t room = kPlenty;
+  const auto note = [&](std::size_t limit, std::size_t used) {
+    room = std::min(room, limit - std::min(used, limit));
   };
-  for (const fs::path& folder : cgroup_folders(root, "memory")) {
-    for (const Names& names : {Names{"memory.max", "memory.current", ""},
-                               Names{"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}}) {
-      const auto limit = read_number(folder / names.limit);
-      if (!limit) continue;
-      std::size_t used = read_number(folder / names.usage).value_or(0);
-      for (const char* cache : {"active_file", "inactive_file", "slab_reclaimable"}) {
-        used -= std::min(used,
-                         read_field(folder / "memory.stat", names.stat_prefix + cache).value_or(0));
-      }
-      room.limit_bytes = std::min(room.limit_bytes, *limit);
-      room.available_bytes = std::min(room.available_bytes, *limit - std::min(used, *limit));
+  for (const fs::path& folder : cgroup_folders(root, "pids")) {
+    if (const auto limit = read_number(folder / "pids.max")) {
+      note(*limit, read_number(folder / "pids.current").value_or(0));
     }
+  }
+  // Counting means reading all of /proc, so it is done only where the limit is within reach.
+  if (rlimit tasks{};
+      getrlimit(RLIMIT_NPROC, &tasks) == 0 && getuid() != 0 && tasks.rlim_cur < kPlenty) {
+    note(tasks.rlim_cur, sum_over_processes("Threads:"));
+  }
+  return static_cast<int>(room);
+}
+
+MemoryGauge::MemoryGauge(const fs::path& root) : machine_(root / "proc/meminfo") {
+  // Version 1 says "no limit" by a number near 2^63.
+  constexpr std::size_t kNoLimitBytes = std::size_t{1} << 60;
+  for (const fs::path& folder : cgroup_folders(root, "memory")) {
+    for (const auto& [limit, usage, prefix] :
+         {std::tuple("memory.max", "memory.current", ""),
+          {"memory.limit_in_bytes", "memory.usage_in_bytes", "total_"}}) {
+      const std::size_t limit_bytes = read_number(folder / limit).value_or(kNoLimitBytes);
+      if (limit_bytes >= kNoLimitBytes) continue;
+      cgroups_.push_back({limit_bytes, folder / usage, folder / "memory.stat", prefix});
+    }
+  }
+}
+
+MemoryRoom MemoryGauge::read() const {
+  constexpr std::size_t kUnknownKib = std::size_t{1} << 50;
+  const std::string machine = read_all(machine_);
+  MemoryRoom room{field_in(machine, "MemTotal:").value_or(kUnknownKib) * 1024,
+                  field_in(machine, "MemAvailable:").value_or(kUnknownKib) * 1024};
+  for (const Cgroup& cgroup : cgroups_) {
+    std::size_t used = read_number(cgroup.usage).value_or(0);
+    const std::string statistics = read_all(cgroup.statistics);
+    for (const char* cache : {"active_file", "inactive_file", "slab_reclaimable"}) {
+      used -= std::min(used, field_in(statistics, cgroup.key_prefix + cache).value_or(0));
+    }
+    room.limit_bytes = std::min(room.limit_bytes, cgroup.limit_bytes);
+    room.available_bytes =
+        std::min(room.available_bytes, cgroup.limit_bytes - std::min(used, cgroup.limit_bytes));
   }
   return room;
 }
 
-std::int64_t spare_memory_bytes(const fs::path& root) {
-  constexpr std::size_t kLargestMarginBytes = std::size_t{8} << 30;
-  const MemoryRoom room = memory_room(root);
-  return static_cast<std::int64_t>(room.available_bytes -
-                                   std::min(room.limit_bytes / 8, kLargestMarginBytes));
+std::size_t memory_of_daemons_bytes() {
+  return sum_over_processes("RssAnon:", program_invocation_short_name) * 1024;
 }
 
 std::size_t default_cache_bytes(const fs::path& root) {

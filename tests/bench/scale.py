@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 
 from support.control import Port
-from support.processes import BIN, daemons, mpirun, python, run, started
+from support.processes import BIN, daemons, mpirun, python, run, started, wait_until
 from support.slurm import cluster_in
 from support.storage import calls, storage
 from workloads import SAMPLES, make_tree
@@ -206,8 +206,58 @@ def monitoring(root, _scratch, rounds):
     print("\n" + run(BIN / "gauges_bench").stdout)
 
 
+HEALTHY = """
+    data = stoker.ImageFolder(sys.argv[1], T.Compose([T.RandomResizedCrop(224), T.ToTensor()]))
+    loader = stoker.DataLoader(data, 64, True, cache="none")
+    batches = (batch for _ in iter(int, 1) for batch in loader)
+    for _ in sys.stdin:
+        # What was prefetched meanwhile does not count.
+        for _ in range(6):
+            next(batches)
+        began = time.perf_counter()
+        count = sum(len(next(batches)[0]) for _ in range(64))
+        print(count / (time.perf_counter() - began))
+"""
+TROUBLED = """
+    loader = stoker.DataLoader(stoker.ImageFolder(sys.argv[1], T.CenterCrop(224)), 64, cache="none")
+    print()
+    while True:
+        for _ in loader: pass
+"""
+
+
+def storage_faults(root, scratch, rounds):
+    def speed(healthy):
+        print(file=healthy.stdin, flush=True)
+        return float(healthy.stdout.readline())
+
+    def trial(shim):
+        with daemons(**shim) as service, ExitStack() as stack:
+            variables, port = {"STOKER_SERVICE": service.name}, Port(service.name)
+            healthy = stack.enter_context(started(python(HEALTHY, root), **variables))
+            alone = speed(healthy)
+            with started(python(TROUBLED, other), **variables) as troubled:
+                troubled.stdout.readline()
+                began = time.perf_counter()
+                wait_until(lambda: str(other) in port.job()["verdict"]["finding"])
+                named = time.perf_counter() - began
+                beside = speed(healthy)
+            return beside / alone, speed(healthy) / alone, named
+
+    (other := scratch / "other").symlink_to(root)
+    (flag := scratch / "flag").touch()
+    table("The other loader's storage", "Beside it", "Once it is closed", "Seconds to the verdict")
+    for name, shim in {
+        "1 s for each call": storage(1000, folder=other),
+        "Hung": storage(folder=other, hang_while=flag),
+    }.items():
+        row(name, *map(spread, zip(*(trial(shim) for _ in range(rounds)), strict=True)))
+
+
 def main():
-    cases = {case.__name__: case for case in (opens, cpu, start, recovery, monitoring)}
+    cases = {
+        case.__name__: case for case in (opens, cpu, start, recovery, monitoring, storage_faults)
+    }
     parser = argparse.ArgumentParser(prog="tests/bench/run --scale", description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder with JPEG photographs, at any depth")
     parser.add_argument("--cases", nargs="+", choices=cases, default=list(cases))

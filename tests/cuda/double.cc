@@ -34,6 +34,7 @@ struct Work {
 
 struct Stream {
   int number = 0;
+  bool is_per_thread = false;
   std::deque<Work> queue;
 
   bool can_run() const {
@@ -43,6 +44,8 @@ struct Stream {
 
 std::array gpu_numbers{0, 1};
 thread_local int selected_gpu = 0;
+thread_local bool has_context = false;
+thread_local Stream* per_thread_stream = nullptr;
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
 /// All is guarded by the mutex, and work runs under it.
@@ -73,12 +76,26 @@ struct Machine {
   }
 
   Stream& stream(cudaStream_t handle) {
+    if (handle == cudaStreamPerThread) {
+      if (per_thread_stream == nullptr) per_thread_stream = &streams.emplace_back(Stream{-1, true});
+      return *per_thread_stream;
+    }
     const bool is_default = handle == nullptr || handle == cudaStreamLegacy;
     return is_default ? streams.front() : *reinterpret_cast<Stream*>(handle);
   }
 
+  /// The legacy stream and the threads' own wait for each other. All others are non-blocking.
   void enqueue(cudaStream_t handle, Work work) {
-    stream(handle).queue.push_back(std::move(work));
+    Stream& own = stream(handle);
+    for (Stream& other : streams) {
+      const bool is_ordered = own.is_per_thread ? &other == &streams.front()
+                                                : other.is_per_thread && &own == &streams.front();
+      if (!is_ordered || other.queue.empty()) continue;
+      const auto moment = std::make_shared<Moment>();
+      other.queue.push_back({.run = [moment] { moment->reached = Clock::now(); }});
+      own.queue.push_back({.awaited = moment});
+    }
+    own.queue.push_back(std::move(work));
     queued.notify_all();
   }
 
@@ -101,13 +118,21 @@ struct Machine {
     enqueue(handle, {.awaited = over});
   }
 
-  /// For what is queued now, and not for what comes later.
-  void await_all(std::unique_lock<std::mutex>& lock) {
-    std::vector<std::shared_ptr<Moment>> ends;
+  /// Is reached after what is queued now on any stream, and waits for nothing that comes later.
+  std::shared_ptr<Moment> mark_all() {
+    const auto moment = std::make_shared<Moment>();
+    const auto left = std::make_shared<int>(1);
+    const auto arrive = [moment, left] {
+      if (--*left == 0) moment->reached = Clock::now();
+    };
     for (Stream& each : streams) {
-      if (!each.queue.empty()) ends.push_back(mark(reinterpret_cast<cudaStream_t>(&each)));
+      if (each.queue.empty()) continue;
+      ++*left;
+      each.queue.push_back({.run = arrive});
     }
-    for (const auto& end : ends) progressed.wait(lock, [&] { return end->reached.has_value(); });
+    arrive();
+    queued.notify_all();
+    return moment;
   }
 
   bool is_known(const void* data) const {
@@ -126,6 +151,7 @@ struct Machine {
   std::list<Stream> streams{1};
   int last_stream = 0;
   bool is_capturing = false;
+  unsigned device_flags = cudaDeviceScheduleAuto;
   /// Device and pinned memory, from start to end.
   std::map<const char*, const char*> known_memory;
 };
@@ -140,23 +166,27 @@ class Call {
   }
 
   Machine* operator->() const { return &machine(); }
-  void await_all() { machine().await_all(lock_); }
+  void await(const std::shared_ptr<Moment>& moment) {
+    machine().progressed.wait(lock_, [&] { return moment->reached.has_value(); });
+  }
+  void await_all() { await(machine().mark_all()); }
 
-  /// For a call that needs a context, and that a capture on another thread forbids by default.
+  /// For a call that a capture on another thread forbids by default.
   Call& unsafe() {
-    machine().record.gpus_used.insert(selected_gpu);
     if (machine().is_capturing && capture_mode != cudaStreamCaptureModeRelaxed) {
       ++machine().record.capture_violations;
     }
     return *this;
   }
 
-  void synchronize() {
+  /// Begins a wait for the whole GPU.
+  std::shared_ptr<Moment> synchronization() {
     Record& record = machine().record;
     ++record.synchronizations;
     if (std::this_thread::get_id() == machine().trainer) ++record.trainer_synchronizations;
     if (machine().is_capturing) ++record.capture_violations;
-    if (!machine().behaviour.synchronizing_does_nothing) await_all();
+    if (!machine().behaviour.synchronizing_does_nothing) return machine().mark_all();
+    return std::make_shared<Moment>(Moment{.reached = Clock::now()});
   }
 
  private:
@@ -168,12 +198,22 @@ class Call {
   std::unique_lock<std::mutex> lock_;
 };
 
+/// The runtime makes a context on the thread's device, at any call but those that only ask for an
+/// error, a version or a device's number.
+struct RuntimeCall : Call {
+  RuntimeCall() {
+    has_context = true;
+    (*this)->record.gpus_used.insert(selected_gpu);
+  }
+};
+
 std::shared_ptr<Moment>& moment_of(cudaEvent_t event) {
   return *reinterpret_cast<std::shared_ptr<Moment>*>(event);
 }
 
 cudaError_t remember(void* data, std::size_t size_bytes) {
-  Call().unsafe()->known_memory[static_cast<char*>(data)] = static_cast<char*>(data) + size_bytes;
+  RuntimeCall().unsafe()->known_memory[static_cast<char*>(data)] =
+      static_cast<char*>(data) + size_bytes;
   return cudaSuccess;
 }
 
@@ -184,8 +224,8 @@ cudaError_t allocate(void** data, std::size_t size_bytes) {
 }
 
 cudaError_t forget(void* data) {
-  Call call;
-  call.unsafe().synchronize();
+  RuntimeCall call;
+  call.await(call.unsafe().synchronization());
   call.await_all();
   call->known_memory.erase(static_cast<char*>(data));
   return cudaSuccess;
@@ -236,6 +276,17 @@ void launch_kernel(cudaStream_t stream, std::chrono::milliseconds time) {
   Call()->delay(stream, time);
 }
 
+std::shared_ptr<void> launch_endless_kernel(cudaStream_t stream) {
+  const auto over = std::make_shared<Moment>();
+  Call()->enqueue(stream, {.awaited = over});
+  return {over.get(), [over](void* /*moment*/) {
+            const Call call;
+            over->reached = Clock::now();
+          }};
+}
+void launch_function(cudaStream_t stream, std::function<void()> function) {
+  Call()->enqueue(stream, {.run = std::move(function)});
+}
 void set_capturing(bool is_capturing) { Call()->is_capturing = is_capturing; }
 
 void run_finish_kernel(const FinishJob& job) {
@@ -251,9 +302,18 @@ using namespace stoker::cuda_double;
 
 namespace stoker {
 
-void* current_context() { return &gpu_numbers.at(selected_gpu); }
+void* current_context() { return has_context ? &gpu_numbers.at(selected_gpu) : nullptr; }
+void set_current_context(void* context) {
+  has_context = context != nullptr;
+  selected_gpu = has_context ? *static_cast<int*>(context) : 0;
+}
 
-void set_current_context(void* context) { selected_gpu = *static_cast<int*>(context); }
+std::optional<bool> record_all_work(cudaEvent_t event) {
+  Call call;
+  if (!call->behaviour.has_context_events) return std::nullopt;
+  moment_of(event) = call.synchronization();
+  return true;
+}
 
 std::vector<int> active_gpus() {
   const Record seen = record();
@@ -261,7 +321,13 @@ std::vector<int> active_gpus() {
 }
 
 cudaError_t launch_finish(const FinishJob& job, cudaStream_t stream) {
-  Call()->enqueue(stream, {.run = [job] { run_finish_kernel(job); }});
+  RuntimeCall()->enqueue(stream, {.run = [job] { run_finish_kernel(job); }});
+  return cudaSuccess;
+}
+
+cudaError_t launch_widen(const std::uint8_t* in, std::int64_t* out, std::size_t count,
+                         cudaStream_t stream) {
+  RuntimeCall()->enqueue(stream, {.run = [=] { std::copy_n(in, count, out); }});
   return cudaSuccess;
 }
 
@@ -279,30 +345,38 @@ cudaError_t cudaGetDeviceCount(int* count) { return *count = 2, cudaSuccess; }
 cudaError_t cudaGetDevice(int* gpu) { return *gpu = selected_gpu, cudaSuccess; }
 
 cudaError_t cudaSetDevice(int gpu) {
-  Call()->record.gpus_used.insert(selected_gpu = gpu);
+  selected_gpu = gpu;
+  const RuntimeCall call;
   return cudaSuccess;
+}
+cudaError_t cudaGetDeviceFlags(unsigned* flags) {
+  return *flags = RuntimeCall()->device_flags, cudaSuccess;
+}
+cudaError_t cudaSetDeviceFlags(unsigned flags) {
+  return RuntimeCall()->device_flags = flags, cudaSuccess;
 }
 
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
+  const RuntimeCall call;
   std::swap(*mode, capture_mode);
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  const Call call;
+  const RuntimeCall call;
   *stream =
       reinterpret_cast<cudaStream_t>(&call->streams.emplace_back(Stream{++call->last_stream}));
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamDestroy(cudaStream_t /*stream*/) { return cudaSuccess; }
+cudaError_t cudaStreamDestroy(cudaStream_t /*stream*/) { return RuntimeCall(), cudaSuccess; }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  return Call().unsafe()->stream(stream).queue.empty() ? cudaSuccess : cudaErrorNotReady;
+  return RuntimeCall().unsafe()->stream(stream).queue.empty() ? cudaSuccess : cudaErrorNotReady;
 }
 
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  const Call call;
+  const RuntimeCall call;
   const std::pair wait(call->stream(stream).number, moment_of(event)->stream);
   call->record.waits.insert(wait);
   if (call->behaviour.ignored_waits != wait) call->enqueue(stream, {moment_of(event)});
@@ -310,25 +384,29 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  const RuntimeCall call;
   *event = reinterpret_cast<cudaEvent_t>(new std::shared_ptr<Moment>);
   return cudaSuccess;
 }
 
-cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete &moment_of(event), cudaSuccess; }
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  const RuntimeCall call;
+  return delete &moment_of(event), cudaSuccess;
+}
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  moment_of(event) = Call()->mark(stream);
+  moment_of(event) = RuntimeCall()->mark(stream);
   return cudaSuccess;
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  Call call;
+  RuntimeCall call;
   const bool lies = call.unsafe()->behaviour.events_seem_complete;
   return lies || moment_of(event)->reached ? cudaSuccess : cudaErrorNotReady;
 }
 
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
-  const Call call;
+  const RuntimeCall call;
   const auto at = [](cudaEvent_t event) {
     return moment_of(event)->reached.value_or(Clock::now());
   };
@@ -339,31 +417,45 @@ cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEve
 cudaError_t cudaMalloc(void** data, std::size_t size_bytes) { return allocate(data, size_bytes); }
 
 cudaError_t cudaFree(void* data) { return release(data); }
+cudaError_t cudaMallocAsync(void** data, std::size_t size_bytes, cudaStream_t /*stream*/) {
+  return allocate(data, size_bytes);
+}
+cudaError_t cudaFreeAsync(void* data, cudaStream_t stream) {
+  const RuntimeCall call;
+  call->known_memory.erase(static_cast<char*>(data));
+  call->enqueue(stream, {.run = [data] { std::free(data); }});
+  return cudaSuccess;
+}
 
 cudaError_t cudaHostAlloc(void** data, std::size_t size_bytes, unsigned /*flags*/) {
-  const bool fails = Call()->behaviour.pinning_fails;
+  const bool fails = RuntimeCall()->behaviour.pinning_fails;
   return fails ? cudaErrorMemoryAllocation : allocate(data, size_bytes);
 }
 
 cudaError_t cudaFreeHost(void* data) { return release(data); }
 
 cudaError_t cudaHostRegister(void* data, std::size_t size_bytes, unsigned /*flags*/) {
-  const bool fails = Call()->behaviour.pinning_fails;
+  const bool fails = RuntimeCall()->behaviour.pinning_fails;
   return fails ? cudaErrorMemoryAllocation : remember(data, size_bytes);
 }
 
-cudaError_t cudaHostUnregister(void* data) { return forget(data); }
+cudaError_t cudaHostUnregister(void* data) {
+  ++RuntimeCall()->record.unregistrations;
+  return forget(data);
+}
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size_bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
-  const Call call;
+  RuntimeCall call;
+  if (kind == cudaMemcpyHostToDevice) call->record.bytes_to_gpu += size_bytes;
   if (call->is_known(from)) {
     if (kind == cudaMemcpyHostToDevice && call->behaviour.copy_time.count() > 0)
       call->delay(stream, call->behaviour.copy_time);
     call->enqueue(stream, {.run = [=] { std::memcpy(to, from, size_bytes); }});
     return cudaSuccess;
   }
-  // Pageable memory is read before the call returns.
+  // Pageable memory is read before the call returns, which may wait for the stream first.
+  call.await(call->mark(stream));
   ++call->record.pageable_copies;
   call->enqueue(stream,
                 {.run = [to, staged = std::string(static_cast<const char*>(from), size_bytes)] {
@@ -372,7 +464,14 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, std::size_t size_bytes, 
   return cudaSuccess;
 }
 
-cudaError_t cudaDeviceSynchronize() { return Call().synchronize(), cudaSuccess; }
+cudaError_t cudaDeviceSynchronize() {
+  RuntimeCall call;
+  if ((call->device_flags & cudaDeviceScheduleMask) != cudaDeviceScheduleBlockingSync) {
+    ++call->record.spinning_synchronizations;
+  }
+  call.await(call.synchronization());
+  return cudaSuccess;
+}
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
 
 // For a DLPack consumer in Python, which has a stream of its own. The finishing stream is starved.

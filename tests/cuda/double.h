@@ -11,6 +11,8 @@
 #include <set>
 #include <utility>
 
+#include <functional>
+#include <memory>
 #include "client/cuda/finish_kernel.h"
 
 namespace stoker::cuda_double {
@@ -20,6 +22,8 @@ struct Behaviour {
   unsigned seed = 0;
   int starved_stream = 0;
   bool pinning_fails = false;
+  /// As from driver 555 on, an event can stand for all the work of a context.
+  bool has_context_events = true;
   /// What a copy from pinned memory to the GPU takes.
   std::chrono::milliseconds copy_time{};
 
@@ -35,11 +39,16 @@ struct Record {
   int synchronizations = 0;
   /// Of those, by the thread that called reset().
   int trainer_synchronizations = 0;
+  /// Those that would have kept a core busy while they waited.
+  int spinning_synchronizations = 0;
+  int unregistrations = 0;
+  std::size_t bytes_to_gpu = 0;
   int pageable_copies = 0;
   /// Calls that would have broken a graph capture.
   int capture_violations = 0;
   /// Pairs of a stream that waited and the stream of the event.
   std::set<std::pair<int, int>> waits;
+  /// Those that have a context.
   std::set<int> gpus_used;
 };
 
@@ -49,6 +58,9 @@ Record record();
 void drain();
 /// One that only takes time.
 void launch_kernel(cudaStream_t stream, std::chrono::milliseconds time);
+/// One that runs until the result is dropped.
+std::shared_ptr<void> launch_endless_kernel(cudaStream_t stream);
+void launch_function(cudaStream_t stream, std::function<void()> function);
 void set_capturing(bool is_capturing);
 
 /// The kernel's phases, thread after thread.

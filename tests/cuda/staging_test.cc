@@ -6,6 +6,9 @@
 #include <deque>
 #include <thread>
 
+#include <fstream>
+#include <future>
+#include <random>
 #include "client/cuda/fence.h"
 #include "client/src/engine_pass.h"
 #include "tests/cuda/double.h"
@@ -66,6 +69,7 @@ class Trainer {
   ~Trainer() { gpu::drain(); }
 
   Engine& engine() { return *engine_; }
+  cudaStream_t stream() const { return stream_; }
 
   void train(int most_steps = 1000, const std::function<void()>& after_step = [] {}) {
     EnginePass pass(engine_);
@@ -267,12 +271,108 @@ TEST_F(Staging, FailedPinningWarnsAndWorks) {
   EXPECT_THAT(warnings_, testing::ElementsAre(testing::HasSubstr("cannot pin")));
 }
 
-TEST_F(Staging, OnlyTheChosenOfTheVisibleGpusIsTouched) {
-  options_.device = "cuda:1";
-  Trainer trainer(data_, options_, Route::kOwnPool, {});
-  trainer.train();
-  EXPECT_THAT(gpu::record().gpus_used, testing::ElementsAre(1));
+TEST_F(Staging, OnlyTheChosenOfTheVisibleGpusGetsAContext) {
+  for (const Route route : {Route::kOwnPool, Route::kDlpack, Route::kPinnedHost}) {
+    gpu::reset({});
+    // Like Stoker's own threads, this one starts out on GPU 0 with no context.
+    std::thread([&] {
+      options_.pin_memory = route == Route::kPinnedHost;
+      options_.device = options_.pin_memory ? "cpu" : "cuda:1";
+      if (options_.pin_memory) cudaSetDevice(1);
+      Consumer consumer;
+      if (route == Route::kOwnPool) consumer.stream = nullptr;
+      EnginePass pass(std::make_shared<Engine>(DatasetState::of(data_), options_, Sampling{}));
+      while (pass.next(consumer)) continue;
+    }).join();
+    EXPECT_THAT(gpu::record().gpus_used, testing::ElementsAre(1)) << static_cast<int>(route);
+  }
   EXPECT_THROW(Loader(data_, {.device = "cuda:2"}), ConfigError);
+}
+
+TEST_F(Staging, TheFenceSleepsWhileItWaitsOnOldAndNewDrivers) {
+  for (const bool is_new : {false, true}) {
+    EXPECT_TRUE(
+        is_right(Route::kPinnedHost, {.starved_stream = kTrainer, .has_context_events = is_new}));
+    EXPECT_GT(gpu::record().synchronizations, 0);
+    EXPECT_EQ(gpu::record().spinning_synchronizations, 0);
+    unsigned flags = ~0U;
+    cudaGetDeviceFlags(&flags);
+    EXPECT_EQ(flags, cudaDeviceScheduleAuto);
+  }
+}
+
+TEST_F(Staging, AnIdleLoaderLeavesTheGpuAlone) {
+  Trainer trainer(data_, options_, Route::kFramework, {});
+  trainer.train();
+  trainer.take_seen();
+  // Long enough for the stream to be parked.
+  std::this_thread::sleep_for(std::chrono::milliseconds(11'500));
+  trainer.engine().set_epoch(0);
+  trainer.train();
+  EXPECT_EQ(gpu::record().unregistrations, 0);
+  EXPECT_EQ(gpu::record().synchronizations, 0);
+  EXPECT_TRUE(trainer.take_seen() == expected_);
+}
+
+TEST_F(Staging, ClosingGivesUpOnAGpuThatHangs) {
+  options_.timeout = Seconds(1);
+  for (const Route route : {Route::kOwnPool, Route::kFramework, Route::kPinnedHost}) {
+    Trainer trainer(data_, options_, route, {});
+    trainer.train(3);
+    warnings_.clear();
+    auto kernel = gpu::launch_endless_kernel(nullptr);
+    auto closing = std::async(std::launch::async, [&] { trainer.engine().close(); });
+    EXPECT_EQ(closing.wait_for(Seconds(20)), std::future_status::ready);
+    kernel.reset();
+    closing.get();
+    EXPECT_THAT(warnings_, testing::ElementsAre(testing::HasSubstr("GPU did not finish")));
+  }
+}
+
+TEST_F(Staging, ClosingGivesUpOnAnUnpinnedCopyThatHangs) {
+  options_.timeout = Seconds(1);
+  Trainer trainer(data_, options_, Route::kOwnPool, {.pinning_fails = true});
+  auto kernel = gpu::launch_endless_kernel(trainer.stream());
+  EXPECT_THROW(trainer.train(), ServiceError);
+  auto closing = std::async(std::launch::async, [&] { trainer.engine().close(); });
+  EXPECT_EQ(closing.wait_for(Seconds(20)), std::future_status::ready);
+  kernel.reset();
+  closing.get();
+  // What was given up on must not be at work in the next test.
+  std::this_thread::sleep_for(std::chrono::milliseconds(200));
+}
+
+TEST_F(Staging, ClosingFreesWhatWasPinned) {
+  for (const Route route : {Route::kFramework, Route::kPinnedHost}) {
+    Trainer trainer(data_, options_, route, {});
+    trainer.train(3);
+    trainer.engine().close();
+    EXPECT_EQ(gpu::record().unregistrations, 1);
+  }
+}
+
+TEST_F(Staging, MasksCrossAsBytes) {
+  constexpr int kSamples = 8;
+  constexpr int kSide = 40;
+  std::minstd_rand random;
+  for (const char* kind : {"photos", "masks"}) {
+    std::filesystem::create_directory(scratch_.path() / kind);
+    for (int sample = 0; sample < kSamples; ++sample) {
+      std::ofstream file(scratch_.path() / kind / (std::to_string(sample) + ".pgm"));
+      file << "P5 " << kSide << " " << kSide << " 255\n";
+      for (int i = 0; i < kSide * kSide; ++i) file.put(static_cast<char>(random() >> 8));
+    }
+  }
+  const SegmentationFolder data(scratch_.path() / "photos", scratch_.path() / "masks",
+                                {T::ToTensor{}});
+  options_.prefetch_factor = 1;
+  Loader on_host(data, options_);
+  Trainer trainer(data, options_, Route::kFramework, {});
+  trainer.train();
+  EXPECT_TRUE(trainer.take_seen() == bytes_of_pass(on_host));
+  // Three channels and the mask, of this epoch and what is prefetched of the next.
+  EXPECT_LE(gpu::record().bytes_to_gpu, 5U * (kSamples + 3 * 4) * kSide * kSide);
+  EXPECT_EQ(gpu::record().bytes_to_gpu % (4 * 4 * kSide * kSide), 0U);
 }
 
 TEST_F(Staging, AGraphCaptureBetweenStepsIsNotDisturbed) {

@@ -9,6 +9,7 @@
 #include "proto/protocol.pb.h"
 #include "server/augment/augmenter.h"
 #include "server/dataset/given.h"
+#include "server/dataset/snapshot.h"
 #include "stoker/error.h"
 
 namespace stoker {
@@ -34,6 +35,9 @@ void transform(const Transforms& transforms) {
 
 void handle(const proto::ClientMessage& message) {
   transform(message.open().pipeline().transforms());
+  if (const proto::Describe& request = message.describe(); request.has_snapshot()) {
+    restore_snapshot(request.dataset(), request.fingerprint(), request.snapshot());
+  }
   if (!message.describe().has_content()) return;
   const auto dataset =
       assemble("given", message.describe().content(),

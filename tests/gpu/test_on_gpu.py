@@ -2,14 +2,15 @@
 
 import itertools
 import os
+import time
 
 import pytest
 import torch
 
 import stoker
 from stoker import transforms as T
+from support.files import picture
 
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU is at hand")
 ABOUT_10_MS = 20_000_000
 
 
@@ -59,6 +60,34 @@ def test_python_batches_are_staged_with_their_structure():
     seen = [(batch["x"].is_cuda, late_copy(batch["x"]), batch["name"]) for batch in loader]
     for is_cuda, values, names in seen:
         assert (is_cuda, values.unique().tolist()) == (True, list(map(int, names)))
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python")
+def test_a_python_batch_may_be_on_the_gpu_already():
+    data = [(torch.full((4,), number, device="cuda"), number) for number in range(6)]
+    for values, labels in stoker.DataLoader(data, 2, device="cuda"):
+        assert labels.is_cuda
+        assert values[:, 0].tolist() == labels.tolist()
+
+
+def test_masks_are_widened_to_the_hosts_values(tmp_path):
+    for kind in ("images", "masks"):
+        (tmp_path / kind).mkdir()
+        for sample in range(5):
+            picture(sample, 131, 97).convert("L").save(tmp_path / kind / f"{sample}.png")
+    data = stoker.SegmentationFolder(tmp_path / "images", tmp_path / "masks", T.ToTensor())
+    on_gpu, on_host = (stoker.DataLoader(data, 2, device=device) for device in ("cuda", "cpu"))
+    for found, expected in zip(on_gpu, on_host, strict=True):
+        torch.testing.assert_close(list(found.to("cpu")), list(expected), rtol=0, atol=0)
+
+
+def test_the_fence_does_not_keep_a_core_busy(folder):
+    began, used = time.monotonic(), time.process_time()
+    for images, _ in make(folder, pin_memory=True):
+        torch.cuda._sleep(10 * ABOUT_10_MS)
+        images.to("cuda", non_blocking=True)
+        time.sleep(0.05)
+    assert time.process_time() - used < (time.monotonic() - began) / 2
 
 
 def test_a_dropped_batch_outlasts_a_slow_kernel_on_changing_streams(folder):

@@ -32,7 +32,7 @@ TEST_F(Resources, TheTightestCgroupCountsAndItsPageCacheIsAvailable) {
   write_size("job/memory.stat", 3, "inactive_file ");
   EXPECT_EQ(memory_room(root_.path()).available_bytes, 8 * kGigabyte);
   EXPECT_EQ(default_cache_bytes(root_.path()), 2 * kGigabyte);
-  EXPECT_EQ(spare_memory_bytes(root_.path()), 6 * kGigabyte);
+  EXPECT_EQ(memory_room(root_.path()).spare_bytes(), 6 * kGigabyte);
   EXPECT_EQ(usable_cpus(root_.path()), 1);
 }
 
@@ -40,7 +40,7 @@ TEST_F(Resources, OldCgroupsCountToo) {
   root_.write("proc/self/cgroup", "4:memory:/job\n");
   write_size("memory/job/memory.limit_in_bytes", 16);
   write_size("memory/job/memory.usage_in_bytes", 15);
-  EXPECT_EQ(spare_memory_bytes(root_.path()), -static_cast<std::int64_t>(kGigabyte));
+  EXPECT_EQ(memory_room(root_.path()).spare_bytes(), -static_cast<std::int64_t>(kGigabyte));
 }
 
 TEST_F(Resources, SoDoesASlurmAllocationWithoutACgroup) {

@@ -5,13 +5,15 @@ from collections import Counter
 from support.processes import BUILD
 
 
-def storage(delay_ms=None, log=None):
+def storage(delay_ms=None, log=None, folder=None, hang_while=None):
     """Variables for the daemon, which will also crash on crash.jpg, and hang while hang.jpg exists.
 
-    The delay is added to each open, read and stat, as on a busy network file system.
+    The delay is added to each open, read and stat, as on a busy network file system. All calls
+    hang while the file `hang_while` exists. With `folder`, only what is below that is affected.
     """
     variables = {"LD_PRELOAD": BUILD / "lib/libstorage_shim.so"}
     variables |= {"SHIM_DELAY_MS": delay_ms, "SHIM_LOG": log}
+    variables |= {"SHIM_FOLDER": folder, "SHIM_HANG_WHILE": hang_while}
     return {name: str(value) for name, value in variables.items() if value is not None}
 
 

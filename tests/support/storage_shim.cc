@@ -16,7 +16,10 @@ namespace {
 
 std::array<std::atomic<bool>, 65536> is_image_open;
 
-bool is_image(const char* path) { return std::string_view(path).ends_with(".jpg"); }
+bool is_image(std::string_view path) {
+  static const char* const folder = std::getenv("SHIM_FOLDER");
+  return path.ends_with(".jpg") && path.starts_with(folder != nullptr ? folder : "");
+}
 
 void linger() {
   static const char* const delay_ms = std::getenv("SHIM_DELAY_MS");
@@ -30,6 +33,8 @@ void notice(const char* call, const char* path) {
   if (log != nullptr) dprintf(fileno(log), "%s %s\n", call, path);
   if (std::string_view(path).ends_with("crash.jpg")) raise(SIGSEGV);
   while (std::string_view(path).ends_with("hang.jpg") && access(path, F_OK) == 0) usleep(10'000);
+  static const char* const flag = std::getenv("SHIM_HANG_WHILE");
+  while (flag != nullptr && access(flag, F_OK) == 0) usleep(10'000);
   linger();
 }
 

@@ -1,5 +1,6 @@
-"""Takes batches for ever, resumes after any error, and logs its batches and its errors."""
+"""Takes batches for ever, goes on after any error, and logs its batches and its errors."""
 
+import functools
 import itertools
 import json
 import os
@@ -22,34 +23,78 @@ def make_loader(root, rank, **options):
     return stoker.DataLoader(dataset, 4, True, seed=7, rank=rank, world_size=3, **options)
 
 
-def train(root, out, rank, service, cache):
-    log = os.open(out / f"{rank}.log", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
-    checkpoint = out / f"{rank}.json"
+class Log:
+    def __init__(self, path):
+        self._file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+
+    def batch(self, batch, state):
+        at = [state["epoch"], int(state["consumed"])]
+        self._write({"at": at, "rows": rows([batch]), "time": time.time()})
+
+    def error(self, error):
+        self._write({"error": str(error)})
+        time.sleep(0.05)
+
+    def _write(self, entry):
+        os.write(self._file, json.dumps(entry).encode() + b"\n")
+
+
+def train_from_checkpoints(make, log, checkpoint):
+    """Abandons most passes, and may be killed."""
     loader = None
     while True:
         try:
-            options = {"service": service or None, "cache": cache, "on_error": "skip", "timeout": 2}
             if loader is None or random.random() < 0.01:
-                loader = make_loader(root, rank, **options)
+                loader = make()
             if checkpoint.exists():
                 state = json.loads(checkpoint.read_text())
                 loader.load_state_dict(state)
                 loader.set_epoch((state["epoch"] + state["finished"]) % EPOCHS)
-            # Most passes are abandoned.
             for batch in itertools.islice(loader, random.randint(1, 7)):
-                state = loader.state_dict()
-                entry = {"at": [state["epoch"], int(state["consumed"])], "rows": rows([batch])}
-                os.write(log, json.dumps(entry | {"time": time.time()}).encode() + b"\n")
+                log.batch(batch, state := loader.state_dict())
                 checkpoint.with_suffix(".new").write_text(json.dumps(state))
                 checkpoint.with_suffix(".new").replace(checkpoint)
                 time.sleep(0.01)
         except stoker.Error as error:
-            os.write(log, json.dumps({"error": str(error)}).encode() + b"\n")
+            log.error(error)
             if isinstance(error, stoker.ConfigError):
                 loader = None
-            time.sleep(0.05)
+
+
+def train_with_peeks(make, log):
+    """Never sets an epoch, and keeps one dataset. The other ranks do not peek."""
+
+    def insist(action):
+        while True:
+            try:
+                return action()
+            except stoker.ServiceError as error:
+                log.error(error)
+
+    loader = insist(make)
+    start = loader.state_dict()
+    while True:
+        loader.load_state_dict(start)
+        for _ in range(EPOCHS):
+            if random.random() < 0.2:
+                insist(lambda: list(itertools.islice(loader, 2)))
+            walk = insist(lambda: iter(loader))
+            while (batch := insist(functools.partial(next, walk, None))) is not None:
+                if random.random() < 0.2:
+                    insist(lambda: next(iter(loader)))
+                log.batch(batch, loader.state_dict())
+                time.sleep(0.01)
+
+
+def main(root, out, rank, service, cache):
+    options = {"service": service or None, "cache": cache, "on_error": "skip", "timeout": 2}
+    make = functools.partial(make_loader, root, int(rank), **options)
+    log = Log(Path(out, f"{rank}.log"))
+    if rank == "0":
+        train_with_peeks(make, log)
+    train_from_checkpoints(make, log, Path(out, f"{rank}.json"))
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    train(Path(sys.argv[1]), Path(sys.argv[2]), int(sys.argv[3]), *sys.argv[4:])
+    main(*sys.argv[1:])

@@ -115,3 +115,25 @@ def test_bad_daemon_flags(flags, message):
     result = run(BIN / "stokerd", *flags, check=False)
     assert result.returncode != 0
     assert message in result.stderr
+
+
+@pytest.mark.parametrize(
+    "provoke",
+    [
+        lambda root, long: stoker.DataLoader(long),
+        lambda root, long: stoker.DataLoader(stoker.ImageFolder(root), [long]),
+        lambda root, long: stoker.DataLoader(stoker.ImageFolder(root), device=long),
+        lambda root, long: stoker.ImageFolder(root, mode=long),
+        lambda root, long: stoker.ImageFolder(long),
+    ],
+)
+def test_a_message_stays_short_whatever_it_quotes(folder, provoke):
+    with pytest.raises(stoker.ConfigError) as caught:
+        provoke(folder, "é€" * 40_000)
+    assert len(str(caught.value).encode()) < 1600
+
+
+def test_so_does_one_from_the_daemon_and_it_keeps_its_remedy(tmp_path):
+    (tmp_path / "list.csv").write_text(f"{'x' * 70_000}.jpg,0\n")
+    with pytest.raises(stoker.Error, match=r"^.{10,800} \[\.\.\.\] .{10,800}$"):
+        list(stoker.DataLoader(stoker.ImageList(tmp_path / "list.csv")))

@@ -1,4 +1,5 @@
-"""Three trainers and their daemons are killed, stopped and robbed of files, in a seeded sequence.
+"""Three trainers and their daemons are killed, stopped and robbed of files, storage, memory and
+threads, in a seeded sequence. Rank 0 peeks, the others abandon passes, and rank 2 opens late.
 
 STOKER_CHAOS_SECONDS and STOKER_CHAOS_SEED give longer or other runs.
 """
@@ -18,13 +19,19 @@ from pathlib import Path
 import psutil
 import pytest
 
+from support.cgroups import limited
 from support.files import make_folder, paths_in, picture, truncate
 from support.processes import DAEMON, ROOT, has_ended, python, run, started, wait_until
+from support.storage import storage
 
-SECONDS = float(os.environ.get("STOKER_CHAOS_SECONDS", 60))
+LONG_SECONDS = float(os.environ.get("STOKER_CHAOS_SECONDS", 60))
 SEED = int(os.environ.get("STOKER_CHAOS_SEED", 0))
 HERE = Path(__file__).parent
 VICTIMS = [3, 11, 12, 30, 46]
+ACTIONS = ["kill", "kill private", "stop", "remove", "truncate", "replace", "mend"]
+ACTIONS += ["add and restart", "remove and restart", "hang", "take memory", "take threads"]
+# The limits of the fragile daemon, where a cgroup can be made.
+MEGABYTES, TASKS = 400, 30
 
 
 def undisturbed(root):
@@ -50,22 +57,27 @@ class Job:
 
     def __init__(self, root, out, stack):
         self.tag = f"chaos-{uuid.uuid4().hex[:8]}"
+        self.hang_flag = out / "hang"
+        self.cgroup = stack.enter_context(limited(MEGABYTES, TASKS, is_required=False))
         trainer = [sys.executable, HERE / "chaos_trainer.py", root, out]
         self.commands = {
             "steady": [DAEMON, "--service", f"{self.tag}-steady"],
-            "fragile": [DAEMON, "--service", f"{self.tag}-fragile"],
+            "fragile": self.cgroup.wrap(
+                ["prlimit", "--nofile=64", DAEMON, "--service", f"{self.tag}-fragile"]
+            ),
             0: [*trainer, 0, f"{self.tag}-fragile", "encoded"],
             1: [*trainer, 1, f"{self.tag}-steady", "auto"],
             2: [*trainer, 2, "", "index"],
         }
         self.stacks = {name: stack.enter_context(ExitStack()) for name in self.commands}
         self.processes, self.seen = {}, []
-        for name in self.commands:
+        for name in list(self.commands)[:-1]:
             self.start(name)
 
     def start(self, name):
         paths = f"{os.environ['PYTHONPATH']}:{ROOT}/tests"
-        process = self.stacks[name].enter_context(started(self.commands[name], PYTHONPATH=paths))
+        variables = {"PYTHONPATH": paths, **storage(hang_while=self.hang_flag)}
+        process = self.stacks[name].enter_context(started(self.commands[name], **variables))
         self.processes[name] = psutil.Process(process.pid)
         self.seen.append(self.processes[name])
 
@@ -82,6 +94,22 @@ class Job:
         wait_until(lambda: has_ended(self.processes[name]))
         self.stacks[name].close()
 
+    def kill_private_daemons(self):
+        for daemon in self.private_daemons():
+            with suppress(psutil.NoSuchProcess):
+                daemon.kill()
+
+    def restart_daemons(self):
+        self.kill("fragile")
+        self.kill_private_daemons()
+        self.start("fragile")
+        time.sleep(0.5)
+
+    def crowd(self, script):
+        """Another process of the job, which must get what it asks for."""
+        if self.cgroup.folders:
+            run(*self.cgroup.wrap([sys.executable, "-c", f"import threading, time\n{script}"]))
+
     def usage(self):
         lasting = (self.processes[name] for name in ("steady", 0))
         return [
@@ -89,19 +117,15 @@ class Job:
         ]
 
 
-def disturb(job, chance, files, versions):
+def disturb(job, action, chance, files, versions):
     victim = chance.choice(VICTIMS)
-    action = chance.choice(
-        ["kill", "kill private", "stop", "remove", "truncate", "replace", "mend"]
-    )
     if action == "kill":
         name = chance.choice(["fragile", 1, 2])
         job.kill(name)
+        time.sleep(chance.choice([0, 0, 0.5]))
         job.start(name)
     elif action == "kill private":
-        for daemon in job.private_daemons():
-            with suppress(psutil.NoSuchProcess):
-                daemon.kill()
+        job.kill_private_daemons()
     elif action == "stop":
         process = job.processes[chance.choice(list(job.commands))]
         process.suspend()
@@ -112,13 +136,32 @@ def disturb(job, chance, files, versions):
         time.sleep(0.3)
     elif action == "truncate":
         truncate(files[victim])
-    if action in ("remove", "replace", "mend"):
+    elif action == "add and restart":
+        added = shutil.copyfile(files[0], files[0].with_name("0.jpg"))
+        job.restart_daemons()
+        added.unlink()
+    elif action == "remove and restart":
+        files[victim].unlink()
+        job.restart_daemons()
+    elif action == "hang":
+        job.hang_flag.touch()
+        time.sleep(chance.choice([0.2, 0.2, 2.5]))
+        job.hang_flag.unlink()
+    elif action == "take memory":
+        job.crowd(f"held = b'x' * ({MEGABYTES - 60} << 20); time.sleep(0.2)")
+    elif action == "take threads":
+        job.crowd("for _ in range(8): threading.Thread(target=time.sleep, args=[0.3]).start()")
+    if action in ("remove", "remove and restart", "replace", "mend"):
         shutil.copyfile(versions[action == "replace"][victim], files[victim])
     time.sleep(chance.uniform(0, 0.5))
 
 
 def entries_in(log):
     return [json.loads(line) for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+
+
+def has_batches(log):
+    return any("at" in entry for entry in entries_in(log))
 
 
 def check_batches(batches, first, second, labels):
@@ -133,8 +176,11 @@ def check_batches(batches, first, second, labels):
             assert row in (original, replaced) or is_stand_in
 
 
-@pytest.mark.timeout(SECONDS + 180)
-def test_what_is_delivered_is_right_or_reported_and_nothing_grows_or_stays(tmp_path):
+@pytest.mark.timeout(LONG_SECONDS + 180)
+@pytest.mark.parametrize(
+    "seconds", [0, pytest.param(LONG_SECONDS, marks=pytest.mark.slow)], ids=["once", "long"]
+)
+def test_what_is_delivered_is_right_or_reported_and_nothing_grows_or_stays(tmp_path, seconds):
     roots = [make_folder(tmp_path / name, 47, (120, 90)) for name in ("first", "second", "live")]
     *versions, files = map(paths_in, roots)
     for victim in VICTIMS:
@@ -146,11 +192,14 @@ def test_what_is_delivered_is_right_or_reported_and_nothing_grows_or_stays(tmp_p
 
     with ExitStack() as stack:
         job = Job(roots[2], tmp_path, stack)
-        wait_until(lambda: all(any("at" in entry for entry in entries_in(log)) for log in logs), 60)
-        end = time.monotonic() + SECONDS
-        while time.monotonic() < end:
-            disturb(job, chance, files, versions)
-            usage.append(job.usage())
+        wait_until(lambda: all(map(has_batches, logs[:2])), 60)
+        job.start(2)
+        wait_until(lambda: has_batches(logs[2]), 60)
+        end = time.monotonic() + seconds
+        while not usage or time.monotonic() < end:
+            for action in chance.sample(ACTIONS, len(ACTIONS)):
+                disturb(job, action, chance, files, versions)
+                usage.append(job.usage())
         for victim in VICTIMS:
             shutil.copyfile(versions[0][victim], files[victim])
         calm = time.time()
@@ -169,6 +218,7 @@ def test_what_is_delivered_is_right_or_reported_and_nothing_grows_or_stays(tmp_p
     for rank, log in enumerate(logs):
         batches = [entry for entry in entries_in(log) if "at" in entry]
         check_batches(batches, first[rank], second[rank], labels)
+        assert not [entry for entry in entries_in(log) if "has changed" in entry.get("error", "")]
         # Once what was prefetched has passed, no trace of the other versions is left in any cache.
         assert all(batch["rows"] == first[rank][tuple(batch["at"])] for batch in batches[-12:])
         print(f"rank {rank}: {len(batches)} batches, {len(entries_in(log)) - len(batches)} errors")
@@ -181,5 +231,8 @@ def test_what_is_delivered_is_right_or_reported_and_nothing_grows_or_stays(tmp_p
     print(
         f"{len(usage)} disturbances; MiB, descriptors, threads of daemon and trainer:", early, late
     )
-    for before, after, slack in zip(early, late, 2 * [16, 4, 8], strict=True):
+    # Readers come and go with slow storage, and a few disturbances show no trend.
+    for before, after, slack in (
+        zip(early, late, [16, 4, 64, 16, 4, 8], strict=True) if seconds else ()
+    ):
         assert after <= before + slack

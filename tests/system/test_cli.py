@@ -213,3 +213,9 @@ def test_doctor_finds_problems(name, variables):
 def test_doctor_finds_a_narrow_affinity():
     level, finding = doctor(shutil.which("taskset"), "-c", min(os.sched_getaffinity(0)))["CPUs"]
     assert (level, finding.startswith("1 of")) == ("problem", True)
+
+
+def test_doctor_does_not_call_a_missing_srun_ok(tmp_path):
+    report = json.loads(run(BIN / "stoker", "doctor", "--json", check=False, PATH=tmp_path).stdout)
+    (slurm,) = [check for check in report["checks"] if check["name"] == "Slurm"]
+    assert (slurm["level"], "not on PATH" in slurm["finding"]) == ("note", True)

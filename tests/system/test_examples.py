@@ -2,6 +2,8 @@ import re
 import socket
 import sys
 
+import pytest
+
 from support.files import FASHION
 from support.processes import BIN, ROOT, lacking, run
 
@@ -31,6 +33,7 @@ def test_the_gpu_trainer_says_when_it_finds_no_gpu():
     assert "NCCL needs a GPU" in result.stderr
 
 
+@pytest.mark.slow
 def test_the_ddp_example_learns(service):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

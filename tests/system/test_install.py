@@ -10,6 +10,8 @@ import torch
 
 from support.processes import BUILD, ROOT, mpirun, python, run, started
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.timeout(1200)
 def test_pip_brings_the_package_and_both_programs(folder, tmp_path):

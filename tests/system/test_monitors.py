@@ -50,6 +50,7 @@ def test_promtool_accepts_the_metrics(job, route):
     assert (result.returncode, result.stdout + result.stderr) == (0, "")
 
 
+@pytest.mark.slow
 def test_prometheus_scrapes_the_job(job, tmp_path):
     port = Port(job.name)
     scrape = {
@@ -89,6 +90,7 @@ class Page(HTMLParser):
         self.texts.append(data)
 
 
+@pytest.mark.slow
 def test_the_page_in_a_browser(job, tmp_path):
     url = run(BIN / "stoker", "status", "--url", f"--service={job.name}").stdout.split()[0]
     flags = [

@@ -109,6 +109,7 @@ def test_an_unused_capsule_gives_its_slot_back(data):
     assert loader.stats()["host_copies"] == 0
 
 
+@pytest.mark.slow
 def test_jax_takes_batches_where_torch_is_not_installed(data):
     script = """
         import jax.numpy as jnp

@@ -3,14 +3,19 @@
 import itertools
 import json
 import shutil
+import warnings
 
+import numpy as np
 import pytest
+import torch
+import webdataset
 from torch.utils.data import DistributedSampler, RandomSampler
 
 import stoker
 from support.batches import AUGMENT, indices, interleaved, rows
 from support.files import paths_in, picture
 from support.processes import python, run
+from support.shards import make_shards
 
 
 def make(folder, batch_size=4, **arguments):
@@ -131,3 +136,61 @@ def test_a_sampler_that_counts_its_own_epochs_keeps_the_position(numbers):
     list(loader)
     state = state_after(loader, 2)
     assert (state["epoch"], int(state["consumed"])) == (1, 8)
+
+
+def tar_pipeline(root, seed):
+    pipeline = webdataset.WebDataset(sorted(map(str, root.iterdir())), shardshuffle=False)
+    shuffled = pipeline.compose(webdataset.shuffle(64, 64, seed=seed))
+    return shuffled.decode("rgb8").to_tuple("png", "cls")
+
+
+def resume_after_half(make, **arguments):
+    """The labels before and after."""
+    loader, resumed = (stoker.DataLoader(make(), 4, seed=0, **arguments) for _ in range(2))
+    before = list(itertools.islice(loader, 8))
+    resumed.load_state_dict(json.loads(json.dumps(loader.state_dict())))
+    return [label for batch in (*before, *resumed) for label in batch[1].tolist()]
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python")
+@pytest.mark.parametrize("workers", [0, 2])
+def test_an_iterable_that_replays_otherwise_says_so(tmp_path, workers):
+    make_shards(tmp_path, 4, 16)
+    with pytest.warns(UserWarning, match="gives other batches than before the state was saved"):
+        labels = resume_after_half(lambda: tar_pipeline(tmp_path, None), num_workers=workers)
+    assert len(set(labels)) < 64
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*gives other batches")
+        labels = resume_after_half(lambda: tar_pipeline(tmp_path, 1), num_workers=workers)
+    assert sorted(labels) == list(range(64))
+
+
+class Listed(torch.utils.data.IterableDataset):
+    def __init__(self, items):
+        self.items = items
+
+    def __iter__(self):
+        return iter(self.items)
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python")
+@pytest.mark.parametrize(
+    "item",
+    [
+        lambda number: {"image": torch.full((3, 64, 64), number, dtype=torch.bfloat16), "label": 0},
+        lambda number: f"caption {number}",
+        lambda number: np.full((90, 90), number),
+        lambda number: picture(number, 8, 8),
+    ],
+    ids=["tensor", "text", "array", "image"],
+)
+@pytest.mark.parametrize("replay", [[0, 9, 2, 3, 4], [1, 0, 2, 3, 4], [0, 1]])
+def test_any_change_in_the_replay_is_noticed(item, replay):
+    loader, resumed = (
+        stoker.DataLoader(Listed(list(map(item, numbers))), collate_fn=list)
+        for numbers in (range(5), replay)
+    )
+    list(itertools.islice(loader, 3))
+    resumed.load_state_dict(loader.state_dict())
+    with pytest.warns(UserWarning, match="gives other batches"):
+        list(resumed)

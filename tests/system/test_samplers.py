@@ -1,12 +1,14 @@
 """Samplers and weights mean the same whether the daemon or Python makes the samples."""
 
 import copy
+import io
 import itertools
 import pickle
 
 import numpy as np
 import pytest
 import torch
+import yaml
 from torch.utils import data
 
 import stoker
@@ -202,3 +204,46 @@ def test_loaders_and_batches_can_be_copied_and_saved(counting, tmp_path):
     assert [values(each) for each in copies] == 2 * [values(loader)]
     torch.save(batch, tmp_path / "batch")
     assert values([torch.load(tmp_path / "batch")]) == [batch.indices.tolist()]
+
+
+def test_a_samplers_epoch_stays_a_plain_number(counting):
+    dataset = counting(12)
+    sampler = data.DistributedSampler(dataset, 2, 0)
+    untouched = set(vars(sampler))
+    loader = stoker.DataLoader(dataset, 6, sampler=sampler)
+    for epoch in (None, 0, 0, 3):
+        if epoch is not None:
+            sampler.set_epoch(epoch)
+        assert values(loader) == [list(sampler)]
+        assert (type(sampler.epoch), set(vars(sampler))) == (int, untouched)
+        torch.save({"epoch": sampler.epoch}, file := io.BytesIO())
+        file.seek(0)
+        assert torch.load(file, weights_only=True) == yaml.safe_load(
+            yaml.safe_dump({"epoch": sampler.epoch})
+        )
+
+
+def test_an_epoch_that_the_first_release_pickled_opens():
+    stored = (
+        b"ccopy_reg\n_reconstructor\n(cstoker._samplers\n_ChosenEpoch\nc__builtin__\nlong\nI3\ntR."
+    )
+    assert pickle.loads(stored) == 3
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [{}, {"shuffle": True}, {"shuffle": True, "rank": 1, "world_size": 2}, {"weights": range(12)}],
+)
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda value: pickle.loads(pickle.dumps(value))])
+def test_a_loaders_samplers_can_be_copied(counting, arguments, clone):
+    loader = stoker.DataLoader(counting(12), 5, seed=1, **arguments)
+    list(loader)
+    sampler, batches = clone(loader.sampler), clone(loader.batch_sampler)
+    assert type(sampler) is type(loader.sampler)
+    assert (len(sampler), len(batches)) == (len(loader.sampler), len(loader))
+    assert [list(batches), list(batches)] == [values(loader), values(loader)]
+
+    sampler.set_epoch(7)
+    assert loader.state_dict()["epoch"] == 2
+    loader.set_epoch(7)
+    assert list(sampler) == list(clone(sampler)) == [*itertools.chain(*values(loader))]

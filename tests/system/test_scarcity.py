@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,8 +10,9 @@ import psutil
 import pytest
 
 import stoker
+from support.cgroups import limited
 from support.files import let_files_settle, make_folder, picture
-from support.processes import daemons, lacking, python, run, started
+from support.processes import DAEMON, daemons, lacking, python, run, started
 from support.shards import make_shards
 from support.storage import calls, storage
 
@@ -139,3 +141,59 @@ def test_local_ranks_share_the_allowed_cpus_and_not_the_nodes():
         "--private", launcher=launcher, LOCAL_RANK=0, LOCAL_WORLD_SIZE=2, **job
     ) as service:
         assert service.status()["threads"] == max(len(allowed) // 2, 1)
+
+
+def test_a_loader_that_asks_for_more_threads_than_there_are_is_told(folder):
+    script = "stoker.DataLoader(stoker.ImageFolder(sys.argv[1]), threads=8)"
+    result = run("taskset", "-c", min(os.sched_getaffinity(0)), *python(script, folder))
+    assert "threads is 8, but the daemon has 1 worker(s)" in result.stderr
+
+
+SEVERAL_LOADERS = """
+    data = stoker.ImageFolder(sys.argv[1], T.Resize((96, 96)))
+    loaders = []
+    for _ in range(4):
+        loaders.append(stoker.DataLoader(data, 8, cache="none", timeout=20))
+        print(sum(len(images) for images, _ in loaders[-1]))
+"""
+
+
+@pytest.fixture
+def many(tmp_path):
+    return make_folder(tmp_path / "many", 300, (16, 16))
+
+
+def test_more_workers_than_the_limit_of_tasks_allows(many):
+    with (
+        limited(tasks=40) as cgroup,
+        daemons("--threads", 64, launcher=cgroup.wrap(), **storage(delay_ms=10)) as service,
+    ):
+        command = cgroup.wrap(python(SEVERAL_LOADERS, many))
+        result = run(*command, STOKER_SERVICE=service.name, OPENBLAS_NUM_THREADS=1)
+        assert result.stdout.split() == ["300"] * 4
+        assert re.search(r"limits leave room for \d+ of 64 worker", service.log())
+        assert cgroup.read("pids", "pids.events").split() == ["max", "0"]
+
+
+def test_readers_leave_threads_for_later_loaders_under_ulimit(many, tmp_path):
+    """Root is exempt, so this runs as a user that has no other process."""
+    if os.geteuid() != 0:
+        lacking("changing the user needs root")
+    user = ["setpriv", "--reuid=54321", "--regid=54321", "--clear-groups"]
+    reading = ["--inh-caps=+dac_override", "--ambient-caps=+dac_override"]
+    command = ["prlimit", "--nproc=30", *user, *reading, *python(SEVERAL_LOADERS, many)]
+    variables = {"OPENBLAS_NUM_THREADS": 1, "XDG_CACHE_HOME": tmp_path, "STOKER_DAEMON": DAEMON}
+    assert run(*command, **storage(delay_ms=10), **variables).stdout.split() == ["300"] * 4
+
+
+@pytest.mark.parametrize("tasks", [1, 2, 3, 4, 5, 8])
+def test_too_few_tasks_are_named_and_no_daemon_stays(folder, tasks):
+    with limited(tasks=tasks) as cgroup:
+        command = cgroup.wrap(python(EPOCH, folder))
+        result = run(*command, check=False, OPENBLAS_NUM_THREADS=1)
+    assert result.stdout == "37\n" or "limit of tasks" in result.stderr, result.stderr
+
+
+def test_slow_reads_leave_descriptors_for_rings(many):
+    command = ["prlimit", "--nofile=64", *python(SEVERAL_LOADERS, many)]
+    assert run(*command, **storage(delay_ms=20)).stdout.split() == ["300"] * 4

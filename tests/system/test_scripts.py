@@ -10,7 +10,7 @@ import pytest
 from support.processes import run
 
 SCRIPTS = Path(__file__).parent / "scripts"
-pytestmark = pytest.mark.timeout(300)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 
 def by_rank(*command):

@@ -1,6 +1,7 @@
 """Jobs on a real Slurm cluster of two nodes, with PMIx."""
 
 import json
+import os
 import re
 import shutil
 import sys
@@ -11,10 +12,12 @@ import pytest
 import stoker
 from support.batches import AUGMENT, interleaved, rows
 from support.files import let_files_settle, make_folder, make_idx, paths_in
-from support.processes import ROOT, python, wait_until
-from support.slurm import SCRIPTS, cluster_in
+from support.processes import DAEMON, ROOT, python, run, wait_until
+from support.slurm import SCRIPTS, Job, cluster_in
 from support.storage import calls, storage
 from support.vision import mnist_root
+
+pytestmark = pytest.mark.slow
 
 TRAINER = ROOT / "tests/system/slurm_trainer.py"
 RUN = 'stoker run -- srun -K1 "$@"'
@@ -334,3 +337,106 @@ def test_the_usual_mnist_job_trains_as_with_torchs_loader(cluster, tmp_path):
     for ours, theirs in zip(*reports, strict=True):
         assert len(ours["losses"]) == 6
         assert ours["losses"] == pytest.approx(theirs["losses"], abs=1e-3)
+
+
+STATUS = "stoker run -- srun -n1 -N1 --overlap stoker status --json"
+
+
+def hosts_in(output):
+    """Of the daemons that know each other."""
+    (line,) = [line for line in output.splitlines() if line.startswith("{")]
+    daemons = json.loads(line)["daemons"]
+    assert {daemon["peers"]["daemons"] for daemon in daemons} == {len(daemons)}, output
+    return sorted(daemon["host"] for daemon in daemons)
+
+
+@pytest.mark.parametrize("mpi", ["none", "pmix"])
+def test_a_job_that_is_submitted_from_a_step_gets_a_daemon_on_each_node(cluster, mpi):
+    submit = ["sbatch", "--parsable", f"--output={cluster.scratch}/%j.out", "-N2", "-n2"]
+    number = cluster.run("srun", f"--mpi={mpi}", *submit, cluster.script(STATUS)).stdout.strip()
+    assert hosts_in(Job(cluster, number).finish()) == ["node1", "node2"]
+
+
+def test_so_does_an_allocation(cluster):
+    result = cluster.run("srun", "salloc", "-N2", "-n2", "sh", "-c", STATUS)
+    assert hosts_in(result.stdout) == ["node1", "node2"]
+
+
+def test_a_trainer_in_such_a_jobs_script_is_no_rank_of_that_step(cluster, folder, tmp_path):
+    epoch = "print(len(stoker.DataLoader(stoker.ImageFolder(sys.argv[1]), distributed=True)))"
+    submit = ["sbatch", "--wait", f"--output={tmp_path}/out", "-n1", cluster.script('exec "$@"')]
+    first_only = ["sh", "-c", '[ "$SLURM_PROCID" != 0 ] || exec "$@"', "sh"]
+    cluster.run("srun", "-n4", *first_only, *submit, *python(epoch, folder))
+    assert (tmp_path / "out").read_text() == "37\n"
+
+
+def test_a_step_of_one_task_says_that_the_other_nodes_get_no_daemon(cluster):
+    step = ["srun", "-N1", "-n1", "--preserve-env", "stoker", "run", "--", "true"]
+    assert "only this node gets a daemon" in cluster.run("salloc", "-N2", *step).stderr
+
+
+@pytest.fixture(scope="module")
+def mpich_module(tmp_path_factory):
+    """Built as a site would. This MPI starts from PMI-2, and not from PMIx."""
+    prefix = Path(os.environ["STOKER_TOOLS"], "mpich/usr")
+    (headers,), (library,) = prefix.glob("include/*/mpich"), prefix.glob("lib/*/libmpich.so.12")
+    module = tmp_path_factory.mktemp("mpich") / "libstoker_mpi.so"
+    source = [
+        f"-I{ROOT}",
+        f"-I{headers}",
+        "-DMPICH_SKIP_MPICXX",
+        ROOT / "server/cluster/mpi_link.cc",
+    ]
+    linking = [library, f"-Wl,-rpath,{library.parent}", "-o", module]
+    run("c++", "-std=c++20", "-shared", "-fPIC", *source, *linking)
+    return module
+
+
+@pytest.mark.parametrize("told_by", ["SLURM_MPI_TYPE", "nobody"])
+def test_an_mpi_that_needs_pmi2(cluster, mpich_module, told_by):
+    variables = {"STOKER_MPI_MODULE": mpich_module, "UCX_TLS": "tcp,self", told_by: "pmi2"}
+    output = cluster.submit("-N2", cluster.script(STATUS), **variables).finish()
+    assert hosts_in(output) == ["node1", "node2"]
+    assert ("under --mpi=pmix; trying pmi2" in output) == (told_by == "nobody")
+
+
+@pytest.mark.parametrize("default", ["pmi2", "cray_shasta"])
+def test_the_sites_default_comes_first_and_pmix_if_that_does_not_do(cluster, default):
+    settings = cluster.scratch / "slurm.conf"
+    usual = settings.read_text()
+    try:
+        settings.write_text(f"{usual}MpiDefault={default}\n")
+        cluster.run("scontrol", "reconfigure")
+        output = cluster.submit(
+            "-N2", cluster.script(STATUS.replace("srun", "srun --mpi=none"))
+        ).finish()
+    finally:
+        settings.write_text(usual)
+        cluster.run("scontrol", "reconfigure")
+    assert f"under --mpi={default}; trying pmix" in output
+    assert hosts_in(output) == ["node1", "node2"]
+
+
+@pytest.mark.parametrize("nodes", [("node1", "node2"), ("node1", "node1")])
+def test_a_heterogeneous_job_has_a_daemon_on_each_node(cluster, trainer, folder, tmp_path, nodes):
+    script = cluster.script(
+        f"#SBATCH -w {nodes[0]} -n2\n#SBATCH hetjob\n#SBATCH -w {nodes[1]} -n1 -c2\n"
+        f"""stoker run -- sh -c 'srun --het-group=0,1 "$@" && stoker status --json' srun "$@" """
+    )
+    output = cluster.submit(script, *trainer).finish()
+    assert hosts_in(output) == sorted(set(nodes))
+    assert taken(tmp_path) == expected(folder, 3)
+
+
+@pytest.mark.parametrize("request_", ["--gres=gpu:2", "--gpus-per-task=1"])
+def test_the_daemon_sees_the_jobs_gpus_and_takes_none_from_the_trainers(
+    cluster, tmp_path, request_
+):
+    (daemon := tmp_path / "daemon").write_text(
+        f'#!/bin/sh\necho "daemon has $SLURM_STEP_GPUS" >&2\nexec {DAEMON} "$@"\n'
+    )
+    daemon.chmod(0o755)
+    script = cluster.script("stoker run -- srun sh -c 'echo trainer has $SLURM_STEP_GPUS'")
+    output = cluster.submit("-N1", "-n2", request_, script, STOKER_DAEMON=daemon).finish()
+    assert "daemon has 0,1" in output
+    assert set(",".join(re.findall("trainer has (.*)", output)).split(",")) == {"0", "1"}

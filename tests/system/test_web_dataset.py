@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import tarfile
+import warnings
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ import stoker
 from support.batches import indices
 from support.files import let_files_settle, picture, public_data
 from support.pixels import planes
+from support.processes import BIN, run
 from support.shards import make_shards, write_tar
 
 
@@ -159,3 +161,24 @@ def test_a_slip_in_a_class_name_draws_a_warning(tmp_path):
     shard = write_tar(tmp_path / "a.tar", {"a.png": 0, "a.cls": "cat", "b.png": 1, "b.cls": "Cat"})
     with pytest.warns(UserWarning, match="'Cat' and 'cat' are two classes"):
         assert stoker.WebDataset(shard).classes == ["Cat", "cat"]
+
+
+def test_empty_shards_at_the_start_do_not_drop_the_labels(tmp_path):
+    write_tar(tmp_path / "a.tar", {})
+    write_tar(tmp_path / "b.tar", {"README": "no sample"})
+    write_tar(tmp_path / "c.tar", {"0.png": 0, "0.cls": "4", "1.png": 1, "1.cls": "2"})
+    assert stoker.WebDataset(tmp_path / "*.tar").targets == [4, 2]
+
+
+def test_labels_that_only_the_first_sample_lacks_are_not_dropped_in_silence(tmp_path):
+    write_tar(tmp_path / "a.tar", {"0.png": 0})
+    write_tar(tmp_path / "b.tar", {"1.png": 1, "1.cls": "2"})
+    let_files_settle()
+    for _ in range(2):
+        with pytest.warns(UserWarning, match=r"no labels are taken.*b\.tar has 1\.cls"):
+            assert stoker.WebDataset(tmp_path / "*.tar").targets == []
+    checked = run(BIN / "stoker", "check", tmp_path / "*.tar")
+    assert "no labels are taken" in checked.stdout + checked.stderr
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(stoker.WebDataset(tmp_path / "*.tar", label="none")) == 2

@@ -36,6 +36,8 @@ class STOKER_EXPORT Communicator {
   Communicator& operator=(const Communicator&) = delete;
   ~Communicator();
 
+  /// It is non-blocking, so NCCL may queue a call from a thread of its own: never pass
+  /// cudaStreamPerThread along with it, but cudaStreamLegacy or a stream that you have created.
   ncclComm_t get() const;
   /// Within the communicator.
   int rank() const { return rank_; }
@@ -48,9 +50,9 @@ class STOKER_EXPORT Communicator {
   void synchronize(cudaStream_t stream);
 
   /// A collective that gives each rank the batch of rank 0, or nothing at its epoch's end. That
-  /// batch must be on the GPU and ready on `stream`, and so is the result; the other ranks pass
+  /// batch must be on the GPU and ready on `given`, and so is the result; the other ranks pass
   /// nothing. The batch's shape travels first, so this waits for what is queued on the stream.
-  std::optional<Batch> broadcast(std::optional<Batch> batch, cudaStream_t stream);
+  std::optional<Batch> broadcast(std::optional<Batch> batch, cudaStream_t given);
 
  private:
   template <class Condition>

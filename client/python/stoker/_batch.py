@@ -1,3 +1,4 @@
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -23,7 +24,13 @@ class _WithRows:
         """Moves the tensors as Tensor.to does. A dtype applies to images and floats alone."""
         if not torch or not isinstance(self.indices, torch.Tensor | None):
             raise ConfigError("Batch.to() moves torch tensors; pass output='torch'")
-        return _pytree.tree_map(lambda leaf: _move(leaf, args, kwargs), self)
+        # Lightning copies tensors without blocking, and leaves that to any object with a to().
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        is_asynchronous = caller.endswith("fabric.utilities.apply_func") and args[0].type not in (
+            "cpu",
+            "mps",
+        )
+        return _pytree.tree_map(lambda leaf: _move(leaf, args, kwargs, is_asynchronous), self)
 
 
 class Batch(_WithRows, list[Any]):
@@ -54,9 +61,11 @@ def with_rows(collated: Any, indices: Any, valid: Any) -> Any:
     return batch
 
 
-def _move(leaf: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _move(leaf: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_asynchronous: bool) -> Any:
     if not isinstance(leaf, torch.Tensor):
         return leaf.to(*args, **kwargs) if hasattr(leaf, "to") else leaf
+    if is_asynchronous:
+        kwargs = {"non_blocking": True} | kwargs
     if leaf.dim() != 4:
         kwargs = {name: value for name, value in kwargs.items() if name != "memory_format"}
     if not leaf.is_floating_point() and (leaf.dim(), leaf.dtype) != (4, torch.uint8):

@@ -8,8 +8,10 @@ from typing import Any
 from stoker import _core
 from stoker._arguments import dtype_name
 from stoker._batch import Batch, with_rows
+from stoker._epoch_watch import EpochWatch
 from stoker._output import PythonOutput, make_output
-from stoker._samplers import FOREIGN, Drawing, EpochWatch, plain_batching
+from stoker._repeats import RepeatWatch
+from stoker._samplers import FOREIGN, Drawing, plain_batching
 from stoker._settings import engine_settings
 from stoker._source import Source
 from stoker._workers import Workers
@@ -32,6 +34,7 @@ class Driver:
         self._sampler = batching["batch_sampler" if self._is_batched else "sampler"]
         self._is_foreign = self.settings["sampler_kind"] == FOREIGN
         self._epoch_watch = EpochWatch(self._epoch_keeper())
+        self._repeat_watch = RepeatWatch(given, self.settings)
 
     def size(self, attributes: dict[str, Any]) -> int:
         if self._is_batched:
@@ -68,6 +71,9 @@ class Driver:
     def bind(self, attributes: dict[str, Any], walk: _core.Pass | None) -> Callable[[], Any]:
         """Gives the function that takes the pass's next batch."""
         self._refresh(attributes, with_samples=False)
+        self._repeat_watch.begin_pass(self.engine, attributes["dataset"])
+        if self.settings["shuffle"] or self.settings["weights"] or self.source.is_random:
+            self._repeat_watch.note_randomness()
         take: Callable[[], Any]
         if self.source.obstacle:
             take = self._python_pass(attributes).__next__
@@ -101,9 +107,9 @@ class Driver:
         return Drawing(self._sampler, batch_size, size, self.engine)
 
     def _python_pass(self, attributes: dict[str, Any]) -> Iterator[Any]:
-        if self._workers is None or not self._workers.loader.persistent_workers:
+        if self._workers is None or not self._workers.can_serve_again():
             output = PythonOutput(*self._format, self.settings["channels_last"])
-            self._workers = Workers(attributes, output)
+            self._workers = Workers(attributes, output, self._repeat_watch.note_randomness)
         return self._workers.begin(self.engine, self._drawing(None))
 
 

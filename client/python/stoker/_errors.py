@@ -1,5 +1,16 @@
+from stoker._core import shortened
+
+
 class Error(Exception):
     """Base of all that Stoker raises."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(brief(arg) if isinstance(arg, str) else arg for arg in args))
+
+
+def brief(message: str) -> str:
+    whole = message.encode(errors="surrogatepass")
+    return shortened(whole).decode(errors="surrogatepass")
 
 
 class ConfigError(Error, ValueError):

@@ -1,48 +1,19 @@
 """Makes batches from a Python dataset, in one of torch's workers or in the trainer."""
 
-import pickle
-import random
+import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from stoker._errors import SampleError
+from stoker._generators import Generator, HeldGenerators, global_generators
+from stoker._output import pinned
 from stoker._torch import torch
 
 # From here on, seeding all generators costs too little to be worth avoiding.
 _SLOW_SAMPLE_SECONDS = 1e-3
 _MOST_LABELS_BY_VALUE = 4096
-
-
-@dataclass(frozen=True, eq=False)
-class _Generator:
-    seed: Callable[[int], object]
-    save: Callable[[], Any]
-    restore: Callable[[Any], object]
-    comparable: Callable[[Any], Any]
-
-    def has_moved_from(self, state: Any) -> bool:
-        return bool(self.comparable(self.save()) != self.comparable(state))
-
-
-def _global_generators() -> list[_Generator]:
-    own = torch.default_generator
-    return [
-        _Generator(
-            own.manual_seed, own.get_state, own.set_state, lambda state: state.numpy().tobytes()
-        ),
-        _Generator(random.seed, random.getstate, random.setstate, lambda state: state),
-        # With torch's seed, NumPy would give torch's very numbers.
-        _Generator(
-            lambda seed: np.random.seed(~seed % 2**32),
-            lambda: np.random.get_state(legacy=False),
-            np.random.set_state,
-            pickle.dumps,
-        ),
-    ]
 
 
 @dataclass
@@ -52,6 +23,20 @@ class Order:
     samples: list[Any]
     positions: list[int]
     key: int
+
+
+@dataclass
+class Made:
+    """A batch on its way to the trainer."""
+
+    position: int
+    batch: Any
+    # Whether the dataset is known to draw from a generator that the loader seeds.
+    is_random: bool
+
+    def pin_memory(self) -> "Made":
+        """torch's loader calls this in the place of its own walk through the batch."""
+        return Made(self.position, pinned(self.batch), self.is_random)
 
 
 class Damaged:
@@ -103,11 +88,13 @@ class Maker:
         self._is_batched = is_batched
         self._skips_damaged = skips_damaged
         self._worker_init_fn = worker_init_fn
-        self._generators: list[_Generator] = []
-        self._used: set[_Generator] | None = None
+        self._generators: list[Generator] = []
+        self._used: set[Generator] | None = None
+        self._held: HeldGenerators | None = None
+        self._is_random = False
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_generators": [], "_used": None}
+        return vars(self) | {"_generators": [], "_used": None, "_held": None}
 
     @staticmethod
     def start_worker(worker: int) -> None:
@@ -117,7 +104,7 @@ class Maker:
         if maker._worker_init_fn is not None:
             maker._worker_init_fn(worker)
 
-    def __getitem__(self, order: Order) -> list[Any]:
+    def __getitem__(self, order: Order) -> Made:
         try:
             batch = self.make(order)
         except (OSError, SampleError):
@@ -126,48 +113,67 @@ class Maker:
             batch = Damaged()
         if type(batch) is list and torch.utils.data.get_worker_info() is not None:
             batch = [_for_sending(entry) for entry in batch]
-        return [order.positions[0], batch]
+        return Made(order.positions[0], batch, self._is_random or bool(self._held))
 
     def make(self, order: Order, stand_in: StandIn | None = None) -> Any:
-        self._generators = self._generators or _global_generators()
+        self._generators = self._generators or global_generators()
         is_trainer = torch.utils.data.get_worker_info() is None
         seeded = set(self._generators) if self._used is None else self._used
         states = {
             each: each.save() for each in self._generators if is_trainer or each not in seeded
         }
+        is_first = self._held is None
+        held = self._held = (
+            HeldGenerators(self._dataset, self._collate) if self._held is None else self._held
+        )
+        held_states: dict[Generator, Any] = {}
+        seed_held = functools.partial(held.seed, states=held_states if is_trainer else None)
         try:
             while True:
-                batch = self._collated(order, list(seeded), stand_in)
+                batch = self._collated(order, list(seeded), seed_held if held else None, stand_in)
+                # Some datasets make their generators when they are first asked.
+                has_more, is_first = is_first and held.search(), False
                 strays = {
                     each for each in states.keys() - seeded if each.has_moved_from(states[each])
                 }
-                if not strays:
+                if not strays and not has_more:
                     # The others have not moved, and restoring them is slow.
                     states = {each: states[each] for each in states.keys() & seeded}
                     return batch
                 seeded = self._used = seeded | strays
+                self._is_random = True
         finally:
             if is_trainer:
-                for generator, state in states.items():
+                for generator, state in (states | held_states).items():
                     generator.restore(state)
 
-    def _collated(self, order: Order, seeded: list[_Generator], stand_in: StandIn | None) -> Any:
-        fresh: dict[_Generator, Any] = {}
+    def _collated(
+        self,
+        order: Order,
+        seeded: list[Generator],
+        seed_held: Callable[[int, Any], None] | None,
+        stand_in: StandIn | None,
+    ) -> Any:
+        fresh: dict[Generator, Any] = {}
         seeders = [generator.seed for generator in seeded]
         # Generators take the low 32 bits, which this odd factor keeps apart for all positions.
         numbers = [(order.key + position * 0x9E3779B1) % 2**63 for position in order.positions]
 
+        fetches_batches = self._is_batched and stand_in is None and _fetches_batches(self._dataset)
+
         def seed(row: int) -> None:
             for seeder in seeders:
                 seeder(numbers[row])
+            if seed_held:
+                seed_held(numbers[row], None if fetches_batches else order.samples[row])
             if self._used is None:
                 fresh.update({generator: generator.save() for generator in seeded})
 
         began = time.perf_counter()
-        if self._is_batched and stand_in is None and _fetches_batches(self._dataset):
+        if fetches_batches:
             seed(0)
             samples = self._dataset.__getitems__(order.samples)
-        elif self._used is None or stand_in is not None:
+        elif self._used is None or stand_in is not None or seed_held:
             samples = [self._read(order, row, seed, stand_in) for row in range(len(numbers))]
         else:
             samples = []
@@ -178,9 +184,8 @@ class Maker:
         batch = self._collate(samples if self._is_batched else samples[0])
         if self._used is None:
             is_slow = time.perf_counter() - began > _SLOW_SAMPLE_SECONDS * len(numbers)
-            self._used = {
-                each for each, state in fresh.items() if is_slow or each.has_moved_from(state)
-            }
+            moved = {each for each, state in fresh.items() if each.has_moved_from(state)}
+            self._used, self._is_random = set(fresh) if is_slow else moved, bool(moved)
         return batch
 
     def _read(
@@ -194,3 +199,33 @@ class Maker:
                 if stand_in is None:
                     raise
                 order.samples[row] = stand_in(row, error)
+
+
+class IterableMaker:
+    """Collates what an IterableDataset gives.
+
+    torch seeds a worker's global generators. Of the others, only albumentations' are seeded, since
+    the dataset's own may have to agree among workers and ranks for their shards to come out right.
+    """
+
+    def __init__(self, collate: Any, worker_init_fn: Any) -> None:
+        self._collate = collate
+        self._worker_init_fn = worker_init_fn
+        self._first_states: dict[Generator, Any] = {}
+        self._is_random = False
+
+    def start_worker(self, worker: int) -> None:
+        info = torch.utils.data.get_worker_info()
+        held = HeldGenerators(info.dataset, self._collate, of_library="albumentations")
+        held.seed(info.seed, None)
+        if self._worker_init_fn is not None:
+            self._worker_init_fn(worker)
+        self._first_states = {each: each.save() for each in global_generators()}
+        self._is_random = bool(held)
+
+    def collate(self, samples: Any) -> Made:
+        batch = self._collate(samples)
+        while self._first_states:
+            generator, state = self._first_states.popitem()
+            self._is_random |= generator.has_moved_from(state)
+        return Made(0, batch, self._is_random)

@@ -1,5 +1,6 @@
 """Turns the engine's arrays into what the trainer asked for."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
@@ -94,6 +95,20 @@ class TorchGpuOutput(Output):
         return tensor.data_ptr(), (tensor, self._stream)
 
 
+def pinned(batch: Any) -> Any:
+    """As torch's loader pins a batch, but what cannot be pinned stays as it is."""
+
+    def pin(leaf: Any) -> Any:
+        if isinstance(leaf, torch.Tensor) and not (leaf.is_cpu and leaf.layout == torch.strided):
+            return leaf
+        # An object that pytree does not open may hold such tensors too.
+        with contextlib.suppress(RuntimeError):
+            return torch.utils.data._utils.pin_memory.pin_memory(leaf)
+        return leaf
+
+    return torch.utils._pytree.tree_map(pin, batch)
+
+
 class PythonOutput:
     """Brings what Python workers have collated to the device, dtype and layout asked for."""
 
@@ -107,6 +122,10 @@ class PythonOutput:
         self._channels_last = channels_last
         self._copies = torch.cuda.Stream(device) if self.on_gpu else None
 
+    def on_its_gpu(self) -> contextlib.AbstractContextManager[Any]:
+        """torch's pinning thread makes a context on the GPU that is current when it starts."""
+        return torch.cuda.device(self._copies.device) if self._copies else contextlib.nullcontext()
+
     def deliver(self, collated: Any, indices: Any = None, valid: Any = None) -> Any:
         if self.on_gpu or self._as_numpy or self._dtype or self._channels_last:
             collated = torch.utils._pytree.tree_map(self._convert, collated)
@@ -118,7 +137,9 @@ class PythonOutput:
         if not isinstance(leaf, torch.Tensor):
             is_movable = self._copies is not None and hasattr(leaf, "to")
             return leaf.to(self._copies.device) if is_movable and self._copies else leaf
-        if self._copies is not None:
+        if self._copies is not None and not leaf.is_cpu:
+            leaf = leaf.to(self._copies.device, non_blocking=True)
+        elif self._copies is not None:
             current = torch.cuda.current_stream(self._copies.device)
             with torch.cuda.stream(self._copies):
                 leaf = leaf.to(self._copies.device, non_blocking=True)

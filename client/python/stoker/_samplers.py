@@ -2,9 +2,11 @@
 
 import collections
 import copy
+import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sized
+from dataclasses import dataclass
 from typing import Any
 
 from stoker import _core
@@ -19,24 +21,70 @@ _MOST_INDICES = 2**22
 _UNCOUNTED_BATCHES = 256
 
 
-class OwnSampler:
-    """Stands for the order that the daemon computes, where code expects a sampler."""
+@dataclass
+class _CopiedOrder:
+    """All that a sampler needs of an engine, as it was when the sampler was copied."""
 
-    def __init__(self, engine: _core.Engine) -> None:
-        self._engine = engine
+    serialized: bytes
+    size: int
+    samples: int
+    epoch: int
+    is_chosen: bool
+
+    @staticmethod
+    def of(order: "_core.Engine | _CopiedOrder") -> "_CopiedOrder":
+        if isinstance(order, _CopiedOrder):
+            return order
+        sizes = order.dataset_size(), order.samples_per_epoch()
+        return _CopiedOrder(order.ordering(), *sizes, order.next_epoch(), order.is_epoch_chosen())
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch, self.is_chosen = epoch, True
+
+    def samples_per_epoch(self) -> int:
+        return self.samples
+
+
+class OwnSampler:
+    """Stands for the order that the daemon computes, where code expects a sampler.
+
+    A copy goes on with the same orders, apart from the loader.
+    """
+
+    def __init__(self, order: _core.Engine | _CopiedOrder) -> None:
+        self._order = order
         self._draws: collections.Counter[int] = collections.Counter()
 
     def set_epoch(self, epoch: int) -> None:
-        self._engine.set_epoch(whole("the epoch", epoch))
+        self._order.set_epoch(whole("the epoch", epoch))
 
     def __len__(self) -> int:
-        return self._engine.samples_per_epoch()
+        return self._order.samples_per_epoch()
 
     def __iter__(self) -> Iterator[int]:
         """This rank's samples in the next pass, and if asked again, in the one after."""
-        epoch = self._engine.next_epoch()
-        self._draws[epoch] += 1
-        return iter(self._engine.upcoming_samples(self._draws[epoch] - 1))
+        order = _CopiedOrder.of(self._order)
+        ahead = 0 if order.is_chosen else self._draws[order.epoch]
+        self._draws[order.epoch] += 1
+        return iter(_core.samples_in(order.serialized, order.size, order.epoch + ahead))
+
+    def __copy__(self) -> "OwnSampler":
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        kinds = type(self).__bases__[1:]
+        return _blank_sampler, kinds, vars(self) | {"_order": _CopiedOrder.of(self._order)}
+
+
+@functools.cache
+def _own_sampler_class(*kinds: type) -> Any:
+    return type("OwnSampler", (OwnSampler, *kinds), {})
+
+
+def _blank_sampler(*kinds: type) -> Any:
+    return object.__new__(_own_sampler_class(*kinds))
 
 
 def own_sampler(engine: _core.Engine, dataset: Sized, settings: dict[str, Any]) -> OwnSampler:
@@ -47,8 +95,9 @@ def own_sampler(engine: _core.Engine, dataset: Sized, settings: dict[str, Any]) 
     is_random = settings["shuffle"] or settings["weights"]
     kind = data.RandomSampler if is_random else data.SequentialSampler
     is_sharded = settings["distributed"] or settings["rank"] is not None or settings["shuffle"] == 2
-    bases = (OwnSampler, data.DistributedSampler if is_sharded else kind)
-    sampler: OwnSampler = type("OwnSampler", bases, {})(engine)
+    sampler: OwnSampler = _own_sampler_class(data.DistributedSampler if is_sharded else kind)(
+        engine
+    )
     if not is_sharded:
         kind.__init__(sampler, dataset)
     return sampler
@@ -175,39 +224,5 @@ class Drawing:
         return list(map(self._odd_keys.pop, positions, numbers))
 
 
-class _DefaultEpoch(int):
-    pass
-
-
-class _ChosenEpoch(int):
-    pass
-
-
-class EpochWatch:
-    """Notices set_epoch() on a user's sampler, also when the number stays the same.
-
-    It leaves a marked int in the sampler's `epoch`, which set_epoch() replaces by a plain one.
-    """
-
-    def __init__(self, sampler: Any) -> None:
-        has_epoch = hasattr(sampler, "set_epoch") and "epoch" in getattr(sampler, "__dict__", {})
-        self._sampler: Any = sampler if has_epoch else None
-        self._seen: Any = None
-        self._after_draw: Any = None
-        if has_epoch and type(sampler.epoch) is int and sampler.epoch == 0:
-            sampler.epoch = _DefaultEpoch()
-
-    def note_draw(self) -> None:
-        """Some samplers count their epoch up as they are drawn, which is for the next pass."""
-        self._after_draw = getattr(self._sampler, "epoch", None)
-
-    def tell(self, engine: _core.Engine, *, is_new_pass: bool = False) -> None:
-        epoch = getattr(self._sampler, "epoch", None)
-        if epoch is self._after_draw and not is_new_pass:
-            return
-        if epoch is None or epoch is self._seen or isinstance(epoch, _DefaultEpoch):
-            return
-        if not isinstance(epoch, _ChosenEpoch):
-            epoch = self._sampler.epoch = _ChosenEpoch(whole("the sampler's epoch", epoch))
-        engine.set_epoch(epoch)
-        self._seen = epoch
+# Checkpoints that hold a sampler's epoch may name these.
+_DefaultEpoch = _ChosenEpoch = int

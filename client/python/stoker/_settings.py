@@ -1,10 +1,6 @@
 """Translates a DataLoader's arguments into the engine's settings."""
 
-import collections
-import contextlib
 import os
-import warnings
-import weakref
 from typing import Any
 
 from stoker._arguments import (
@@ -28,10 +24,6 @@ from stoker._samplers import (
 from stoker._torch import torch
 
 _SHARDING = {"distributed": False, "rank": None, "world_size": None, "replicas": 1}
-# For each dataset, how many by default seed.
-_shuffled_loaders: weakref.WeakKeyDictionary[Any, collections.Counter[int]] = (
-    weakref.WeakKeyDictionary()
-)
 
 
 def device_name(device: Any) -> str:
@@ -100,19 +92,6 @@ def with_batch_sampler(given: dict[str, Any], batches: Any, sampler: Any) -> dic
     return given | _SHARDING | unset | {"batch_sampler": batches}
 
 
-def _warn_of_rebuilding(dataset: Any, seed: int) -> None:
-    """Two loaders of a dataset are common, but a third suggests one for each epoch."""
-    with contextlib.suppress(TypeError):
-        made = _shuffled_loaders.setdefault(dataset, collections.Counter())
-        made[seed] += 1
-        if made[seed] == 3:
-            warnings.warn(
-                "a third loader shuffles this dataset with the same seed, and so repeats the "
-                "order and augmentation of the first; keep one loader, or pass seed=epoch",
-                stacklevel=2,
-            )
-
-
 def engine_settings(given: dict[str, Any]) -> dict[str, Any]:
     settings = _read_settings(given)
     if settings["seed"] is not None:
@@ -122,8 +101,6 @@ def engine_settings(given: dict[str, Any]) -> dict[str, Any]:
     ):
         # As in torch, each loader's draws are new.
         settings["sampler_seed"] = int(torch.randint(2**62, ()))
-    elif settings["shuffle"] == 1 and not settings["distributed"] and settings["rank"] is None:
-        _warn_of_rebuilding(given["dataset"], settings["default_seed"])
     return settings
 
 

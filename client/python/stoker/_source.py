@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
-from stoker._errors import ConfigError
+from stoker._errors import ConfigError, brief
 from stoker._native import NativeDataset
 from stoker._parts import MAX_CONTENT_BYTES, Part, behaves_as, take_apart
 from stoker._torch import torch
@@ -23,12 +23,22 @@ def _check_batching(given: dict[str, Any]) -> None:
         raise Untranslatable(f"the collate_fn {label_of(given['collate_fn'])}")
 
 
+def _has_random_step(steps: list[Step]) -> bool:
+    return any(
+        any(map(_has_random_step, members[0]))
+        if name == "Views"
+        else name.startswith(("Rand", "TrivialAugment", "ColorJitter", "GaussianBlur"))
+        for name, *members in steps
+    )
+
+
 def _warn_of_hidden_classes(part: Part) -> None:
     hidden = [name for name in getattr(part.dataset, "classes", ()) if str(name).startswith(".")]
     if hidden and not isinstance(part.dataset, NativeDataset):
         warnings.warn(
-            f"torchvision takes {', '.join(hidden)} for a class, which shifts the labels after it; "
-            "its numbering is kept, whereas stoker.ImageFolder leaves hidden folders out",
+            f"torchvision takes {', '.join(hidden[:10])} for a class, which shifts the labels "
+            "after it; its numbering is kept, whereas stoker.ImageFolder leaves hidden folders "
+            "out",
             stacklevel=2,
         )
 
@@ -62,6 +72,8 @@ class Source:
         self.obstacle: str | None = None
         # Whether the daemon does the batch_transform.
         self.mixes = False
+        # Whether the daemon draws random numbers for the samples.
+        self.is_random = False
         self._settings = settings
         self._parts: list[Part] = []
         self._chosen: Any = None
@@ -127,6 +139,7 @@ class Source:
             self._last_request, self._refusal = request, f"a step that the daemon refuses ({error})"
             raise Untranslatable(self._refusal) from error
         self.mixes = mixers is not None
+        self.is_random = self.mixes or any(map(_has_random_step, steps))
 
     def _fall_back(self, dataset: Any, obstacle: str) -> None:
         if not torch:
@@ -137,8 +150,9 @@ class Source:
             dataset, torch.utils.data.IterableDataset
         )
         size = len(dataset) if is_counted else 1
+        obstacle = brief(obstacle)
         self._give((size, obstacle), _core.Dataset.in_python(size, os.fsencode(obstacle)), [])
-        self.mixes = False
+        self.mixes = self.is_random = False
         if obstacle != self.obstacle:
             warnings.warn(
                 f"this loader runs in Python, at torch's speed, because of {obstacle}", stacklevel=4

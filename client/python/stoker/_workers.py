@@ -1,14 +1,17 @@
 """Passes whose samples come from Python, on torch's workers and in the engine's order."""
 
 import collections
-from collections.abc import Iterator
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from stoker import _core
-from stoker._errors import ConfigError, SampleError
-from stoker._maker import Damaged, Maker, Order
+from stoker._digest import digest_with
+from stoker._errors import SampleError
+from stoker._maker import Damaged, IterableMaker, Made, Maker, Order
 from stoker._output import PythonOutput
 from stoker._samplers import Drawing
 from stoker._torch import torch
@@ -44,20 +47,33 @@ class _Orders:
         return self.pending
 
 
+class _Turn:
+    """Held by the pass that is using the workers."""
+
+
 class Workers:
     """torch's loader for one of Stoker's. `given` has the attributes of that."""
 
-    def __init__(self, given: dict[str, Any], output: PythonOutput) -> None:
+    def __init__(
+        self, given: dict[str, Any], output: PythonOutput, note_randomness: Callable[[], None]
+    ) -> None:
         self.output = output
-        self.latest_pass = 0
         self.orders = _Orders()
+        self._note_randomness = note_randomness
+        self._turns: weakref.WeakSet[_Turn] = weakref.WeakSet()
         dataset = given["dataset"]
         options = _worker_options(given, output)
         if isinstance(dataset, torch.utils.data.IterableDataset):
-            names = ("batch_size", "drop_last", "collate_fn", "worker_init_fn")
-            options |= {name: given[name] for name in names}
+            collating = IterableMaker(given["collate_fn"], given["worker_init_fn"])
             self.maker = None
-            self.loader = torch.utils.data.DataLoader(dataset, **options)
+            self.loader = torch.utils.data.DataLoader(
+                dataset,
+                given["batch_size"],
+                drop_last=given["drop_last"],
+                collate_fn=collating.collate,
+                worker_init_fn=collating.start_worker,
+                **options,
+            )
             return
         self.maker = Maker(
             dataset,
@@ -75,23 +91,33 @@ class Workers:
             **options,
         )
 
-    def begin(self, engine: _core.Engine, drawing: Drawing | None) -> Iterator[Any]:
-        self.latest_pass += 1
-        if self.maker is None:
-            return _stream(self, engine)
-        return _Pass(self, self.maker, engine, drawing)
+    def can_serve_again(self) -> bool:
+        """A pass that is going on keeps its workers, so a peek within it needs others."""
+        return self.loader.persistent_workers and not self._turns
 
-    def start(self, key: int) -> Iterator[Any]:
+    def begin(self, engine: _core.Engine, drawing: Drawing | None) -> Iterator[Any]:
+        self._turns.add(turn := _Turn())
+        if self.maker is None:
+            return _stream(self, turn, engine)
+        return _Pass(self, turn, self.maker, engine, drawing)
+
+    def start(self, key: int) -> Iterator[Made]:
         self.loader.generator.manual_seed(key % 2**63)
-        batches: Iterator[Any] = iter(self.loader)
+        with self.output.on_its_gpu():
+            batches: Iterator[Made] = iter(self.loader)
         return batches
+
+    def batch_in(self, made: Made) -> Any:
+        if made.is_random:
+            self._note_randomness()
+        return made.batch
 
 
 def _key(engine: _core.Engine, walk: _core.GuestPass) -> int:
     return hash((*engine.augment_keys(), walk.start()[0]))
 
 
-def _stream(workers: Workers, engine: _core.Engine) -> Iterator[Any]:
+def _stream(workers: Workers, _turn: _Turn, engine: _core.Engine) -> Iterator[Any]:
     """An IterableDataset has its own order. A position counts its batches."""
     walk = _core.GuestPass(engine, lambda: ([0] * 4096, [], False))
     if walk.plan() is None:
@@ -99,11 +125,20 @@ def _stream(workers: Workers, engine: _core.Engine) -> Iterator[Any]:
         return
     batches = workers.start(_key(engine, walk))
     walk.begin_wait()
-    for position, batch in enumerate(batches):
-        if position < walk.start()[1]:
-            continue
-        walk.end_wait(workers.loader.batch_size or 1)
-        yield workers.output.deliver(batch)
+    digest = 0
+    for _, made in zip(range(walk.start()[1]), batches, strict=False):
+        digest = digest_with(digest, made.batch)
+    if walk.resumed_digest() not in (None, digest):
+        warnings.warn(
+            "the IterableDataset gives other batches than before the state was saved, so the rest "
+            "of this epoch may repeat some samples and miss others; seed its shuffle and its "
+            "augmentation, and keep num_workers and batch_size",
+            stacklevel=3,
+        )
+    for made in batches:
+        digest = digest_with(digest, made.batch)
+        walk.end_wait(workers.loader.batch_size or 1, digest)
+        yield workers.output.deliver(workers.batch_in(made))
         walk.plan()
         walk.begin_wait()
     walk.finish()
@@ -121,15 +156,22 @@ def _plan(
 
 class _Pass:
     def __init__(
-        self, workers: Workers, maker: Maker, engine: _core.Engine, drawing: Drawing | None
+        self,
+        workers: Workers,
+        turn: _Turn,
+        maker: Maker,
+        engine: _core.Engine,
+        drawing: Drawing | None,
     ) -> None:
         self._workers, self._maker, self._engine = workers, maker, engine
-        self._number = workers.latest_pass
+        self._turn: _Turn | None = turn
         self._walk = _core.GuestPass(engine, drawing)
+        # The workers' sampler holds it for longer.
+        weakref.finalize(self, self._walk.end)
         self._planned: collections.deque[tuple[Order, list[int], int]] = collections.deque()
         key = _key(engine, self._walk)
         workers.orders.pending = _plan(self._walk, key, drawing, self._planned)
-        self._batches: Iterator[Any] | None = workers.start(key)
+        self._batches: Iterator[Made] | None = workers.start(key)
 
     def __iter__(self) -> "_Pass":
         return self
@@ -137,17 +179,15 @@ class _Pass:
     def __next__(self) -> Any:
         if self._batches is None:
             raise StopIteration
-        if self._workers.loader.persistent_workers and self._number != self._workers.latest_pass:
-            raise ConfigError("a newer pass has taken over this loader's persistent workers")
         self._walk.begin_wait()
         made = next(self._batches, None)
         if made is None:
-            self._batches = None
+            self._batches = self._turn = None
             self._walk.finish()
             raise StopIteration
-        position, batch = made
+        batch = self._workers.batch_in(made)
         # Those before it have raised.
-        while self._planned[0][0].positions[0] != position:
+        while self._planned[0][0].positions[0] != made.position:
             self._planned.popleft()
             self._walk.end_wait(0)
         order, samples, valid_rows = self._planned[0]

@@ -1,0 +1,17 @@
+#include "server/codec/buffer.h"
+
+#include "server/system/memory_claim.h"
+
+namespace stoker {
+
+void Buffer::allocate(std::size_t size_bytes) {
+  constexpr std::size_t kPageBytes = 4096;
+  *this = Buffer();
+  const MemoryClaim claim(size_bytes, MemoryClaim::kForSample);
+  data_.reset(static_cast<std::uint8_t*>(::operator new(size_bytes + kSlackBytes, kAlignment)));
+  capacity_bytes_ = size_bytes;
+  is_scarce_ = claim.is_scarce();
+  for (std::size_t at = 0; is_scarce_ && at < size_bytes; at += kPageBytes) data_.get()[at] = 0;
+}
+
+}  // namespace stoker

@@ -1,0 +1,72 @@
+#include "server/dataset/snapshot.h"
+
+#include <zstd.h>
+
+#include "common/channel.h"
+#include "common/fail.h"
+#include "server/dataset/image_folder.h"
+#include "server/dataset/segmentation_folder.h"
+
+namespace stoker {
+namespace {
+
+[[noreturn]] void fail_on_snapshot() {
+  throw ConfigError("the snapshot of the dataset's files is damaged; open the dataset again");
+}
+
+void merge_frame(const std::string& frame, google::protobuf::MessageLite& message) {
+  const auto size_bytes = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size_bytes > std::numeric_limits<int>::max()) fail_on_snapshot();
+  Buffer plain;
+  const std::size_t made_bytes =
+      ZSTD_decompress(plain.resize(size_bytes), size_bytes, frame.data(), frame.size());
+  google::protobuf::io::CodedInputStream input(plain.data(), static_cast<int>(size_bytes));
+  if (made_bytes != size_bytes || !message.MergeFromCodedStream(&input)) fail_on_snapshot();
+}
+
+std::shared_ptr<const Dataset> restore(const proto::Dataset& spec,
+                                       const proto::Snapshot& snapshot) {
+  if (spec.has_image_folder()) {
+    ClassScans classes;
+    for (const std::string& frame : snapshot.frames()) merge_frame(frame, *classes.Add());
+    return std::make_shared<ImageFolder>(spec.image_folder().root(), to_tree(std::move(classes)));
+  }
+  proto::Listing listing;
+  for (const std::string& frame : snapshot.frames()) merge_frame(frame, listing);
+  if (spec.has_image_list()) {
+    return std::make_shared<FileList>(spec.image_list().file(), std::move(listing));
+  }
+  if (!spec.has_segmentation_folder()) fail_on_snapshot();
+  return segmentation_folder_of(std::move(listing), spec.segmentation_folder().masks());
+}
+
+}  // namespace
+
+proto::Snapshot take_snapshot(const Dataset& dataset) {
+  const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
+                                                                     ZSTD_freeCCtx);
+  proto::Snapshot snapshot;
+  bool is_whole = true;
+  dataset.write_listing([&](const google::protobuf::MessageLite& part) {
+    std::string plain;
+    is_whole = is_whole && part.SerializeToString(&plain);
+    const std::size_t bound_bytes = ZSTD_compressBound(plain.size());
+    const std::unique_ptr<char[]> packed(new char[bound_bytes]);
+    const std::size_t size_bytes =
+        ZSTD_compressCCtx(context.get(), packed.get(), bound_bytes, plain.data(), plain.size(), 1);
+    is_whole = is_whole && ZSTD_isError(size_bytes) == 0;
+    if (is_whole) snapshot.add_frames(packed.get(), size_bytes);
+  });
+  if (!is_whole || snapshot.ByteSizeLong() > kMaxFrameBytes / 2) snapshot.Clear();
+  return snapshot;
+}
+
+std::shared_ptr<const Dataset> restore_snapshot(const proto::Dataset& spec,
+                                                std::uint64_t fingerprint,
+                                                const proto::Snapshot& snapshot) {
+  auto dataset = restore(spec, snapshot);
+  if (dataset->fingerprint() != fingerprint) fail_on_snapshot();
+  return dataset;
+}
+
+}  // namespace stoker

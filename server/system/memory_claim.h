@@ -1,0 +1,61 @@
+#pragma once
+
+// Under a cgroup's limit no allocation fails: the kernel kills some process of the job when the
+// memory is touched. So the daemon asks before it takes much.
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+
+#include "common/descriptor.h"
+#include "stoker/error.h"
+
+namespace stoker {
+
+class OutOfMemory : public ServiceError {
+ public:
+  using ServiceError::ServiceError;
+};
+
+/// While one lives, the kernel kills this process before any trainer if memory runs out.
+class FirstToBeKilled {
+ public:
+  FirstToBeKilled();
+  FirstToBeKilled(const FirstToBeKilled&) = delete;
+  FirstToBeKilled& operator=(const FirstToBeKilled&) = delete;
+  ~FirstToBeKilled();
+};
+
+/// Makes room for memory that the caller will touch while this lives. Where memory is scarce, the
+/// claims of all this user's daemons take turns, so a thread must not hold two.
+class MemoryClaim {
+ public:
+  /// Less than this is not worth a claim.
+  static constexpr std::size_t kLargeBytes = std::size_t{16} << 20;
+
+  /// For the error's message.
+  struct Purpose {
+    const char* subject;
+    const char* remedy;
+  };
+  static constexpr Purpose kForSample{"it", "shrink or remove it"};
+
+  /// Names what frees so many bytes of this daemon's cache. Call before any thread claims.
+  static void set_reclaimer(std::function<void(std::size_t)> reclaim);
+
+  /// Caches give way, those of other daemons too. Throws OutOfMemory if that is not enough.
+  MemoryClaim(std::size_t size_bytes, Purpose purpose);
+  MemoryClaim(const MemoryClaim&) = delete;
+  MemoryClaim& operator=(const MemoryClaim&) = delete;
+  ~MemoryClaim();
+
+  /// Then the next claim is judged by what has been touched when this one ends.
+  bool is_scarce() const { return first_to_be_killed_.has_value(); }
+
+ private:
+  std::size_t pending_bytes_ = 0;
+  Descriptor turn_;
+  std::optional<FirstToBeKilled> first_to_be_killed_;
+};
+
+}  // namespace stoker

@@ -1,0 +1,110 @@
+"""One dataset's storage is slow or hangs, and another's is well. tests/bench has the speeds."""
+
+import itertools
+import threading
+from contextlib import ExitStack, contextmanager, suppress
+
+import psutil
+import pytest
+
+import stoker
+from support.batches import AUGMENT, rows
+from support.control import Port
+from support.files import make_folder
+from support.processes import daemons, wait_until
+from support.storage import calls, storage
+
+
+@pytest.fixture
+def troubled(tmp_path):
+    return make_folder(tmp_path / "troubled", 300, (16, 16))
+
+
+def loader_of(root, service, **arguments):
+    data = stoker.ImageFolder(root, AUGMENT)
+    return stoker.DataLoader(data, 8, service=service.name, cache="none", seed=0, **arguments)
+
+
+@contextmanager
+def training(loader):
+    """On a thread of its own, until the loader is closed on leaving."""
+
+    def train():
+        with suppress(stoker.ConfigError):
+            for _ in itertools.chain.from_iterable(itertools.repeat(loader)):
+                pass
+
+    thread = threading.Thread(target=train)
+    thread.start()
+    try:
+        yield
+    finally:
+        loader.close()
+        thread.join()
+
+
+def threads_named(service, name):
+    tasks = psutil.Process(service.process.pid).threads()
+    names = []
+    for task in tasks:
+        with suppress(OSError), open(f"/proc/{service.process.pid}/task/{task.id}/comm") as file:
+            names.append(file.read().strip())
+    return names.count(name)
+
+
+@pytest.mark.parametrize("hung_loaders", [1, 5])
+def test_a_healthy_stream_goes_on_beside_hung_ones_and_after_them(
+    folder, troubled, tmp_path, hung_loaders
+):
+    (flag := tmp_path / "flag").touch()
+    with daemons("--threads", 2, **storage(folder=troubled, hang_while=flag)) as service:
+        healthy = loader_of(folder, service, timeout=10)
+        healthy.set_epoch(0)
+        expected = rows(healthy)
+        with ExitStack() as stack:
+            for _ in range(hung_loaders):
+                stack.enter_context(training(loader_of(troubled, service)))
+            wait_until(lambda: service.status().get("slow_call", {}).get("seconds", 0) > 0.3, 5)
+            assert [rows(healthy) for _ in range(5)] == [expected] * 5
+        assert [rows(healthy) for _ in range(5)] == [expected] * 5
+
+        flag.unlink()
+        assert len(rows(loader_of(troubled, service))) == 300
+        wait_until(lambda: threads_named(service, "stoker-worker") == 2)
+        wait_until(lambda: threads_named(service, "stoker-reader") == 0)
+
+
+def test_a_healthy_stream_does_not_take_turns_with_a_slow_one(folder, troubled, tmp_path):
+    log = tmp_path / "log"
+    with daemons("--threads", 2, **storage(1000, log, folder=troubled)) as service:
+        slow, healthy = loader_of(troubled, service), loader_of(folder, service)
+        with training(slow):
+            wait_until(lambda: calls(log, "open"))
+            for _ in range(30):
+                list(healthy)
+            # By turns, it would have had as many samples as the healthy one.
+            assert slow.stats()["samples"] < healthy.stats()["samples"] / 4
+
+
+@pytest.mark.parametrize("is_hung", [False, True], ids=["slow", "hung"])
+def test_the_verdict_names_the_storage_and_the_path_before_any_batch(
+    folder, troubled, tmp_path, is_hung
+):
+    (flag := tmp_path / "flag").touch()
+    shim = storage(3000, folder=troubled, hang_while=flag if is_hung else None)
+    with daemons(**shim) as service:
+        port, slow = Port(service.name), loader_of(troubled, service)
+        with training(loader_of(folder, service)), training(slow):
+            wait_until(lambda: port.job()["verdict"]["cause"] == "storage", 5)
+            assert f"on {troubled}/class0/0000" in port.job()["verdict"]["finding"]
+            assert slow.stats()["batches"] == 0
+
+
+def test_storage_that_is_slow_but_keeps_up_is_not_blamed(troubled):
+    with daemons(**storage(30)) as service:
+        loader, port, causes = loader_of(troubled, service), Port(service.name), set()
+        for _ in itertools.islice(loader, 20):
+            threading.Event().wait(0.1)
+            causes.add(port.job()["verdict"]["cause"])
+    assert "storage" not in causes
+    assert "trainer" in causes
