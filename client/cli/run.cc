@@ -76,7 +76,8 @@ class Supervisor {
     std::vector<std::string> words{daemon_program(), "--lifeline"};
     if (!in_allocation_) words.emplace_back("--alone");
     words.insert(words.end(), options_.daemon_flags.begin(), options_.daemon_flags.end());
-    daemons_.emplace(in_allocation_ ? daemon_step_words(mpi_type(), words) : words, nodes_);
+    daemons_.emplace(in_allocation_ ? daemon_step_words(mpi_type(), with_gpus_, words) : words,
+                     nodes_);
   }
 
   std::string mpi_type() const { return mpi_types_.empty() ? "none" : mpi_types_.front(); }
@@ -84,8 +85,12 @@ class Supervisor {
   void try_next_mpi_type(const std::string& fault) {
     const std::string tried = mpi_type();
     mpi_types_.erase(mpi_types_.begin());
-    hooks().warn(fmt::format("stokerd {} under --mpi={}; trying {}", fault, tried, mpi_type()));
+    start_again(fmt::format("stokerd {} under --mpi={}; trying {}", fault, tried, mpi_type()));
     if (mpi_types_.empty()) warn_of_missing_pmix();
+  }
+
+  void start_again(const std::string& warning) {
+    hooks().warn(warning);
     daemons_.reset();
     next_start_ = Clock::now();
   }
@@ -104,6 +109,10 @@ class Supervisor {
     if (state == DaemonStep::State::kStarting || state == DaemonStep::State::kServing) return;
     const bool was_stopped = state == DaemonStep::State::kStopped;
     const std::string fate = was_stopped ? "was stopped" : daemons_->fault();
+    if (!command_ && std::exchange(with_gpus_, false)) {
+      return start_again(
+          fmt::format("stokerd {} as it started; trying without the job's GPUs", fate));
+    }
     if (may_try_another) return try_next_mpi_type(fate + " as it started");
     failed_starts_ = daemons_->has_served() ? 0 : failed_starts_ + 1;
     daemons_.reset();
@@ -157,6 +166,7 @@ class Supervisor {
   const int nodes_ = in_allocation_ ? slurm_job_nodes() : 1;
   /// The first is in use, and the others are yet to be tried.
   std::vector<std::string> mpi_types_;
+  bool with_gpus_ = in_allocation_ && can_share_slurm_gpus();
   Descriptor signals_;
   /// Both are empty once the daemons have been stopped on purpose, or given up.
   std::optional<Clock::time_point> next_start_ = Clock::now();

@@ -44,6 +44,20 @@ std::vector<Component> job_components() {
   return components;
 }
 
+/// Where the job asks for GPUs by the task or in all, a step gets only some unless it asks by the
+/// node. That takes nodes with equally many.
+std::optional<int> gpus_on_every_node() {
+  const auto here = env_integer("SLURM_GPUS_ON_NODE");
+  // A type may stand before the count.
+  const std::string total = env_text("SLURM_GPUS").value_or("");
+  const int nodes = env_integer("SLURM_JOB_NUM_NODES").value_or(1);
+  const bool is_even =
+      env_text("SLURM_GPUS_PER_TASK")
+          ? env_text("SLURM_TASKS_PER_NODE").value_or(",").find(',') == std::string::npos
+          : here && total.substr(total.rfind(':') + 1) == std::to_string(*here * nodes);
+  return is_even ? here : std::nullopt;
+}
+
 /// What the job asks for each trainer does not hold for the daemon, and neither does what MPI was
 /// told in a step that the job was submitted from.
 bool is_not_for_daemons(const std::string& variable) {
@@ -117,7 +131,17 @@ std::vector<std::string> slurm_mpi_types() {
   return types;
 }
 
-std::vector<std::string> daemon_step_words(const std::string& mpi_type,
+bool can_share_slurm_gpus() {
+  const auto names_gpus = [](const char* entry) {
+    const std::string_view name(entry, std::strcspn(entry, "="));
+    return name.starts_with("SLURM_") && name.find("GPUS") != name.npos;
+  };
+  char** entry = environ;
+  while (*entry != nullptr && !names_gpus(*entry)) ++entry;
+  return *entry != nullptr && slurm_version() >= "22.05";
+}
+
+std::vector<std::string> daemon_step_words(const std::string& mpi_type, bool with_gpus,
                                            const std::vector<std::string>& command) {
   std::vector<std::string> words{"env"};
   for (char** entry = environ; *entry != nullptr; ++entry) {
@@ -125,8 +149,6 @@ std::vector<std::string> daemon_step_words(const std::string& mpi_type,
     if (is_not_for_daemons(name)) words.insert(words.end(), {"-u", name});
   }
   words.insert(words.end(), {"srun", "--mpi=" + mpi_type, "--kill-on-bad-exit=1", "--wait=0"});
-  // NVML sees only the GPUs of its step, which before 22.05 would take them from the trainers.
-  const bool shares_gpus = slurm_version() >= "22.05";
   const std::vector<Component> components = job_components();
   for (const Component& component : components) {
     if (&component != components.data()) words.emplace_back(":");
@@ -135,7 +157,10 @@ std::vector<std::string> daemon_step_words(const std::string& mpi_type,
     words.insert(words.end(), {"--job-name=stokerd", "--nodes=" + nodes, "--ntasks=" + nodes,
                                "--ntasks-per-node=1", "--overlap", "--whole", "--cpu-bind=none",
                                "--mem=0", "--export=ALL"});
-    if (!shares_gpus) words.emplace_back("--gres=none");
+    if (!with_gpus) words.emplace_back("--gres=none");
+    if (const auto gpus = gpus_on_every_node(); with_gpus && gpus && components.size() == 1) {
+      words.push_back(fmt::format("--gpus-per-node={}", *gpus));
+    }
     words.insert(words.end(), command.begin(), command.end());
   }
   return words;

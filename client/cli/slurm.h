@@ -17,8 +17,10 @@ bool slurm_offers_pmix();
 
 /// The values of srun's --mpi that may suit the daemons: the user's, the site's, then the usual.
 std::vector<std::string> slurm_mpi_types();
+/// NVML sees only the GPUs of its step, which before 22.05 would take them from the trainers.
+bool can_share_slurm_gpus();
 /// The words that start the command once on each node, beside the trainers.
-std::vector<std::string> daemon_step_words(const std::string& mpi_type,
+std::vector<std::string> daemon_step_words(const std::string& mpi_type, bool with_gpus,
                                            const std::vector<std::string>& command);
 /// Has the daemons of JOB.STEP stop at once. Throws ServiceError.
 void stop_slurm_step(const std::string& step);

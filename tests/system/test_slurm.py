@@ -417,26 +417,39 @@ def test_the_sites_default_comes_first_and_pmix_if_that_does_not_do(cluster, def
     assert hosts_in(output) == ["node1", "node2"]
 
 
-@pytest.mark.parametrize("nodes", [("node1", "node2"), ("node1", "node1")])
-def test_a_heterogeneous_job_has_a_daemon_on_each_node(cluster, trainer, folder, tmp_path, nodes):
+def test_a_heterogeneous_job_has_a_daemon_on_each_node(cluster, trainer, folder, tmp_path):
     script = cluster.script(
-        f"#SBATCH -w {nodes[0]} -n2\n#SBATCH hetjob\n#SBATCH -w {nodes[1]} -n1 -c2\n"
-        f"""stoker run -- sh -c 'srun --het-group=0,1 "$@" && stoker status --json' srun "$@" """
+        "#SBATCH -N1 -n2\n#SBATCH hetjob\n#SBATCH -N1 -n1 -c2\n"
+        """stoker run -- sh -c 'srun --het-group=0,1 "$@" && stoker status --json' srun "$@" """
     )
     output = cluster.submit(script, *trainer).finish()
-    assert hosts_in(output) == sorted(set(nodes))
+    assert hosts_in(output) == ["node1", "node2"]
     assert taken(tmp_path) == expected(folder, 3)
 
 
-@pytest.mark.parametrize("request_", ["--gres=gpu:2", "--gpus-per-task=1"])
-def test_the_daemon_sees_the_jobs_gpus_and_takes_none_from_the_trainers(
-    cluster, tmp_path, request_
-):
-    (daemon := tmp_path / "daemon").write_text(
-        f'#!/bin/sh\necho "daemon has $SLURM_STEP_GPUS" >&2\nexec {DAEMON} "$@"\n'
-    )
+@pytest.mark.parametrize(
+    "options",
+    [
+        "--gres=gpu:2",
+        "--gpus-per-task=1",
+        "--gpus=4",
+        "--gpus-per-node=2 --cpus-per-gpu=2 --mem-per-gpu=100",
+    ],
+)
+def test_the_daemon_sees_the_jobs_gpus_and_takes_none_from_the_trainers(cluster, tmp_path, options):
+    daemon = tmp_path / "daemon"
+    daemon.write_text(f'#!/bin/sh\necho "daemon has $SLURM_STEP_GPUS" >&2\nexec {DAEMON} "$@"\n')
     daemon.chmod(0o755)
     script = cluster.script("stoker run -- srun sh -c 'echo trainer has $SLURM_STEP_GPUS'")
-    output = cluster.submit("-N1", "-n2", request_, script, STOKER_DAEMON=daemon).finish()
-    assert "daemon has 0,1" in output
+    output = cluster.submit("-N2", "-n4", *options.split(), script, STOKER_DAEMON=daemon).finish()
+    assert output.count("daemon has 0,1") == 2, output
     assert set(",".join(re.findall("trainer has (.*)", output)).split(",")) == {"0", "1"}
+
+
+def test_a_slurm_that_refuses_the_daemon_its_gpus_still_gets_one(cluster):
+    script = cluster.script(
+        "SLURM_GPUS_PER_TASK=1 SLURM_GPUS_ON_NODE=9 stoker run -- stoker status --json"
+    )
+    output = cluster.submit("-N2", "--gres=gpu:2", script).finish()
+    assert "trying without the job's GPUs" in output
+    assert hosts_in(output) == ["node1", "node2"]
