@@ -195,16 +195,20 @@ void bind_loader(nb::module_& module) {
   nb::class_<EnginePass>(module, "Pass")
       .def(nb::init<std::shared_ptr<Engine>>())
       .def(
-          "bind", [](EnginePass& self, const nb::object& draw) { self.bind(to_draw(draw)); },
-          "draw"_a.none())
+          "bind",
+          [](EnginePass& self, const nb::object& draw, bool is_within_loop) {
+            self.bind(to_draw(draw), is_within_loop);
+          },
+          "draw"_a.none(), "is_within_loop"_a)
       .def("next", next_batch, "stream"_a.none(), "allocate"_a.none());
   nb::class_<GuestPass>(module, "GuestPass")
       .def(
           "__init__",
-          [](GuestPass* self, std::shared_ptr<Engine> engine, const nb::object& draw) {
-            new (self) GuestPass(std::move(engine), to_draw(draw));
+          [](GuestPass* self, std::shared_ptr<Engine> engine, const nb::object& draw,
+             bool is_within_loop) {
+            new (self) GuestPass(std::move(engine), to_draw(draw), is_within_loop);
           },
-          "engine"_a, "draw"_a.none())
+          "engine"_a, "draw"_a.none(), "is_within_loop"_a)
       .def("start",
            [](const GuestPass& self) {
              return std::pair(self.start().epoch, self.start().consumed);

@@ -95,9 +95,9 @@ Route Engine::next_route(Draw draw) const {
   return {sharding_.share, dataset_size_, progress_.next_start(), std::move(draw)};
 }
 
-Engine::OpenPass Engine::begin_pass(const Route& route) {
+Engine::OpenPass Engine::begin_pass(const Route& route, bool is_within_loop) {
   const auto resumed = progress_.resumed();
-  const std::uint64_t number = progress_.begin_pass();
+  const std::uint64_t number = progress_.begin_pass(is_within_loop);
   OpenPass pass{number, {nullptr, [this, number](void*) { progress_.end_pass(number); }}};
   if (resumed && resumed->sampled_digest &&
       resumed->sampled_digest != route.mark().sampled_digest) {

@@ -59,7 +59,7 @@ class Engine {
   Schedule sample_by_sample() const;
   std::shared_ptr<const EpochOrder> order_of(std::int64_t epoch) const;
   Route next_route(Draw draw) const;
-  OpenPass begin_pass(const Route& route);
+  OpenPass begin_pass(const Route& route, bool is_within_loop);
   void note_batch(std::int64_t samples, std::chrono::steady_clock::time_point wait_began);
   /// Without the weights, which would make it costly to compare.
   proto::Pipeline pipeline() const { return pipeline_of(*dataset_, options_.batch_transform); }

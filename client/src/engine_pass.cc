@@ -16,11 +16,11 @@ EnginePass::EnginePass(std::shared_ptr<Engine> engine)
   })->aim(guess.cursor(), nullptr);
 }
 
-void EnginePass::bind(Draw draw) {
+void EnginePass::bind(Draw draw, bool is_within_loop) {
   dataset_ = engine_->dataset_;
   pipeline_ = engine_->pipeline().SerializeAsString();
   auto route = std::make_unique<Route>(engine_->next_route(std::move(draw)));
-  pass_ = engine_->begin_pass(*route);
+  pass_ = engine_->begin_pass(*route, is_within_loop);
   route_ = std::move(route);
 }
 

@@ -13,7 +13,8 @@ class EnginePass {
 
   /// Settles the epoch, the position and the pipeline. Without a foreign sampler, the first next()
   /// does that.
-  void bind(Draw draw);
+  /// `is_within_loop` if the trainer is known to be in the body of a loop over another pass.
+  void bind(Draw draw, bool is_within_loop = false);
   std::optional<Handed> next(const Consumer& consumer);
 
  private:

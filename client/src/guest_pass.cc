@@ -2,12 +2,12 @@
 
 namespace stoker {
 
-GuestPass::GuestPass(std::shared_ptr<Engine> engine, Draw draw)
+GuestPass::GuestPass(std::shared_ptr<Engine> engine, Draw draw, bool is_within_loop)
     : engine_(std::move(engine)),
       route_(engine_->next_route(std::move(draw))),
       start_(route_.cursor()),
       resumed_digest_(engine_->progress_.resumed().value_or(Progress::Mark()).batches_digest),
-      pass_(engine_->begin_pass(route_)),
+      pass_(engine_->begin_pass(route_, is_within_loop)),
       taken_(route_.mark()) {
   if (!route_.samples()) computed_order_ = engine_->order_of(start_.epoch);
   const std::string pipeline = engine_->pipeline().SerializeAsString();

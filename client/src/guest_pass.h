@@ -20,7 +20,7 @@ class GuestPass {
   };
 
   /// Binds the epoch and the position.
-  GuestPass(std::shared_ptr<Engine> engine, Draw draw);
+  GuestPass(std::shared_ptr<Engine> engine, Draw draw, bool is_within_loop);
 
   Cursor start() const { return start_; }
   /// Of an iterable's batches before the start, if this rank saved the state that it resumes.

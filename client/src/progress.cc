@@ -7,6 +7,21 @@
 #include "common/fail.h"
 
 namespace stoker {
+namespace {
+
+std::int64_t epoch_after(const Progress::Mark& mark) {
+  return std::max(mark.cursor.epoch + 1, mark.following_epoch.value_or(0));
+}
+
+}  // namespace
+
+Progress::Mark Progress::mark() const {
+  Mark mark = mark_;
+  if (!is_sharded_ && !is_chosen_ && next_start_.epoch > mark.cursor.epoch + 1) {
+    mark.following_epoch = next_start_.epoch;
+  }
+  return mark;
+}
 
 void Progress::set_epoch(std::int64_t epoch) {
   constexpr std::int64_t kMaxEpoch = std::numeric_limits<std::int32_t>::max();
@@ -28,7 +43,7 @@ void Progress::restore(const Mark& mark) {
   const bool was_set = is_chosen_ && next_start_.epoch == epoch;
   restored_ = mark_ = mark;
   if (mark.finished) restored_->cursor.consumed = kAll;
-  next_start_ = mark.finished && !was_set ? Cursor{epoch + 1, 0} : restored_->cursor;
+  next_start_ = mark.finished && !was_set ? Cursor{epoch_after(mark), 0} : restored_->cursor;
   passes_.clear();
   unfinished_passes_ = 0;
 }
@@ -38,7 +53,7 @@ std::optional<Progress::Mark> Progress::resumed() const {
   return is_resumed && next_start_.consumed > 0 ? restored_ : std::nullopt;
 }
 
-std::uint64_t Progress::begin_pass() {
+std::uint64_t Progress::begin_pass(bool is_within_loop) {
   Pass& pass = passes_[++latest_pass_];
   if (restored_ && restored_->cursor == next_start_) {
     pass.mark = *restored_;
@@ -48,11 +63,14 @@ std::uint64_t Progress::begin_pass() {
     pass.mark = {next_start_};
   }
   if (!is_sharded_ && !is_chosen_) {
-    next_start_ = {next_start_.epoch + 1, 0};
+    next_start_ = {epoch_after(pass.mark), 0};
     restored_.reset();
   }
   const Pass* leader = find(leader_);
-  if (leader == nullptr || leader->is_outdated || leader->mark.finished || leader->batches < 2) {
+  if (leader != nullptr && !leader->is_outdated && is_within_loop) {
+    pass.enclosing = leader_;
+  } else if (leader == nullptr || leader->is_outdated || leader->mark.finished ||
+             leader->batches < 2) {
     lead(latest_pass_);
     ++unfinished_passes_;
   }
@@ -64,24 +82,27 @@ void Progress::advance(std::uint64_t number, const Mark& mark) {
   if (pass == nullptr || (pass->batches > 0 && pass->mark.finished)) return;
   pass->mark = mark;
   ++pass->batches;
+  if (find(pass->enclosing) != nullptr) return;
+  if (pass->is_outdated && number != leader_) return;
+
   const Pass* leader = find(leader_);
   const bool is_second_in_a_row = std::exchange(last_advanced_, number) == number;
-  const bool overtakes_peek = leader != nullptr && leader->batches < 2 && number < leader_ &&
-                              !leader->mark.finished && !pass->is_outdated;
+  const bool overtakes_peek =
+      leader != nullptr && leader->batches < 2 && number < leader_ && !leader->mark.finished;
   // So short a pass never has a second batch.
   const bool is_whole = mark.finished && number == latest_pass_;
   if (number == leader_ || is_second_in_a_row || overtakes_peek || is_whole) lead(number);
   if (!mark.finished) return;
-  if (number == leader_) {
-    unfinished_passes_ = 0;
-    restored_.reset();
-  }
-  // The leader of a sharded loader also undoes what whole passes within it have counted.
-  const std::int64_t following = mark.cursor.epoch + 1;
-  if (is_chosen_) {
-    if (number == leader_) next_start_.consumed = 0;
-  } else if (following > next_start_.epoch || (is_sharded_ && number == leader_)) {
-    next_start_ = {following, 0};
+
+  if (!is_chosen_ && mark.cursor.epoch >= next_start_.epoch)
+    next_start_ = {mark.cursor.epoch + 1, 0};
+  if (number != leader_) return;
+  unfinished_passes_ = 0;
+  restored_.reset();
+  next_start_.consumed = 0;
+  // One whole pass may be an evaluation within a loop. Two show an iterator that was put aside.
+  for (auto& [other_number, other] : passes_) {
+    if (other_number != number && !is_chosen_ && ++other.overtaken == 2) other.is_outdated = true;
   }
 }
 

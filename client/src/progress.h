@@ -14,8 +14,9 @@ namespace stoker {
 /// that a peek on one rank cannot split the ranks. Once an epoch has been set, only that decides.
 ///
 /// Several passes may be open: a loop, a peek within it, an iterator that was put aside. One of
-/// them leads, and its position is the loader's. A pass takes the lead with its second batch in a
-/// row, or at once from one that is not under way. When a brief one is dropped, the lead goes back.
+/// them leads, and its position is the loader's. A pass that is known to lie within the leader's
+/// loop never leads. Any other takes the lead with its second batch in a row, or at once from one
+/// that is not under way; when a brief one is dropped, the lead goes back.
 class Progress {
  public:
   struct Mark {
@@ -26,12 +27,14 @@ class Progress {
     std::optional<std::uint64_t> sampled_digest;
     /// Of the batches up to the cursor, if an iterable dataset gave them.
     std::optional<std::uint64_t> batches_digest;
+    /// The epoch of the pass after this one, if peeks have used up some.
+    std::optional<std::int64_t> following_epoch;
   };
 
   explicit Progress(bool is_sharded) : is_sharded_(is_sharded) {}
 
   /// What a resume state records.
-  const Mark& mark() const { return mark_; }
+  Mark mark() const;
   Cursor next_start() const { return next_start_; }
   bool is_chosen() const { return is_chosen_; }
 
@@ -41,7 +44,7 @@ class Progress {
   /// The state that the next pass goes on from, if it was restored within its epoch.
   std::optional<Mark> resumed() const;
   /// Begins a pass at next_start(), and returns its number.
-  std::uint64_t begin_pass();
+  std::uint64_t begin_pass(bool is_within_loop);
   void advance(std::uint64_t number, const Mark& mark);
   /// The trainer has seen its end, or has dropped it.
   void end_pass(std::uint64_t number);
@@ -55,8 +58,12 @@ class Progress {
   struct Pass {
     Mark mark;
     std::int64_t batches = 0;
-    /// The trainer has set another epoch since it began.
+    /// Training has gone on to another epoch without it.
     bool is_outdated = false;
+    /// Whole passes of others, since it began.
+    int overtaken = 0;
+    /// The loop that it began in, or 0.
+    std::uint64_t enclosing = 0;
     /// The one that led when it took the lead.
     std::uint64_t former_leader = 0;
   };

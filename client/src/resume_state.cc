@@ -23,6 +23,7 @@ std::string write_state(std::uint64_t fingerprint, const Sharding& sharding,
   state.set_consumed(mark.cursor.consumed);
   state.set_finished(mark.finished);
   if (mark.sampled_digest) state.set_sampled_digest(*mark.sampled_digest);
+  if (mark.following_epoch) state.set_following_epoch(*mark.following_epoch);
   if (mark.batches_digest) state.set_batches_digest(*mark.batches_digest);
   if (sharding.order.kind() == proto::Order::SENT) {
     state.set_sampled_rank(static_cast<int>(sharding.augment_salt));
@@ -69,6 +70,8 @@ Progress::Mark read_state(const std::string& json, std::uint64_t fingerprint, Sh
   Progress::Mark mark{{state.epoch(), state.consumed()}, state.finished()};
   if (state.has_sampled_digest() && is_own_order) mark.sampled_digest = state.sampled_digest();
   if (state.has_batches_digest() && is_own_order) mark.batches_digest = state.batches_digest();
+  if (state.has_following_epoch() && !sharding.is_sharded)
+    mark.following_epoch = state.following_epoch();
   return mark;
 }
 

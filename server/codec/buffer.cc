@@ -10,8 +10,8 @@ void Buffer::allocate(std::size_t size_bytes) {
   const MemoryClaim claim(size_bytes, MemoryClaim::kForSample);
   data_.reset(static_cast<std::uint8_t*>(::operator new(size_bytes + kSlackBytes, kAlignment)));
   capacity_bytes_ = size_bytes;
-  is_scarce_ = claim.is_scarce();
-  for (std::size_t at = 0; is_scarce_ && at < size_bytes; at += kPageBytes) data_.get()[at] = 0;
+  scarce_memory_ = claim.hold();
+  for (std::size_t at = 0; scarce_memory_ && at < size_bytes; at += kPageBytes) data_.get()[at] = 0;
 }
 
 }  // namespace stoker

@@ -23,7 +23,7 @@ class Buffer {
 
   /// Frees it if other threads may be in want of its memory.
   void trim() {
-    if (is_scarce_) *this = Buffer();
+    if (scarce_memory_) *this = Buffer();
   }
 
  private:
@@ -37,7 +37,7 @@ class Buffer {
 
   std::unique_ptr<std::uint8_t, Free> data_;
   std::size_t capacity_bytes_ = 0;
-  bool is_scarce_ = false;
+  std::shared_ptr<void> scarce_memory_;
 };
 
 }  // namespace stoker

@@ -11,6 +11,7 @@
 #include "server/dataset/saved_listing.h"
 #include "server/dataset/shard_scan.h"
 #include "server/dataset/storage_calls.h"
+#include "server/system/memory_claim.h"
 
 namespace stoker {
 namespace {
@@ -54,6 +55,8 @@ class WebDataset final : public Dataset {
   Record read_record(std::int64_t sample) const override {
     if (!schema_.has_captions) return label_record(labels_, size(), sample);
     const Extent caption = extent_of(sample, 1);
+    // It is copied on its way to the trainer.
+    const MemoryClaim claim(4 * caption.size_bytes, MemoryClaim::kForSample);
     const std::string text = caption.file.read(caption.offset_bytes, caption.size_bytes);
     return {.caption = std::string(without_bom(text))};
   }

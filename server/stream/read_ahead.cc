@@ -219,7 +219,7 @@ void ReadAhead::wake_reader() {
   if (idle_readers_ > 0) {
     reader_is_waking_ = true;
     work_.notify_one();
-  } else if (start_extra_thread("stoker-reader", [this] { read_until_idle(); })) {
+  } else if (start_extra_thread("stoker-reader", Urgency::kLow, [this] { read_until_idle(); })) {
     reader_is_waking_ = true;
     ++readers_;
   }

@@ -14,8 +14,9 @@ void Rendered::keep() {
     if (picture.kept) continue;
     const std::size_t size_bytes = picture.image.shape.size_bytes();
     if ((unclaimed_bytes += size_bytes) >= MemoryClaim::kLargeBytes) {
-      const MemoryClaim claim(MemoryClaim::kLargeBytes,
-                              {"the rest of the batch", "lower batch_size or prefetch_factor"});
+      const MemoryClaim claim(
+          MemoryClaim::kLargeBytes,
+          {"the rest of the batch", "lower batch_size or prefetch_factor", false});
       unclaimed_bytes = 0;
     }
     const auto buffer = std::make_shared<Buffer>();

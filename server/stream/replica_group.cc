@@ -11,6 +11,7 @@ std::shared_ptr<ReplicaGroup> ReplicaGroup::join(Registry& registry,
   key.clear_finish();
   key.clear_mixers();
   key.clear_finish_on_device();
+  key.clear_narrow_masks();
   key.clear_threads();
   key.clear_prefetch_factor();
 

@@ -21,7 +21,7 @@ Descriptor reserve_memory(std::size_t size_bytes, std::size_t aside_bytes) {
   const MemoryClaim claim(
       size_bytes + aside_bytes,
       {aside_bytes > 0 ? "the ring, with the rows that wait for it," : "the ring",
-       "lower batch_size or prefetch_factor"});
+       "lower batch_size or prefetch_factor", true});
   Descriptor memory(checked(memfd_create("stoker-ring", MFD_CLOEXEC | MFD_ALLOW_SEALING),
                             "create shared memory"));
   while (fallocate(memory.get(), 0, 0, static_cast<off_t>(size_bytes)) != 0) {

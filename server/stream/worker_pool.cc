@@ -134,7 +134,8 @@ void WorkerPool::wake_workers() {
     if (node.idle > 0) {
       node.work.notify_one();
     } else if (node.threads - node.blocked < node.share &&
-               start_extra_thread("stoker-worker", [=, this] { work_until_stopped(number); })) {
+               start_extra_thread(
+                   "stoker-worker", Urgency::kHigh, [=, this] { work_until_stopped(number); })) {
       ++node.threads;
     }
   }

@@ -24,6 +24,7 @@ constexpr std::size_t kUnclaimedBytes = std::size_t{32} << 20;
 std::function<void(std::size_t)> reclaim_cache;
 /// Of the claims that did not take turns.
 std::atomic<std::size_t> all_pending_bytes = 0;
+std::atomic<std::size_t> all_held_bytes = 0;
 
 void count_reasons_to_be_killed(int change) {
   constexpr const char* kFile = "/proc/self/oom_score_adj";
@@ -64,7 +65,10 @@ std::size_t press_other_caches(const MemoryGauge& gauge, std::size_t wanted_byte
     const std::size_t available_bytes = room.available_bytes + occupied.size() * kStepBytes;
     const auto now = std::chrono::steady_clock::now();
     if (available_bytes >= wanted_bytes + all_pending_bytes) return wanted_bytes;
-    if (now - last_step > 2s) return std::min(available_bytes, wanted_bytes - 1);
+    // Other samples' memory will be free when those are done.
+    const bool is_likely = available_bytes + all_held_bytes + all_pending_bytes >= wanted_bytes;
+    if (now - last_step > (is_likely ? 15s : 2s))
+      return std::min(available_bytes, wanted_bytes - 1);
     auto step =
         room.available_bytes > room.margin_bytes() / 2 + kStepBytes ? occupy(kStepBytes) : nullptr;
     if (step) {
@@ -85,24 +89,28 @@ void MemoryClaim::set_reclaimer(std::function<void(std::size_t)> reclaim) {
   reclaim_cache = std::move(reclaim);
 }
 
-MemoryClaim::MemoryClaim(std::size_t size_bytes, Purpose purpose) {
+MemoryClaim::MemoryClaim(std::size_t size_bytes, Purpose purpose) : size_bytes_(size_bytes) {
   if (size_bytes < kLargeBytes) return;
   const MemoryGauge gauge;
   MemoryRoom room = gauge.read();
   // Many daemons may each take so little at once.
-  if (size_bytes <= room.available_bytes / 32 &&
-      all_pending_bytes + size_bytes <= room.available_bytes / 4) {
-    all_pending_bytes += pending_bytes_ = size_bytes;
-    return;
+  const bool is_little = size_bytes <= room.available_bytes / 32;
+  if (!is_little) first_to_be_killed_.emplace();
+  if (is_little || !purpose.is_concerted) {
+    if ((all_pending_bytes += size_bytes) <= room.available_bytes / 4) {
+      pending_bytes_ = size_bytes;
+      return;
+    }
+    all_pending_bytes -= size_bytes;
   }
 
   turn_ = await_turn();
-  first_to_be_killed_.emplace();
+  if (!first_to_be_killed_) first_to_be_killed_.emplace();
   room = gauge.read();
   const std::size_t wanted_bytes = size_bytes + kUnclaimedBytes;
   std::size_t available_bytes = room.available_bytes;
   if (available_bytes >= wanted_bytes ||
-      available_bytes + memory_of_daemons_bytes() >= wanted_bytes) {
+      std::min(available_bytes + gauge.daemons_bytes(), room.limit_bytes) >= wanted_bytes) {
     const std::int64_t short_bytes = static_cast<std::int64_t>(size_bytes) - room.spare_bytes();
     if (short_bytes > 0 && reclaim_cache) reclaim_cache(short_bytes);
     available_bytes = press_other_caches(gauge, wanted_bytes);
@@ -112,6 +120,12 @@ MemoryClaim::MemoryClaim(std::size_t size_bytes, Purpose purpose) {
       "{} needs {} bytes of memory, and {} are available; {}, or give the job more memory",
       purpose.subject, size_bytes, available_bytes - std::min(available_bytes, kUnclaimedBytes),
       purpose.remedy);
+}
+
+std::shared_ptr<void> MemoryClaim::hold() const {
+  if (!first_to_be_killed_) return nullptr;
+  all_held_bytes += size_bytes_;
+  return {&all_held_bytes, [size_bytes = size_bytes_](void*) { all_held_bytes -= size_bytes; }};
 }
 
 MemoryClaim::~MemoryClaim() { all_pending_bytes -= pending_bytes_; }

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <optional>
 
 #include "common/descriptor.h"
@@ -37,8 +38,10 @@ class MemoryClaim {
   struct Purpose {
     const char* subject;
     const char* remedy;
+    /// A node's ranks all ask for it at the same moment.
+    bool is_concerted;
   };
-  static constexpr Purpose kForSample{"it", "shrink or remove it"};
+  static constexpr Purpose kForSample{"it", "shrink or remove it", false};
 
   /// Names what frees so many bytes of this daemon's cache. Call before any thread claims.
   static void set_reclaimer(std::function<void(std::size_t)> reclaim);
@@ -49,10 +52,12 @@ class MemoryClaim {
   MemoryClaim& operator=(const MemoryClaim&) = delete;
   ~MemoryClaim();
 
-  /// Then the next claim is judged by what has been touched when this one ends.
-  bool is_scarce() const { return first_to_be_killed_.has_value(); }
+  /// Null unless memory is scarce. Then the caller must touch it before the claim ends, and keep
+  /// this for as long as the memory, so that other claims wait for that.
+  std::shared_ptr<void> hold() const;
 
  private:
+  std::size_t size_bytes_;
   std::size_t pending_bytes_ = 0;
   Descriptor turn_;
   std::optional<FirstToBeKilled> first_to_be_killed_;

@@ -1,5 +1,6 @@
 #include "server/system/resources.h"
 
+#include <fmt/format.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -47,25 +48,26 @@ std::optional<std::size_t> field_in(const std::string& text, const std::string& 
   return std::nullopt;
 }
 
-/// Adds up a field of /proc/PID/status over this user's processes of that name, or of any.
-std::size_t sum_over_processes(const std::string& key, const std::string& name = "") {
+/// Adds up a field of /proc/PID/status over those of this user's processes that count.
+template <class Counts>
+std::size_t sum_over_processes(const std::string& key, const Counts& counts) {
   std::size_t sum = 0;
   std::error_code error;
   for (fs::directory_iterator entry("/proc", error), end; entry != end; entry.increment(error)) {
     if (std::isdigit(entry->path().filename().c_str()[0]) == 0) continue;
     const std::string status = read_all(entry->path() / "status");
-    if (field_in(status, "Uid:") == getuid() &&
-        (name.empty() || status.starts_with("\nName:\t" + name + "\n"))) {
+    if (field_in(status, "Uid:") == getuid() && counts(entry->path(), status)) {
       sum += field_in(status, key).value_or(0);
     }
   }
   return sum;
 }
 
-/// This process's cgroups of both versions, and all above them.
-std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& controller) {
+/// A process's cgroups of both versions, and all above them.
+std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& controller,
+                                     const fs::path& process = "proc/self") {
   std::vector<fs::path> folders;
-  std::ifstream file(root / "proc/self/cgroup");
+  std::ifstream file(root / process / "cgroup");
   for (std::string id, names, path;
        std::getline(file, id, ':') && std::getline(file, names, ':') && std::getline(file, path);) {
     const bool unified = names.empty();
@@ -135,7 +137,7 @@ int thread_room(const fs::path& root) {
   // Counting means reading all of /proc, so it is done only where the limit is within reach.
   if (rlimit tasks{};
       getrlimit(RLIMIT_NPROC, &tasks) == 0 && getuid() != 0 && tasks.rlim_cur < kPlenty) {
-    note(tasks.rlim_cur, sum_over_processes("Threads:"));
+    note(tasks.rlim_cur, sum_over_processes("Threads:", [](auto&&...) { return true; }));
   }
   return static_cast<int>(room);
 }
@@ -172,8 +174,16 @@ MemoryRoom MemoryGauge::read() const {
   return room;
 }
 
-std::size_t memory_of_daemons_bytes() {
-  return sum_over_processes("RssAnon:", program_invocation_short_name) * 1024;
+std::size_t MemoryGauge::daemons_bytes() const {
+  const auto lowest = std::ranges::min_element(cgroups_, {}, &Cgroup::limit_bytes);
+  const std::string name = fmt::format("\nName:\t{}\n", program_invocation_short_name);
+  return 1024 *
+         sum_over_processes("RssAnon:", [&](const fs::path& process, const std::string& status) {
+           if (!status.starts_with(name)) return false;
+           return lowest == cgroups_.end() ||
+                  std::ranges::count(cgroup_folders("/", "memory", process),
+                                     lowest->usage.parent_path()) > 0;
+         });
 }
 
 std::size_t default_cache_bytes(const fs::path& root) {

@@ -39,6 +39,8 @@ class MemoryGauge {
   explicit MemoryGauge(const std::filesystem::path& root = "/");
 
   MemoryRoom read() const;
+  /// The private memory of this user's daemons under the lowest limit, which bounds their caches.
+  std::size_t daemons_bytes() const;
 
  private:
   struct Cgroup {
@@ -55,9 +57,6 @@ class MemoryGauge {
 inline MemoryRoom memory_room(const std::filesystem::path& root = "/") {
   return MemoryGauge(root).read();
 }
-
-/// The private memory of all this user's daemons on the host, which bounds what their caches hold.
-std::size_t memory_of_daemons_bytes();
 
 /// A quarter of what is available within the Slurm allocation, shared among this host's tasks.
 std::size_t default_cache_bytes(const std::filesystem::path& root = "/");

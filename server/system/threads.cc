@@ -41,7 +41,7 @@ std::thread start_thread(const char* name, std::function<void()> run) {
 
 int affordable_threads() { return affordable_with(0); }
 
-bool start_extra_thread(const char* name, std::function<void()> run) {
+bool start_extra_thread(const char* name, Urgency urgency, std::function<void()> run) {
   static std::mutex mutex;
   static int allowed = 0;
   static std::chrono::steady_clock::time_point next_look;
@@ -49,9 +49,10 @@ bool start_extra_thread(const char* name, std::function<void()> run) {
   const std::lock_guard lock(mutex);
   if (const auto now = std::chrono::steady_clock::now(); now >= next_look) {
     allowed = std::min(affordable_with(extra_threads), kMaxExtraThreads);
-    next_look = now + 1s;
+    // Callers hold locks, and on a crowded node counting is slow.
+    next_look = now + 1s + 1000 * (std::chrono::steady_clock::now() - now);
   }
-  if (extra_threads < allowed) {
+  if (extra_threads < (urgency == Urgency::kHigh ? allowed : allowed - allowed / 3)) {
     try {
       start_thread(name, [run = std::move(run)] {
         run();

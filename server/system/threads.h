@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <thread>
 
@@ -12,8 +13,11 @@ std::thread start_thread(const char* name, std::function<void()> run);
 /// descriptors for other things than the files that are being read.
 int affordable_threads();
 
+/// The last third of the extra threads is kept for urgent use.
+enum class Urgency : std::uint8_t { kLow, kHigh };
+
 /// For a thread that only saves time. It is detached. False if no more are affordable.
-bool start_extra_thread(const char* name, std::function<void()> run);
+bool start_extra_thread(const char* name, Urgency urgency, std::function<void()> run);
 
 /// While this lives, the thread waits for storage or a peer, and another may have its CPU.
 class Blocking {

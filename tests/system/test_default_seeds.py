@@ -1,5 +1,6 @@
 """Where a default seed gives other randomness than torch's loader would, the user is told."""
 
+import functools
 import itertools
 import random
 import warnings
@@ -60,6 +61,7 @@ REMADE = {
     "a list": lambda _, epoch: (list(range(20)), True),
     "augmentation alone": lambda folder, _: (stoker.ImageFolder(folder, AUGMENT), False),
     "augmentation in Python": lambda *_: (Noisy(), False),
+    "a generator of its own": lambda *_: (Noisy(random.Random().random), False),
 }
 
 
@@ -70,6 +72,12 @@ def test_loaders_that_are_made_for_each_epoch_warn_once(folder, make):
             dataset, shuffle = make(folder, epoch)
             loader = stoker.DataLoader(dataset, 4, shuffle)
             list(loader)
+
+
+def test_so_do_those_that_are_made_in_advance():
+    loaders = [stoker.DataLoader(data.Subset(BASE, range(at, at + 20)), 4, True) for at in range(5)]
+    with warned(1, REPEATS):
+        list(itertools.chain(*loaders))
 
 
 def test_so_do_sharded_and_iterable_ones():
@@ -95,6 +103,7 @@ def test_loaders_that_do_not_repeat_say_nothing(folder):
             # Validation.
             list(stoker.DataLoader(stoker.ImageFolder(folder, stoker.transforms.CenterCrop(8)), 4))
             list(stoker.DataLoader(Noisy(float), 4))
+            list(stoker.DataLoader(Noisy(functools.partial(random.Random().choice, [1])), 4))
 
 
 def test_loaders_for_training_validation_and_test_say_nothing():

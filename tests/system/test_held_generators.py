@@ -51,6 +51,7 @@ KINDS = {
     "albumentations": cropping,
     "NumPy's": lambda: Drawing(np.random.default_rng().random),
     "NumPy's old": lambda: Drawing(np.random.RandomState().rand),
+    "NumPy's old, with other bits": lambda: Drawing(np.random.RandomState(np.random.PCG64()).rand),
     "Python's": lambda: Drawing(random.Random().random),
     "torch's, in a closure": in_closure,
     "a global": lambda: Drawing(lambda: AT_MODULE_LEVEL.random()),
@@ -118,3 +119,41 @@ def test_an_iterable_gets_new_crops_and_keeps_its_shards():
     samples, crops = (values(column) for column in zip(*loader, *loader, strict=True))
     assert sorted(samples) == sorted([*range(12)] * 2)
     assert len(set(crops)) == 24
+
+
+class LazySplit(data.Dataset):
+    def __init__(self):
+        self.generator, self.chosen = np.random.default_rng(0), None
+
+    def __len__(self):
+        return 16
+
+    def __getitem__(self, index):
+        if self.chosen is None:
+            self.chosen = self.generator.permutation(64)[:16]
+        return self.chosen[index]
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_what_is_drawn_once_follows_the_users_own_seed(workers):
+    loader = stoker.DataLoader(LazySplit() + LazySplit(), 4, num_workers=workers)
+    expected = np.random.default_rng(0).permutation(64)[:16].tolist()
+    assert values(loader) + values(loader) == 4 * expected
+
+
+def test_a_sample_seeds_only_its_own_parts_generators():
+    class Counted(random.Random):
+        seeds = 0
+
+        def seed(self, *args):
+            Counted.seeds += 1
+            super().seed(*args)
+
+    class Module:
+        parts = data.ConcatDataset([Drawing(Counted().random) for _ in range(20)])
+
+        def collate(self, samples):
+            return samples
+
+    list(stoker.DataLoader(Module.parts, 4, collate_fn=Module().collate))
+    assert Counted.seeds < 2 * len(Module.parts)

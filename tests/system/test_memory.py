@@ -12,6 +12,7 @@ import pytest
 from support.cgroups import limited
 from support.files import folder_of, let_files_settle, make_folder, picture
 from support.processes import daemons, python, run, started
+from support.shards import write_tar
 from support.storage import storage
 
 FILL_CACHE = """
@@ -235,3 +236,16 @@ def test_files_that_fit_only_one_at_a_time_take_turns(tmp_path):
     with limited(550) as cgroup:
         seen = json.loads(run(*cgroup.wrap(python(READ_EACH, root, "none"))).stdout)
         assert (seen, cgroup.oom_kills()) == ([[0], [1], [2], [3]], 0)
+
+
+def test_a_caption_that_needs_more_memory_than_there_is_is_named(tmp_path):
+    shard = write_tar(tmp_path / "0.tar", {"0.png": 0, "0.txt": bytes(150 << 20)})
+    script = """
+        try:
+            list(stoker.DataLoader(stoker.WebDataset(sys.argv[1])))
+        except stoker.SampleError as error:
+            print(error)
+    """
+    with limited(250) as cgroup:
+        assert f"{shard}/0.png: it needs" in run(*cgroup.wrap(python(script, shard))).stdout
+        assert cgroup.oom_kills() == 0

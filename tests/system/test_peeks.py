@@ -42,6 +42,10 @@ def take_two(loader, kept):
     list(itertools.islice(loader, 2))
 
 
+def take_five(loader, kept):
+    list(itertools.islice(loader, 5))
+
+
 def take_all(loader, kept):
     list(loader)
 
@@ -54,7 +58,10 @@ def take_all(loader, kept):
         (glance, [5]),
         (glance, range(6)),
         (keep_a_glance, [2]),
+        (keep_a_glance, [5]),
         (take_two, [3]),
+        (take_five, range(6)),
+        (take_all, [1, 3, 5]),
     ],
 )
 @pytest.mark.parametrize("sets_epoch", [False, True])
@@ -77,17 +84,48 @@ def test_a_peek_within_the_loop_changes_neither_the_epochs_nor_the_state(
             assert sorted(seen) == list(range(48))
 
 
-@pytest.mark.parametrize("steps", [[2], [1, 3]])
-def test_whole_passes_within_the_loop_leave_the_ranks_together(make, steps):
+@pytest.mark.parametrize("peek", [glance, keep_a_glance, take_two, take_all])
+def test_nor_does_one_between_calls_of_next(make, peek):
     peeker, other = (make(rank=rank, world_size=2) for rank in (0, 1))
-    for _ in range(2):
-        seen = []
-        for step, batches in enumerate(zip(peeker, other, strict=True)):
-            seen += valid_indices(batches)
-            if step in steps:
-                take_all(peeker, [])
+    kept = []
+    for epoch in range(2):
+        walks, seen = (iter(peeker), iter(other)), []
+        for step in range(6):
+            seen += valid_indices(map(next, walks))
+            if step == 2:
+                peek(peeker, kept)
+            # Only what follows tells a whole pass from the next epoch.
+            if peek is not take_all or step not in (2, 3):
+                assert position(peeker) == position(other) == (epoch, 8 * step + 8, step == 5)
         assert sorted(seen) == list(range(48))
-        assert position(peeker) == position(other)
+
+
+@pytest.mark.parametrize("sets_epoch", [False, True])
+def test_an_old_iterator_never_turns_the_epoch_back(make, sets_epoch):
+    loader = make(rank=0, world_size=2)
+    preview = iter(loader)
+    next(preview)
+    for epoch in range(5):
+        if sets_epoch:
+            loader.set_epoch(epoch)
+        list(loader)
+        for _ in itertools.islice(preview, 2 if epoch > 0 else 0):
+            pass
+        assert position(loader) == (epoch, 48, True)
+
+
+def test_an_unsharded_loader_resumes_with_the_epochs_that_follow_a_peek(make):
+    loader, states, seen = make(), [], []
+    for step, batch in enumerate(loader):
+        seen += indices([batch])
+        if step == 2:
+            next(iter(loader))
+        states.append(loader.state_dict())
+    seen += indices(loader)
+    for step in (2, 11):
+        (resumed := make()).load_state_dict(states[step])
+        rest = indices(resumed) + (indices(resumed) if step == 2 else [])
+        assert rest == seen[4 * step + 4 :]
 
 
 def test_a_state_from_after_a_peek_resumes_the_loop(make):

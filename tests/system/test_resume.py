@@ -3,6 +3,7 @@
 import itertools
 import json
 import shutil
+import types
 import warnings
 
 import numpy as np
@@ -181,8 +182,9 @@ class Listed(torch.utils.data.IterableDataset):
         lambda number: f"caption {number}",
         lambda number: np.full((90, 90), number),
         lambda number: picture(number, 8, 8),
+        lambda number: types.SimpleNamespace(tokens=[number] * 500),
     ],
-    ids=["tensor", "text", "array", "image"],
+    ids=["tensor", "text", "array", "image", "object"],
 )
 @pytest.mark.parametrize("replay", [[0, 9, 2, 3, 4], [1, 0, 2, 3, 4], [0, 1]])
 def test_any_change_in_the_replay_is_noticed(item, replay):

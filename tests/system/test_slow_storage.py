@@ -52,12 +52,16 @@ def threads_named(service, name):
     return names.count(name)
 
 
-@pytest.mark.parametrize("hung_loaders", [1, 5])
+@pytest.mark.parametrize(("hung_loaders", "descriptors"), [(1, 64), (5, 1024)])
 def test_a_healthy_stream_goes_on_beside_hung_ones_and_after_them(
-    folder, troubled, tmp_path, hung_loaders
+    folder, troubled, tmp_path, hung_loaders, descriptors
 ):
     (flag := tmp_path / "flag").touch()
-    with daemons("--threads", 2, **storage(folder=troubled, hang_while=flag)) as service:
+    shim, launcher = (
+        storage(folder=troubled, hang_while=flag),
+        ["prlimit", f"--nofile={descriptors}"],
+    )
+    with daemons("--threads", 2, launcher=launcher, **shim) as service:
         healthy = loader_of(folder, service, timeout=10)
         healthy.set_epoch(0)
         expected = rows(healthy)
@@ -74,12 +78,17 @@ def test_a_healthy_stream_goes_on_beside_hung_ones_and_after_them(
         wait_until(lambda: threads_named(service, "stoker-reader") == 0)
 
 
-def test_a_healthy_stream_does_not_take_turns_with_a_slow_one(folder, troubled, tmp_path):
-    log = tmp_path / "log"
-    with daemons("--threads", 2, **storage(1000, log, folder=troubled)) as service:
+@pytest.mark.parametrize("descriptors", [1024, 64])
+def test_a_healthy_stream_does_not_take_turns_with_a_slow_one(
+    folder, troubled, tmp_path, descriptors
+):
+    log, launcher = tmp_path / "log", ["prlimit", f"--nofile={descriptors}"]
+    with daemons(
+        "--threads", 2, launcher=launcher, **storage(1000, log, folder=troubled)
+    ) as service:
         slow, healthy = loader_of(troubled, service), loader_of(folder, service)
         with training(slow):
-            wait_until(lambda: calls(log, "open"))
+            wait_until(lambda: len(calls(log, "open")) > 8)
             for _ in range(30):
                 list(healthy)
             # By turns, it would have had as many samples as the healthy one.

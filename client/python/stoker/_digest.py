@@ -1,5 +1,6 @@
-"""Tells whether an IterableDataset gives the same batches again. Resume states keep the result."""
+"""Tells batches apart at a glance. Resume states keep the result, so it must stay the same."""
 
+import os
 import zlib
 from collections.abc import Mapping
 from typing import Any
@@ -8,44 +9,71 @@ import numpy as np
 
 from stoker._torch import torch
 
-# Of an array, spread over all of it. Reading every pixel would slow training down.
+# Spread over all of an array, and of a batch. Reading everything would slow training down.
 _MOST_ELEMENTS = 509
+_MOST_LEAVES = 64
+_MOST_LEVELS = 6
+_SCALARS = (str, int, float)
 
 
-def _step(count: int) -> int:
-    return count // _MOST_ELEMENTS | 1
+def _step(count: int, most: int = _MOST_ELEMENTS) -> int:
+    return count // most | 1
 
 
-def _bytes_of(value: Any) -> bytes:
+def _bytes_of_tensor(tensor: Any) -> bytes:
+    if not tensor.is_cpu or tensor.layout != torch.strided or tensor.is_nested:
+        return b""
+    try:
+        return _bytes_of_array(tensor.numpy())
+    except (TypeError, RuntimeError):
+        # It has a gradient, or a type that NumPy lacks.
+        flat = tensor.detach().reshape(-1)
+        return b"" if flat.is_quantized else ascii(flat[:: _step(len(flat))].tolist()).encode()
+
+
+def _bytes_of_array(array: Any) -> bytes:
+    return b"" if array.dtype.hasobject else bytes(array.flat[:: _step(array.size)].tobytes())
+
+
+def _bytes_of(value: Any) -> bytes | None:
+    """None for what has parts."""
     if isinstance(value, torch.Tensor):
-        if (
-            not value.is_cpu
-            or value.layout != torch.strided
-            or value.is_nested
-            or value.is_quantized
-        ):
-            return b""
-        flat = value.detach().as_subclass(torch.Tensor).reshape(-1)
-        some = flat[:: _step(len(flat))].clone(memory_format=torch.contiguous_format)
-        return bytes(some.view(torch.uint8).numpy())
-    if isinstance(value, bytes):
-        return value[:: _step(len(value))]
-    if isinstance(value, str | int | float):
+        return _bytes_of_tensor(value)
+    if isinstance(value, np.ndarray | np.generic):
+        return _bytes_of_array(np.asarray(value))
+    if isinstance(value, bytes | bytearray):
+        return bytes(value[:: _step(len(value))])
+    if isinstance(value, os.PathLike):
+        return os.fsencode(value)
+    if isinstance(value, _SCALARS):
         return ascii(value).encode()
-    if hasattr(type(value), "__array_interface__"):
-        array = np.asarray(value)
-        return b"" if array.dtype.hasobject else array.flat[:: _step(array.size)].tobytes()
-    return b""
+    # A Pillow image that has yet to be decoded has tiles, and is known by its attributes.
+    if hasattr(type(value), "__array_interface__") and not getattr(value, "tile", None):
+        return _bytes_of_array(np.asarray(value))
+    return None
 
 
-def digest_with(digest: int, value: Any, depth: int = 0) -> int:
-    """The digest of what went before, and of this."""
+def _parts_of(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return value
     if isinstance(value, Mapping):
-        value = list(value.values())
-    elif hasattr(value, "__dataclass_fields__"):
-        value = [getattr(value, name, None) for name in value.__dataclass_fields__]
-    if not isinstance(value, list | tuple):
-        return zlib.crc32(_bytes_of(value) + b"\0", digest)
-    for entry in value[:: _step(len(value))] if depth < 8 else ():
-        digest = digest_with(digest, entry, depth + 1)
+        return list(value.values())
+    if callable(value):
+        return ()
+    slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
+    return [*slots, *getattr(value, "__dict__", {}).values()]
+
+
+def _add(digest: int, value: Any, leaves: int, levels: int) -> int:
+    if (content := _bytes_of(value)) is not None:
+        return zlib.crc32(content + b"\0", digest)
+    parts = _parts_of(value) if levels > 0 else ()
+    # A sample's few fields all count, however many samples share the leaves.
+    parts = parts[:: _step(len(parts), max(leaves, 4))]
+    for part in parts:
+        digest = _add(digest, part, leaves // len(parts), levels - 1)
     return digest
+
+
+def digest_of(batch: Any) -> bytes:
+    return _add(0, batch, _MOST_LEAVES, _MOST_LEVELS).to_bytes(4, "little")

@@ -2,6 +2,8 @@
 
 import functools
 import json
+import sys
+import weakref
 from collections.abc import Callable, Iterator, Sized
 from typing import Any
 
@@ -9,6 +11,7 @@ from stoker import _core
 from stoker._arguments import dtype_name
 from stoker._batch import Batch, with_rows
 from stoker._epoch_watch import EpochWatch
+from stoker._loops import Loop
 from stoker._output import PythonOutput, make_output
 from stoker._repeats import RepeatWatch
 from stoker._samplers import FOREIGN, Drawing, plain_batching
@@ -34,6 +37,8 @@ class Driver:
         self._sampler = batching["batch_sampler" if self._is_batched else "sampler"]
         self._is_foreign = self.settings["sampler_kind"] == FOREIGN
         self._epoch_watch = EpochWatch(self._epoch_keeper())
+        # Those of the passes that are alive.
+        self._loops: weakref.WeakSet[Loop] = weakref.WeakSet()
         self._repeat_watch = RepeatWatch(given, self.settings)
 
     def size(self, attributes: dict[str, Any]) -> int:
@@ -68,18 +73,22 @@ class Driver:
         self._refresh(attributes, with_samples=True)
         return None if self.source.obstacle else self._start_daemon()
 
-    def bind(self, attributes: dict[str, Any], walk: _core.Pass | None) -> Callable[[], Any]:
+    def bind(
+        self, attributes: dict[str, Any], walk: _core.Pass | None, loop: Loop
+    ) -> Callable[[], Any]:
         """Gives the function that takes the pass's next batch."""
         self._refresh(attributes, with_samples=False)
+        is_within_loop = any(other.is_running() for other in self._loops)
+        self._loops.add(loop)
         self._repeat_watch.begin_pass(self.engine, attributes["dataset"])
         if self.settings["shuffle"] or self.settings["weights"] or self.source.is_random:
             self._repeat_watch.note_randomness()
         take: Callable[[], Any]
         if self.source.obstacle:
-            take = self._python_pass(attributes).__next__
+            take = self._python_pass(attributes, is_within_loop).__next__
         else:
             walk = walk or self._start_daemon()
-            walk.bind(self._drawing(self.engine.dataset_size()))
+            walk.bind(self._drawing(self.engine.dataset_size()), is_within_loop)
             take = functools.partial(self._output.next, walk)
         if self._is_foreign:
             self._epoch_watch.note_draw()
@@ -106,11 +115,11 @@ class Driver:
         batch_size = None if self._is_batched else self.settings["batch_size"]
         return Drawing(self._sampler, batch_size, size, self.engine)
 
-    def _python_pass(self, attributes: dict[str, Any]) -> Iterator[Any]:
+    def _python_pass(self, attributes: dict[str, Any], is_within_loop: bool) -> Iterator[Any]:
         if self._workers is None or not self._workers.can_serve_again():
             output = PythonOutput(*self._format, self.settings["channels_last"])
             self._workers = Workers(attributes, output, self._repeat_watch.note_randomness)
-        return self._workers.begin(self.engine, self._drawing(None))
+        return self._workers.begin(self.engine, self._drawing(None), is_within_loop)
 
 
 def _transformed(take: Callable[[], Any], batch_transform: Callable[[Any], Any]) -> Any:
@@ -139,6 +148,7 @@ class PassIterator:
 
     def __next__(self) -> Any:
         if self._take is None:
-            self._take = self._driver.bind(vars(self._loader), self._walk)
+            self._loop = Loop(sys._getframe().f_back or sys._getframe())
+            self._take = self._driver.bind(vars(self._loader), self._walk, self._loop)
             self._walk = None
         return self._take()

@@ -9,7 +9,7 @@ import pickle
 import random
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +19,8 @@ from stoker._torch import torch
 
 # How many objects of one dataset are searched, the nearest first.
 _MOST_SEARCHED = 20_000
-# A longer container is taken for the dataset's samples if it starts with plain data.
-_MOST_PLAIN_ENTRIES = 32
+# A longer list is taken for the dataset's samples if its first entry holds no generator.
+_MOST_BARE_ENTRIES = 32
 _PLAIN = (str, bytes, int, float, type(None), os.PathLike, np.generic, np.ndarray)
 
 
@@ -67,19 +67,13 @@ def _as_generator(value: Any) -> Generator | None:
     if issubclass(kind, np.random.BitGenerator):
         return _of_numpy(value)
     if issubclass(kind, np.random.RandomState) and value is not vars(np.random.mtrand)["_rand"]:
-        return _of_old_numpy(value)
+        bits = value._bit_generator
+        return _of_old_numpy(value) if isinstance(bits, np.random.MT19937) else _of_numpy(bits)
     if issubclass(kind, random.Random) and value is not vars(random)["_inst"]:
         return None if issubclass(kind, random.SystemRandom) else _of_python(value)
     if issubclass(kind, torch.Generator) and value is not torch.default_generator:
         return _of_torch(value) if value.device.type == "cpu" else None
     return None
-
-
-def _is_plain(value: Any, depth: int = 0) -> bool:
-    if type(value) in (list, tuple, dict) and depth < 3:
-        entries = value.values() if isinstance(value, dict) else value
-        return all(_is_plain(entry, depth + 1) for entry, _ in zip(entries, range(8), strict=False))
-    return issubclass(type(value), (*_PLAIN, torch.Tensor))
 
 
 def _is_librarys(path: str | None) -> bool:
@@ -97,10 +91,7 @@ def _held_by(value: Any) -> Iterable[Any]:
     if issubclass(kind, list | tuple | dict):
         base: Any = next(base for base in (list, tuple, dict) if issubclass(kind, base))
         entries: Any = base.values if base is dict else base.__iter__
-        is_long = base.__len__(value) > _MOST_PLAIN_ENTRIES
-        is_data = is_long and base is not dict and _is_plain(next(entries(value)))
-        is_data = is_data or base.__len__(value) > _MOST_SEARCHED // 10
-        return () if is_data else list(entries(value))
+        return () if base.__len__(value) > _MOST_SEARCHED // 10 else list(entries(value))
     if issubclass(kind, np.random.Generator):
         return [value.bit_generator]
     if issubclass(kind, functools.partial):
@@ -123,18 +114,28 @@ def _held_by(value: Any) -> Iterable[Any]:
         return gc.get_referents(value) if hasattr(kind, "__slots__") else ()
 
 
-def _search(roots: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    """Each object that the roots hold, with the nearest holder that is no container."""
-    queue = collections.deque((root, None) for root in roots)
+def _search(root: Any, others: Container[int], most: int = _MOST_SEARCHED) -> Iterator[Any]:
+    """The generators that the root holds, each with the nearest holder that is no container.
+
+    Objects whose ids are among `others` count only as the root's own attributes.
+    """
+    queue = collections.deque([(root, None, 0)])
     seen: dict[int, Any] = {}
-    while queue and len(seen) < _MOST_SEARCHED:
-        value, holder = queue.popleft()
-        if id(value) in seen:
+    while queue and len(seen) < most:
+        value, holder, depth = queue.popleft()
+        if id(value) in seen or (depth > 2 and id(value) in others):
             continue
         seen[id(value)] = value
-        yield value, holder
-        is_container = issubclass(type(value), list | tuple | dict | np.random.Generator)
-        queue.extend((held, holder if is_container else value) for held in _held_by(value))
+        if _as_generator(value):
+            yield value, holder
+            continue
+        held = list(_held_by(value))
+        is_list = issubclass(type(value), list | tuple)
+        is_long = is_list and len(held) > _MOST_BARE_ENTRIES and most == _MOST_SEARCHED
+        if is_long and not any(_search(held[0], (), most // 100)):
+            continue
+        is_container = is_list or issubclass(type(value), dict | np.random.Generator)
+        queue.extend((each, holder if is_container else value, depth + 1) for each in held)
 
 
 def parts_of(dataset: Any) -> list[Any]:
@@ -157,6 +158,15 @@ def _part_with(dataset: Any, index: Any) -> Any:
     return _part_with(dataset.datasets[number], index - (ends[number - 1] if number else 0))
 
 
+@dataclass(frozen=True, eq=False)
+class _Held:
+    # This keeps the object's id from going to another.
+    value: Any
+    generator: Generator
+    first_state: Any
+    seed_offset: int
+
+
 class HeldGenerators:
     """Those that a dataset and its collate_fn hold, as albumentations' transforms do.
 
@@ -166,10 +176,11 @@ class HeldGenerators:
 
     def __init__(self, dataset: Any, collate: Any, of_library: str = "") -> None:
         self._dataset, self._collate, self._library = dataset, collate, of_library
-        # By the object's id, with the object and what its seeds are offset by.
-        self._found: dict[int, tuple[Generator, int, Any]] = {}
+        # These three go by the ids of generators and of the dataset's parts.
+        self._found: dict[int, _Held] = {}
+        self._by_part: dict[int, list[_Held]] = {}
+        self._begun: set[int] = set()
         self._offsets: dict[Any, int] = {}
-        self._by_part: dict[int, list[tuple[Generator, int, Any]]] = {}
         self.search()
 
     def __bool__(self) -> bool:
@@ -178,28 +189,53 @@ class HeldGenerators:
     def search(self) -> bool:
         """Tells whether there are new ones."""
         known = len(self._found)
-        for key, part in {id(part): part for part in parts_of(self._dataset)}.items():
-            self._by_part[key] = [
-                self._found[id(value)]
-                for value, holder in _search([part, self._collate])
-                if str(type(holder).__module__).startswith(self._library) and self._note(value)
+        parts = {id(part): part for part in parts_of(self._dataset)}
+
+        def held_by(root: Any) -> list[_Held]:
+            return [
+                self._note(value)
+                for value, holder in _search(root, parts)
+                if str(type(holder).__module__).startswith(self._library)
             ]
+
+        self._by_part = {key: held_by(part) for key, part in parts.items()}
+        of_collate = held_by(self._collate)
+        for held in self._by_part.values():
+            held.extend(each for each in of_collate if each not in held)
         return len(self._found) > known
 
     def seed(self, number: int, sample: Any, states: dict[Generator, Any] | None = None) -> None:
         """Those that the sample may use, or all if it is None. `states` gets their earlier ones."""
-        if sample is None or len(self._by_part) == 1:
-            chosen: Iterable[tuple[Generator, int, Any]] = self._found.values()
-        else:
-            chosen = self._by_part.get(id(_part_with(self._dataset, sample)), ())
-        for generator, offset, _ in chosen:
-            if states is not None and generator not in states:
-                states[generator] = generator.save()
-            generator.seed((number + offset) % 2**63)
+        for held in self._used_by(sample, states):
+            held.generator.seed((number + held.seed_offset) % 2**63)
 
-    def _note(self, value: Any) -> bool:
+    def first_of_each_part(
+        self, samples: list[Any], states: dict[Generator, Any] | None
+    ) -> Iterator[Any]:
+        """Of the parts that have given none yet, each with its generators as they were found."""
+        for sample in samples if len(self._begun) < len(self._by_part) else ():
+            if (part := id(_part_with(self._dataset, sample))) in self._begun:
+                continue
+            self._begun.add(part)
+            for held in (used := self._used_by(sample, states)):
+                held.generator.restore(held.first_state)
+            if used:
+                yield sample
+
+    def _used_by(self, sample: Any, states: dict[Generator, Any] | None) -> list[_Held]:
+        if sample is None or len(self._by_part) == 1:
+            used = list(self._found.values())
+        else:
+            used = self._by_part.get(id(_part_with(self._dataset, sample)), [])
+        for held in used:
+            if states is not None and held.generator not in states:
+                states[held.generator] = held.generator.save()
+        return used
+
+    def _note(self, value: Any) -> _Held:
         if id(value) not in self._found and (generator := _as_generator(value)):
-            start = generator.comparable(generator.save())
-            offset = self._offsets.setdefault(start, (len(self._offsets) + 1) * 0x9E3779B97F4A7C15)
-            self._found[id(value)] = generator, offset, value
-        return id(value) in self._found
+            state = generator.save()
+            fresh = (len(self._offsets) + 1) * 0x9E3779B97F4A7C15
+            offset = self._offsets.setdefault(generator.comparable(state), fresh)
+            self._found[id(value)] = _Held(value, generator, state, offset)
+        return self._found[id(value)]

@@ -1,11 +1,13 @@
 """Makes batches from a Python dataset, in one of torch's workers or in the trainer."""
 
+import contextlib
 import functools
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from stoker._digest import digest_of
 from stoker._errors import SampleError
 from stoker._generators import Generator, HeldGenerators, global_generators
 from stoker._output import pinned
@@ -33,10 +35,12 @@ class Made:
     batch: Any
     # Whether the dataset is known to draw from a generator that the loader seeds.
     is_random: bool
+    # Of an iterable's batch.
+    digest: bytes = b""
 
     def pin_memory(self) -> "Made":
         """torch's loader calls this in the place of its own walk through the batch."""
-        return Made(self.position, pinned(self.batch), self.is_random)
+        return Made(self.position, pinned(self.batch), self.is_random, self.digest)
 
 
 class Damaged:
@@ -113,7 +117,7 @@ class Maker:
             batch = Damaged()
         if type(batch) is list and torch.utils.data.get_worker_info() is not None:
             batch = [_for_sending(entry) for entry in batch]
-        return Made(order.positions[0], batch, self._is_random or bool(self._held))
+        return Made(order.positions[0], batch, self._is_random)
 
     def make(self, order: Order, stand_in: StandIn | None = None) -> Any:
         self._generators = self._generators or global_generators()
@@ -129,6 +133,8 @@ class Maker:
         held_states: dict[Generator, Any] = {}
         seed_held = functools.partial(held.seed, states=held_states if is_trainer else None)
         try:
+            if held:
+                self._warm_up(held, order.samples, held_states if is_trainer else None)
             while True:
                 batch = self._collated(order, list(seeded), seed_held if held else None, stand_in)
                 # Some datasets make their generators when they are first asked.
@@ -146,6 +152,18 @@ class Maker:
             if is_trainer:
                 for generator, state in (states | held_states).items():
                     generator.restore(state)
+
+    def _warm_up(
+        self, held: HeldGenerators, samples: list[Any], states: dict[Generator, Any] | None
+    ) -> None:
+        """What a dataset draws once, at its first sample, must come from the user's own seed."""
+        for sample in held.first_of_each_part(samples, states):
+            # The real read will raise it.
+            with contextlib.suppress(Exception):
+                first = digest_of(self._dataset[sample])
+                held.seed(0, sample, states)
+                # Some draw for each sample, whether or not they are random.
+                self._is_random |= first != digest_of(self._dataset[sample])
 
     def _collated(
         self,
@@ -185,7 +203,8 @@ class Maker:
         if self._used is None:
             is_slow = time.perf_counter() - began > _SLOW_SAMPLE_SECONDS * len(numbers)
             moved = {each for each, state in fresh.items() if each.has_moved_from(state)}
-            self._used, self._is_random = set(fresh) if is_slow else moved, bool(moved)
+            self._used = set(fresh) if is_slow else moved
+            self._is_random |= bool(moved)
         return batch
 
     def _read(
@@ -214,18 +233,21 @@ class IterableMaker:
         self._first_states: dict[Generator, Any] = {}
         self._is_random = False
 
+    def seed_transforms(self, dataset: Any, number: int) -> None:
+        held = HeldGenerators(dataset, self._collate, of_library="albumentations")
+        held.seed(number, None)
+        self._is_random = bool(held)
+
     def start_worker(self, worker: int) -> None:
         info = torch.utils.data.get_worker_info()
-        held = HeldGenerators(info.dataset, self._collate, of_library="albumentations")
-        held.seed(info.seed, None)
+        self.seed_transforms(info.dataset, info.seed)
         if self._worker_init_fn is not None:
             self._worker_init_fn(worker)
         self._first_states = {each: each.save() for each in global_generators()}
-        self._is_random = bool(held)
 
     def collate(self, samples: Any) -> Made:
         batch = self._collate(samples)
         while self._first_states:
             generator, state = self._first_states.popitem()
             self._is_random |= generator.has_moved_from(state)
-        return Made(0, batch, self._is_random)
+        return Made(0, batch, self._is_random, digest_of(batch))

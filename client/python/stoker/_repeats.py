@@ -38,6 +38,10 @@ def _reference(value: Any) -> Any:
         return lambda: None
 
 
+def _is_same(reference: Any, other: Any) -> bool:
+    return reference() is not None and reference() is other()
+
+
 def _kinds_of_transforms(dataset: Any) -> list[str]:
     transform = getattr(dataset, "__dict__", {}).get("transform")
     steps = getattr(transform, "transforms", None)
@@ -55,16 +59,12 @@ class _FirstPass:
     loader: Any
     dataset: Any
     part: Any
+    is_told: bool = False
 
-    def is_repeated_by(self, later: "_FirstPass") -> bool:
-        def is_same(mine: Any, theirs: Any) -> bool:
-            return mine() is not None and mine() is theirs()
-
-        # One line may also make the loaders for training, validation and test, but those all live.
-        is_replaced = self.loader() is None and self.made_at == later.made_at
-        is_alike = self.size == later.size or is_same(self.part, later.part)
+    def is_like(self, later: "_FirstPass") -> bool:
+        is_alike = self.size == later.size or _is_same(self.part, later.part)
         return self.seeds == later.seeds and (
-            is_same(self.dataset, later.dataset) or (is_replaced and is_alike)
+            _is_same(self.dataset, later.dataset) or (is_alike and self.made_at == later.made_at)
         )
 
 
@@ -165,21 +165,26 @@ class RepeatWatch:
         if self._generator_was_set:
             self._generator, self._generator_was_set = None, False
             _warn(
-                "the loader's generator has been seeded anew or restored, which has no effect, "
-                "since only its seed counts, as it was when the loader was made; choose a pass's "
-                "randomness with set_epoch(), and resume with load_state_dict()"
+                "the loader's generator has been seeded anew or restored, or drawn from, which has "
+                "no effect, since only its seed counts, as it was when the loader was made; choose "
+                "a pass's randomness with set_epoch(), and resume with load_state_dict()"
             )
         if self._first_pass is None:
             return
         own, self._first_pass = self._first_pass, None
-        count = 1 + sum(earlier.is_repeated_by(own) for earlier in _first_passes)
+        alike = [earlier for earlier in _first_passes if earlier.is_like(own)]
         _first_passes.append(own)
-        if count == _SUSPICIOUS_COUNT and not self._has_warned:
+        # One line may also make the loaders for training, validation and test, which all live.
+        gone = sum(each.loader() is None or _is_same(each.dataset, own.dataset) for each in alike)
+        is_due = gone + 1 >= _SUSPICIOUS_COUNT or len(alike) >= _SUSPICIOUS_COUNT
+        own.is_told = self._has_warned or any(each.is_told for each in alike)
+        if is_due and not own.is_told:
+            own.is_told = True
             self._warn_of_repeat()
 
     def _warn_of_repeat(self) -> None:
         self._has_warned = True
         _warn(
-            "a third loader is made alike and with the same seed, and so repeats the order and "
+            "loaders are made alike and with the same seed, so this one repeats the order and "
             "augmentation of the first; keep one loader, or pass seed=epoch"
         )

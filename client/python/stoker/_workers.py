@@ -3,13 +3,13 @@
 import collections
 import warnings
 import weakref
+import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from stoker import _core
-from stoker._digest import digest_with
 from stoker._errors import SampleError
 from stoker._maker import Damaged, IterableMaker, Made, Maker, Order
 from stoker._output import PythonOutput
@@ -60,22 +60,22 @@ class Workers:
         self.output = output
         self.orders = _Orders()
         self._note_randomness = note_randomness
+        self._maker: Maker | IterableMaker
         self._turns: weakref.WeakSet[_Turn] = weakref.WeakSet()
         dataset = given["dataset"]
         options = _worker_options(given, output)
         if isinstance(dataset, torch.utils.data.IterableDataset):
-            collating = IterableMaker(given["collate_fn"], given["worker_init_fn"])
-            self.maker = None
+            self._maker = IterableMaker(given["collate_fn"], given["worker_init_fn"])
             self.loader = torch.utils.data.DataLoader(
                 dataset,
                 given["batch_size"],
                 drop_last=given["drop_last"],
-                collate_fn=collating.collate,
-                worker_init_fn=collating.start_worker,
+                collate_fn=self._maker.collate,
+                worker_init_fn=self._maker.start_worker,
                 **options,
             )
             return
-        self.maker = Maker(
+        self._maker = Maker(
             dataset,
             given["collate_fn"],
             given["batch_sampler"] is not None,
@@ -83,7 +83,7 @@ class Workers:
             given["worker_init_fn"],
         )
         self.loader = torch.utils.data.DataLoader(
-            self.maker,
+            self._maker,
             None,
             sampler=self.orders,
             collate_fn=_unchanged,
@@ -95,11 +95,17 @@ class Workers:
         """A pass that is going on keeps its workers, so a peek within it needs others."""
         return self.loader.persistent_workers and not self._turns
 
-    def begin(self, engine: _core.Engine, drawing: Drawing | None) -> Iterator[Any]:
+    def begin(
+        self, engine: _core.Engine, drawing: Drawing | None, is_within_loop: bool
+    ) -> Iterator[Any]:
         self._turns.add(turn := _Turn())
-        if self.maker is None:
-            return _stream(self, turn, engine)
-        return _Pass(self, turn, self.maker, engine, drawing)
+        if isinstance(self._maker, Maker):
+            walk = _core.GuestPass(engine, drawing, is_within_loop)
+            return _Pass(self, turn, self._maker, engine, walk, drawing)
+        walk = _core.GuestPass(engine, lambda: ([0] * 4096, [], False), is_within_loop)
+        if self.loader.num_workers == 0:
+            self._maker.seed_transforms(self.loader.dataset, _key(engine, walk))
+        return _stream(self, turn, walk, _key(engine, walk))
 
     def start(self, key: int) -> Iterator[Made]:
         self.loader.generator.manual_seed(key % 2**63)
@@ -117,17 +123,16 @@ def _key(engine: _core.Engine, walk: _core.GuestPass) -> int:
     return hash((*engine.augment_keys(), walk.start()[0]))
 
 
-def _stream(workers: Workers, _turn: _Turn, engine: _core.Engine) -> Iterator[Any]:
+def _stream(workers: Workers, _turn: _Turn, walk: _core.GuestPass, key: int) -> Iterator[Any]:
     """An IterableDataset has its own order. A position counts its batches."""
-    walk = _core.GuestPass(engine, lambda: ([0] * 4096, [], False))
     if walk.plan() is None:
         walk.finish()
         return
-    batches = workers.start(_key(engine, walk))
+    batches = workers.start(key)
     walk.begin_wait()
     digest = 0
     for _, made in zip(range(walk.start()[1]), batches, strict=False):
-        digest = digest_with(digest, made.batch)
+        digest = zlib.crc32(made.digest, digest)
     if walk.resumed_digest() not in (None, digest):
         warnings.warn(
             "the IterableDataset gives other batches than before the state was saved, so the rest "
@@ -136,7 +141,7 @@ def _stream(workers: Workers, _turn: _Turn, engine: _core.Engine) -> Iterator[An
             stacklevel=3,
         )
     for made in batches:
-        digest = digest_with(digest, made.batch)
+        digest = zlib.crc32(made.digest, digest)
         walk.end_wait(workers.loader.batch_size or 1, digest)
         yield workers.output.deliver(workers.batch_in(made))
         walk.plan()
@@ -161,11 +166,12 @@ class _Pass:
         turn: _Turn,
         maker: Maker,
         engine: _core.Engine,
+        walk: _core.GuestPass,
         drawing: Drawing | None,
     ) -> None:
         self._workers, self._maker, self._engine = workers, maker, engine
         self._turn: _Turn | None = turn
-        self._walk = _core.GuestPass(engine, drawing)
+        self._walk = walk
         # The workers' sampler holds it for longer.
         weakref.finalize(self, self._walk.end)
         self._planned: collections.deque[tuple[Order, list[int], int]] = collections.deque()
