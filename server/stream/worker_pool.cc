@@ -175,7 +175,12 @@ void WorkerPool::find_blocked() {
   for (auto& [thread_id, is] : asleep) is = is_asleep(thread_id);
   lock.lock();
   for (Worker& worker : workers_) {
-    if (is_suspect(worker)) set_blocked(worker, asleep[worker.thread_id]);
+    if (!is_suspect(worker)) continue;
+    // Between two slow calls it is awake for a moment, which must not halt its replacement.
+    constexpr int kChecksUntilRunning = 4;
+    worker.checks_awake = asleep[worker.thread_id] ? 0 : worker.checks_awake + 1;
+    if (worker.checks_awake % kChecksUntilRunning == 0)
+      set_blocked(worker, worker.checks_awake == 0);
   }
   wake_workers();
 }

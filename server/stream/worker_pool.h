@@ -81,6 +81,8 @@ class WorkerPool {
     std::chrono::steady_clock::time_point turn_began;
     bool is_blocked = false;
     bool has_said_so = false;
+    /// In a row.
+    int checks_awake = 0;
   };
 
   bool has_room(const Lane& lane) const;

@@ -1,7 +1,8 @@
-"""Measures what comes with a large job: peers, start-up, recovery and monitoring."""
+"""Measures what comes with a large job: peers, start-up, recovery, monitoring and faults."""
 
 import argparse
 import os
+import signal
 import statistics
 import tempfile
 import threading
@@ -215,7 +216,7 @@ HEALTHY = """
         for _ in range(6):
             next(batches)
         began = time.perf_counter()
-        count = sum(len(next(batches)[0]) for _ in range(64))
+        count = sum(len(next(batches)[0]) for _ in range(32))
         print(count / (time.perf_counter() - began))
 """
 TROUBLED = """
@@ -229,20 +230,36 @@ TROUBLED = """
 def storage_faults(root, scratch, rounds):
     def speed(healthy):
         print(file=healthy.stdin, flush=True)
-        return float(healthy.stdout.readline())
+        result = float(healthy.stdout.readline())
+        # Its prefetching must end before the other's turn.
+        time.sleep(0.3)
+        return result
 
     def trial(shim):
-        with daemons(**shim) as service, ExitStack() as stack:
-            variables, port = {"STOKER_SERVICE": service.name}, Port(service.name)
-            healthy = stack.enter_context(started(python(HEALTHY, root), **variables))
-            alone = speed(healthy)
-            with started(python(TROUBLED, other), **variables) as troubled:
+        """Two daemons take turns, and one of them has the troubled loader too."""
+        with ExitStack() as stack:
+            services = [stack.enter_context(daemons(**shim)) for _ in range(2)]
+            calm, beside = (
+                stack.enter_context(started(python(HEALTHY, root), STOKER_SERVICE=service.name))
+                for service in services
+            )
+            speed(calm), speed(beside)
+            port = Port(services[1].name)
+            with started(python(TROUBLED, other), STOKER_SERVICE=services[1].name) as troubled:
                 troubled.stdout.readline()
                 began = time.perf_counter()
                 wait_until(lambda: str(other) in port.job()["verdict"]["finding"])
                 named = time.perf_counter() - began
-                beside = speed(healthy)
-            return beside / alone, speed(healthy) / alone, named
+                # The slow loader's own work would otherwise be taken from both.
+                during = [speed(beside) / alone(calm, services[1]) for _ in range(5 * rounds)]
+            after = [speed(beside) / speed(calm) for _ in range(5 * rounds)]
+        return spread(during), spread(after), f"{named:.2f}"
+
+    def alone(healthy, other_service):
+        other_service.process.send_signal(signal.SIGSTOP)
+        result = speed(healthy)
+        other_service.process.send_signal(signal.SIGCONT)
+        return result
 
     (other := scratch / "other").symlink_to(root)
     (flag := scratch / "flag").touch()
@@ -251,7 +268,7 @@ def storage_faults(root, scratch, rounds):
         "1 s for each call": storage(1000, folder=other),
         "Hung": storage(folder=other, hang_while=flag),
     }.items():
-        row(name, *map(spread, zip(*(trial(shim) for _ in range(rounds)), strict=True)))
+        row(name, *trial(shim))
 
 
 def main():

@@ -34,7 +34,7 @@ void notice(const char* call, const char* path) {
   if (std::string_view(path).ends_with("crash.jpg")) raise(SIGSEGV);
   while (std::string_view(path).ends_with("hang.jpg") && access(path, F_OK) == 0) usleep(10'000);
   static const char* const flag = std::getenv("SHIM_HANG_WHILE");
-  while (flag != nullptr && access(flag, F_OK) == 0) usleep(10'000);
+  while (flag != nullptr && access(flag, F_OK) == 0) usleep(100'000);
   linger();
 }
 
