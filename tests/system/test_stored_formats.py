@@ -4,6 +4,8 @@ import hashlib
 import json
 
 import numpy as np
+import pytest
+import torch
 
 import stoker
 from stoker import transforms as T
@@ -29,6 +31,22 @@ def test_a_resume_state_goes_on_with_the_same_samples_and_bytes(tmp_path):
     assert indices(batches) == [3, 2, 14, 5, 9, 11, 19, 7, 10, 17, 8, 18]
     pixels = b"".join(images.numpy().tobytes() for images, _ in batches)
     assert hashlib.md5(pixels).hexdigest() == "55c0b5cd37e67f0920cfc7c2e0f1367b"
+
+
+class Records(torch.utils.data.IterableDataset):
+    def __iter__(self):
+        for number in range(10):
+            yield {"values": np.arange(2000) * number, "name": f"sample {number}", "label": number}
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python")
+@pytest.mark.filterwarnings("error:the IterableDataset gives other batches")
+def test_an_iterables_state_knows_its_batches_again_and_the_epoch_after_a_peek():
+    loader = stoker.DataLoader(Records(), 2)
+    loader.load_state_dict(json.loads((FORMATS / "state-1-iterable.json").read_text()))
+    assert [batch["label"].tolist() for batch in loader] == [[6, 7], [8, 9]]
+    list(loader)
+    assert loader.state_dict()["epoch"] == 2
 
 
 def test_a_conversation_gets_the_same_answers():
