@@ -152,6 +152,7 @@ RANDOM = {
 
 
 @pytest.mark.parametrize("name", RANDOM)
+@pytest.mark.slow
 def test_random_parameters_have_torchvisions_distribution(pictures, name):
     count = 1500
     image, theirs = Image.open(paths_in(pictures)[0]), RANDOM[name](v1)

@@ -12,6 +12,7 @@ def final_accuracy(output):
     return float(re.findall(r"test accuracy ([\d.]+)%", output)[-1])
 
 
+@pytest.mark.slow
 def test_the_demo_learns_fashion_mnist():
     result = run(ROOT / "deploy/demo")
     assert final_accuracy(result.stdout) >= 80

@@ -71,6 +71,7 @@ def test_a_daemon_without_a_cache_is_no_likelier_to_be_killed_than_others(folder
     assert daemons_score == own
 
 
+@pytest.mark.slow
 def test_what_is_read_ahead_from_slow_storage_does_not_hold_the_cache(large):
     script = """
     walk = iter(stoker.DataLoader(data, 1, True))
@@ -136,6 +137,7 @@ def test_rows_that_wait_to_be_mixed_count(folder):
     assert "the ring, with the rows that wait for it, needs" in said[1]
 
 
+@pytest.mark.slow
 def test_a_batch_of_unknown_size_that_cannot_fit_is_refused(large):
     script = """
         try:
@@ -230,6 +232,7 @@ def test_a_file_that_needs_more_memory_than_there_is_is_named(tmp_path, write):
     assert re.match(f"cannot read {culprit}: it needs .* bytes of memory", error)
 
 
+@pytest.mark.slow
 def test_files_that_fit_only_one_at_a_time_take_turns(tmp_path):
     (tmp_path / "one.png").write_bytes(black_png(9_000))
     root = folder_of(tmp_path / "set", *[tmp_path / "one.png"] * 4)
@@ -238,6 +241,7 @@ def test_files_that_fit_only_one_at_a_time_take_turns(tmp_path):
         assert (seen, cgroup.oom_kills()) == ([[0], [1], [2], [3]], 0)
 
 
+@pytest.mark.slow
 def test_a_caption_that_needs_more_memory_than_there_is_is_named(tmp_path):
     shard = write_tar(tmp_path / "0.tar", {"0.png": 0, "0.txt": bytes(150 << 20)})
     script = """

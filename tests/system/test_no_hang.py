@@ -149,6 +149,7 @@ def test_a_killed_daemons_name_is_free_at_once(tmp_path, folder):
                 assert len(rows(make(folder, service=name))) == 37
 
 
+@pytest.mark.slow
 def test_an_idle_daemon_sleeps_and_frees_its_ring(folder, service):
     loader = make(folder, service=service.name)
     first = rows(loader)

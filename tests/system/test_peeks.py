@@ -18,7 +18,7 @@ WAYS = {
 }
 
 
-@pytest.fixture(params=WAYS)
+@pytest.fixture(params=["native", "python", pytest.param("persistent", marks=pytest.mark.slow)])
 def make(request):
     data = torch.utils.data.TensorDataset(torch.arange(48))
     return lambda **more: stoker.DataLoader(data, 4, True, seed=0, **WAYS[request.param], **more)
@@ -101,6 +101,7 @@ def test_nor_does_one_between_calls_of_next(make, peek):
 
 
 @pytest.mark.parametrize("sets_epoch", [False, True])
+@pytest.mark.slow
 def test_an_old_iterator_never_turns_the_epoch_back(make, sets_epoch):
     loader = make(rank=0, world_size=2)
     preview = iter(loader)

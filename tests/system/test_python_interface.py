@@ -92,6 +92,7 @@ def test_numpy_batches_outlive_their_loader(data):
     assert np.array_equal(np.concatenate(kept), torch.cat(expected))
 
 
+@pytest.mark.slow
 def test_too_old_a_torch_is_named():
     script = """
         import torch

@@ -42,6 +42,7 @@ def test_a_home_that_takes_no_file(folder, tmp_path, options):
     assert "is not saved" in result.stderr
 
 
+@pytest.mark.slow
 def test_256_descriptors_serve_2000_shards_and_10000_kept_labels(tmp_path):
     script = """
         data = stoker.WebDataset(sys.argv[1])
@@ -87,6 +88,7 @@ def test_listing_100000_files_touches_none_of_them(tmp_path):
     assert not calls(tmp_path / "log", "open") + calls(tmp_path / "log", "stat")
 
 
+@pytest.mark.slow
 def test_a_list_of_5_million_rows_is_held_once(tmp_path):
     picture(0, 8, 8).save(tmp_path / "a.png")
     (tmp_path / "list.csv").write_bytes(b"a.png,1\n" * 5_000_000)
@@ -175,6 +177,7 @@ def test_more_workers_than_the_limit_of_tasks_allows(many):
         assert cgroup.read("pids", "pids.events").split() == ["max", "0"]
 
 
+@pytest.mark.slow
 def test_readers_leave_threads_for_later_loaders_under_ulimit(many, tmp_path):
     """Root is exempt, so this runs as a user that has no other process."""
     if os.geteuid() != 0:
@@ -187,6 +190,7 @@ def test_readers_leave_threads_for_later_loaders_under_ulimit(many, tmp_path):
 
 
 @pytest.mark.parametrize("tasks", [1, 2, 3, 4, 5, 8])
+@pytest.mark.slow
 def test_too_few_tasks_are_named_and_no_daemon_stays(folder, tasks):
     with limited(tasks=tasks) as cgroup:
         command = cgroup.wrap(python(EPOCH, folder))

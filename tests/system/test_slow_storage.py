@@ -109,6 +109,7 @@ def test_the_verdict_names_the_storage_and_the_path_before_any_batch(
             assert slow.stats()["batches"] == 0
 
 
+@pytest.mark.slow
 def test_storage_that_is_slow_but_keeps_up_is_not_blamed(troubled):
     with daemons(**storage(30)) as service:
         loader, port, causes = loader_of(troubled, service), Port(service.name), set()

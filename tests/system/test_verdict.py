@@ -79,6 +79,7 @@ def test_storage(folder):
         assert verdict(service)["cause"] == "storage"
 
 
+@pytest.mark.slow
 def test_storage_behind_a_peer_is_not_the_network(tmp_path):
     make_folder(tmp_path, 400, (16, 16))
     with daemons(ranks=2, **storage(delay_ms=40)) as service:
@@ -122,6 +123,7 @@ def test_the_copy_to_the_gpu_on_the_double_whose_staging_has_nvtx_ranges(folder,
 
 
 @pytest.mark.parametrize("arguments", ["'device': 'cuda:0'", "'pin_memory': True"])
+@pytest.mark.slow
 def test_a_trainer_that_runs_ahead_of_a_busy_gpu_is_not_waiting_for_the_loader(
     folder, service, arguments
 ):
