@@ -42,6 +42,16 @@ function(compile_in_batches target)
   target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()
 
+# Lets the target, and those that link it, include the headers in one folder by their paths from the
+# project's root. With the root itself on the include path, anything could include anything.
+function(share_headers target folder)
+  set(root ${PROJECT_BINARY_DIR}/include/${target})
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY ${root}/${parent})
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${root})
+endfunction()
+
 # Sets WITH_<part>.
 function(decide_part part found needs)
   if(STOKER_${part} AND found)

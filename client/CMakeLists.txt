@@ -1,33 +1,8 @@
 # All of the client but its GPU backend, which the tests replace.
-add_library(stoker_engine OBJECT
-  src/child.cc
-  src/connection.cc
-  src/dataset.cc
-  src/dataset_state.cc
-  src/discovery.cc
-  src/engine.cc
-  src/engine_pass.cc
-  src/feed.cc
-  src/forks.cc
-  src/guest_pass.cc
-  src/host_program.cc
-  src/host_stager.cc
-  src/lease.cc
-  src/loader.cc
-  src/meeting.cc
-  src/node_share.cc
-  src/paths.cc
-  src/pipeline_file.cc
-  src/private_daemon.cc
-  src/progress.cc
-  src/report.cc
-  src/resume_state.cc
-  src/route.cc
-  src/sharding.cc
-  src/step_spec.cc
-  src/stopwatch.cc
-  src/transform_spec.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
+add_library(stoker_engine OBJECT ${sources})
 compile_in_batches(stoker_engine)
+share_headers(stoker_engine client)
 target_include_directories(stoker_engine PUBLIC include)
 target_link_libraries(stoker_engine PUBLIC stoker_common Boost::headers ${CMAKE_DL_LIBS})
 

@@ -16,5 +16,6 @@ add_library(stoker_common STATIC
   service_socket.cc
   text.cc)
 compile_in_batches(stoker_common)
-target_include_directories(stoker_common PUBLIC ${PROJECT_SOURCE_DIR} include)
+share_headers(stoker_common common)
+target_include_directories(stoker_common PUBLIC include)
 target_link_libraries(stoker_common PUBLIC stoker_proto Boost::headers fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})

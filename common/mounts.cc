@@ -13,10 +13,10 @@ std::uint64_t combine(std::uint64_t first, std::uint64_t second) {
   return first * 0x9e3779b97f4a7c15 + second;
 }
 
-std::optional<proto::Sighting> sighting_of(const std::string& path) {
+std::optional<proto::PathCheck> sighting_of(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) != 0) return std::nullopt;
-  proto::Sighting sighting;
+  proto::PathCheck sighting;
   sighting.set_path(path);
   sighting.set_identity(combine(status.st_dev, status.st_ino));
   sighting.set_likeness(
@@ -25,22 +25,22 @@ std::optional<proto::Sighting> sighting_of(const std::string& path) {
 }
 
 std::uint64_t identity_at(const char* path) {
-  return sighting_of(path).value_or(proto::Sighting()).identity();
+  return sighting_of(path).value_or(proto::PathCheck()).identity();
 }
 
 }  // namespace
 
 std::uint64_t own_mounts() { return combine(identity_at("/proc/self/ns/mnt"), identity_at("/")); }
 
-void add_sighting(const std::string& path, proto::Describe& request) {
+void add_path_check(const std::string& path, proto::Describe& request) {
   if (const auto sighting = sighting_of(path)) *request.add_sightings() = *sighting;
 }
 
-void check_sightings(const proto::Describe& request, proto::Description& description) {
+void check_paths(const proto::Describe& request, proto::Description& description) {
   constexpr const char* kRemedy =
       "the two have different mounts, as when one runs in a container; mount the data at the path "
       "that it has outside, or start stokerd within the container";
-  for (const proto::Sighting& seen : request.sightings()) {
+  for (const proto::PathCheck& seen : request.sightings()) {
     const auto own = sighting_of(seen.path());
     if (!own) {
       fail<ConfigError>("the trainer sees {}, and the daemon does not ({}): {}", seen.path(),

@@ -14,9 +14,9 @@ namespace stoker {
 std::uint64_t own_mounts();
 
 /// For the trainer. Adds nothing if there is no such file.
-void add_sighting(const std::string& path, proto::Describe& request);
+void add_path_check(const std::string& path, proto::Describe& request);
 
 /// For the daemon. Throws ConfigError for what it lacks, and adds a warning for what differs.
-void check_sightings(const proto::Describe& request, proto::Description& description);
+void check_paths(const proto::Describe& request, proto::Description& description);
 
 }  // namespace stoker

@@ -27,7 +27,7 @@ inline constexpr std::int64_t kLargestShuffleTable = std::int64_t{1} << 22;
 /// May take time in proportion to the size. Those who ask for the same order share one table.
 std::shared_ptr<const EpochOrder> computed_order(const proto::Order& order, std::int64_t epoch,
                                                  std::int64_t size);
-/// Of a stretch that is not empty, within which positions wrap around.
+/// Of a chunk that is not empty, within which positions wrap around.
 std::shared_ptr<const EpochOrder> listed_order(std::shared_ptr<const proto::Sampled> sampled);
 /// Throws ConfigError unless a weighted order can draw from so many samples.
 void check_weights(const proto::Order& order, std::int64_t size);

@@ -3,13 +3,13 @@
 #include <functional>
 #include <numeric>
 
-#include "common/touch.h"
+#include "common/erase_mix.h"
 #include "proto/protocol.pb.h"
 
 namespace stoker {
 
-std::size_t ArrayLayout::touches_bytes() const {
-  return has_touches ? round_up(shape[0] * sizeof(Touch), kArrayAlignment) : 0;
+std::size_t ArrayLayout::params_bytes() const {
+  return has_params ? round_up(shape[0] * sizeof(EraseMixParams), kArrayAlignment) : 0;
 }
 
 std::size_t ArrayLayout::size_bytes() const {
@@ -27,7 +27,7 @@ std::vector<std::int64_t> ArrayLayout::strides() const {
 void pack(std::vector<ArrayLayout>& arrays) {
   std::size_t offset_bytes = 0;
   for (ArrayLayout& array : arrays) {
-    array.offset_bytes = offset_bytes + array.touches_bytes();
+    array.offset_bytes = offset_bytes + array.params_bytes();
     offset_bytes = round_up(array.offset_bytes + array.size_bytes(), kArrayAlignment);
   }
 }
@@ -42,7 +42,7 @@ void to_proto(const ArrayLayout& layout, proto::Array& array) {
   array.mutable_shape()->Assign(layout.shape.begin(), layout.shape.end());
   array.set_channels_last(layout.channels_last);
   array.set_unfinished(layout.unfinished);
-  array.set_has_touches(layout.has_touches);
+  array.set_has_touches(layout.has_params);
   array.set_is_narrowed(layout.is_narrowed);
   array.set_offset_bytes(layout.offset_bytes);
 }
@@ -53,7 +53,7 @@ ArrayLayout from_proto(const proto::Array& array) {
           .shape = {array.shape().begin(), array.shape().end()},
           .channels_last = array.channels_last(),
           .unfinished = array.unfinished(),
-          .has_touches = array.has_touches(),
+          .has_params = array.has_touches(),
           .is_narrowed = array.is_narrowed(),
           .offset_bytes = array.offset_bytes()};
 }

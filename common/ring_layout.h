@@ -34,13 +34,13 @@ struct ArrayLayout {
   std::vector<std::int64_t> shape;
   bool channels_last = false;
   bool unfinished = false;
-  /// A Touch for each row lies in front of the array.
-  bool has_touches = false;
+  /// Each row's EraseMixParams lie in front of the array.
+  bool has_params = false;
   /// Its bytes stand for int64 values.
   bool is_narrowed = false;
   std::size_t offset_bytes = 0;
 
-  std::size_t touches_bytes() const;
+  std::size_t params_bytes() const;
   std::size_t size_bytes() const;
   /// In elements.
   std::vector<std::int64_t> strides() const;

@@ -29,7 +29,7 @@ class Schedule {
  public:
   /// Throws ConfigError if the share makes no sense.
   Schedule(const proto::Share& share, std::int64_t epoch_size);
-  /// The epoch ends with the stretch, which is not sharded.
+  /// The epoch ends with the chunk, which is not sharded.
   Schedule(const proto::Share& share, SentSamples sampled);
 
   std::int64_t epoch_size() const { return epoch_size_; }

@@ -1,6 +1,6 @@
 add_library(stoker_proto STATIC
-  listing.proto peer.proto pipeline.proto pipeline_file.proto protocol.proto reports.proto
-  state.proto status.proto)
+  basics.proto dataset.proto listing.proto peer.proto pipeline.proto pipeline_file.proto
+  program.proto protocol.proto reports.proto state.proto status.proto transform.proto)
 
 get_target_property(schemas stoker_proto SOURCES)
 foreach(schema IN LISTS schemas)

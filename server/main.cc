@@ -13,6 +13,7 @@
 #include "common/service_socket.h"
 #include "server/service/daemon.h"
 #include "server/service/machine.h"
+#include "server/storage/storage.h"
 #include "server/system/crash_note.h"
 #include "server/system/resources.h"
 
@@ -35,7 +36,7 @@ void prepare_process() {
   // checkpoint.
   for (const int ignored : {SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM}) std::signal(ignored, SIG_IGN);
   for (const int ignored : {SIGPIPE, SIGTTOU}) std::signal(ignored, SIG_IGN);
-  CrashNote::install();
+  system::CrashNote::install();
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
@@ -45,7 +46,7 @@ void prepare_process() {
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
 }
 
-void split_address(const std::string& address, DaemonOptions& options) {
+void split_address(const std::string& address, service::DaemonOptions& options) {
   const std::size_t colon = address.rfind(':');
   std::uint16_t port = 0;
   const char* end = address.data() + address.size();
@@ -59,9 +60,9 @@ void split_address(const std::string& address, DaemonOptions& options) {
 }
 
 int run(int argc, char** argv) {
-  DaemonOptions options{.service = service_from_environment().value_or(
-                            service_of_slurm_job().value_or(kDefaultService)),
-                        .cache_bytes = default_cache_bytes()};
+  service::DaemonOptions options{.service = service_from_environment().value_or(
+                                     service_of_slurm_job().value_or(kDefaultService)),
+                                 .cache_bytes = system::default_cache_bytes()};
   int threads = 0;
   std::string control = "127.0.0.1:0";
   CLI::App app("Reads, decodes and augments batches for the trainers on this node.", "stokerd");
@@ -90,7 +91,7 @@ int run(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
   split_address(control, options);
   if (is_describing) {
-    std::puts(to_json(describe_machine()).c_str());
+    std::puts(to_json(service::describe_machine()).c_str());
     return EXIT_SUCCESS;
   }
 
@@ -99,16 +100,17 @@ int run(int argc, char** argv) {
     spdlog::set_level(spdlog::level::warn);
   }
   prepare_process();
-  if (!is_private && !is_alone) options.launch = Launch::from_environment();
-  const int cpus = usable_cpus();
+  storage::mount_module();
+  if (!is_private && !is_alone) options.launch = cluster::Launch::from_environment();
+  const int cpus = system::usable_cpus();
   if (threads > cpus) {
     spdlog::warn(
         "{} threads were asked for, but only {} CPU(s) are usable; check srun's -c, or "
         "mpirun's --bind-to none",
         threads, cpus);
   }
-  options.threads = threads > 0 ? threads : cpus_of_this_process();
-  Daemon(options).run();
+  options.threads = threads > 0 ? threads : system::cpus_of_this_process();
+  service::Daemon(options).run();
 }
 
 }  // namespace

@@ -2,6 +2,8 @@ find_package(GTest REQUIRED)
 find_package(benchmark REQUIRED)
 include(GoogleTest)
 
+include_directories(${PROJECT_SOURCE_DIR})
+
 add_custom_target(sanitized_tests DEPENDS stokerd)
 
 function(add_suite name)
@@ -15,23 +17,12 @@ function(add_suite name)
     ENVIRONMENT_MODIFICATION STOKER_SERVICE=unset:)
 endfunction()
 
-add_suite(server_test
-  common/channel_test.cc
-  common/order_test.cc
-  server/augment_test.cc
-  server/cache_test.cc
-  server/jpeg_oracle.cc
-  server/jpeg_test.cc
-  server/listing_test.cc
-  server/patience_test.cc
-  server/resources_test.cc
-  server/verdict_test.cc
-  server/worker_pool_test.cc)
+file(GLOB_RECURSE server_tests CONFIGURE_DEPENDS common/*.cc server/*.cc)
+add_suite(server_test ${server_tests})
 target_link_libraries(server_test PRIVATE stoker_server)
 target_compile_definitions(server_test PRIVATE STOKER_FORMATS="${CMAKE_CURRENT_SOURCE_DIR}/formats")
 
 add_suite(client_test client/loader_test.cc ../client/nccl/batch_outline.cc)
-target_include_directories(client_test PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(client_test PRIVATE stoker::client)
 
 if(WITH_MPI)
@@ -69,7 +60,6 @@ endif()
 if(WITH_NCCL)
   add_suite(gpu_test gpu/gpu_test.cc gpu/slow_kernel.cu)
   target_link_libraries(gpu_test PRIVATE stoker::nccl CUDA::cudart_static)
-  target_include_directories(gpu_test PRIVATE ${PROJECT_SOURCE_DIR})
 
   add_executable(gpu_bench gpu/gpu_bench.cc)
   target_link_libraries(gpu_bench PRIVATE stoker_engine stoker_gpu CUDA::cudart_static)
@@ -79,7 +69,8 @@ add_executable(decode_bench bench/decode_bench.cc)
 target_link_libraries(decode_bench PRIVATE stoker_server benchmark::benchmark)
 add_executable(gauges_bench bench/gauges_bench.cc)
 target_link_libraries(gauges_bench PRIVATE stoker_server benchmark::benchmark_main)
-add_library(storage_shim MODULE support/storage_shim.cc)
+add_library(faulty_storage MODULE support/faulty_storage.cc)
+target_include_directories(faulty_storage PRIVATE ../common/include)
 
 # tests/fuzz/run builds the real things with Clang. This keeps them compiling.
 add_library(fuzzers OBJECT fuzz/dataset_fuzzer.cc fuzz/frame_fuzzer.cc fuzz/image_fuzzer.cc

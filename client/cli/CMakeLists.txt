@@ -15,7 +15,7 @@ add_executable(stoker_cli
   survey.cc
   terminal.cc
   trial.cc
-  work.cc)
+  workload.cc)
 compile_in_batches(stoker_cli)
 set_target_properties(stoker_cli PROPERTIES OUTPUT_NAME stoker)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")

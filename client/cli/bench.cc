@@ -5,8 +5,8 @@
 #include "client/cli/daemon_step.h"
 #include "client/cli/terminal.h"
 #include "client/cli/trial.h"
-#include "client/src/private_daemon.h"
-#include "client/src/stager.h"
+#include "client/src/connection/private_daemon.h"
+#include "client/src/staging/stager.h"
 #include "common/fail.h"
 
 namespace stoker {
@@ -58,12 +58,12 @@ std::vector<Trial> plan_trials(const proto::PipelineFile& pipeline, const BenchO
     std::ranges::sort(usual);
     return usual;
   };
-  const std::string obstacle = gpu_obstacle();
+  const std::string reason = why_no_gpu();
   const bool wants_pinning = pipeline.pin_memory() || on_gpu;
   std::vector<int> pinning = values(options.pinning, wants_pinning ? 1 : 0, {0, 1});
   if (on_gpu) pinning = {1};
-  if (!on_gpu && !obstacle.empty() && pinning != std::vector{0}) {
-    hooks().warn("pinning is not tried: " + obstacle);
+  if (!on_gpu && !reason.empty() && pinning != std::vector{0}) {
+    hooks().warn("pinning is not tried: " + reason);
     pinning = {0};
   }
 
@@ -122,8 +122,8 @@ void print(const proto::BenchReport& report, std::optional<double> target) {
 
 }  // namespace
 
-int bench_dataset(const WorkOptions& work_options, const BenchOptions& options) {
-  const Work work(work_options, "train");
+int bench_dataset(const WorkloadOptions& work_options, const BenchOptions& options) {
+  const Workload work(work_options, "train");
   const std::map<std::string, Cache> levels{{"none", Cache::kNone},
                                             {"index", Cache::kIndex},
                                             {"encoded", Cache::kEncoded},

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "client/cli/terminal.h"
-#include "client/cli/work.h"
+#include "client/cli/workload.h"
 #include "common/text.h"
 #include "proto/reports.pb.h"
 
@@ -129,10 +129,10 @@ void print(const CheckReport& report, bool has_transforms) {
 
 }  // namespace
 
-int check_dataset(const WorkOptions& options) {
+int check_dataset(const WorkloadOptions& options) {
   // Enough that workers seldom idle at a request's end, and few enough to answer within seconds.
   constexpr std::int64_t kSamplesPerWorker = 64;
-  Work work(options, "none");
+  Workload work(options, "none");
   work.pipeline.clear_mixers();
   const auto dataset = work.dataset();
   const auto connection = dataset->connect(work.caller, true);

@@ -39,7 +39,7 @@ int show_status(const StatusOptions& options);
 int show_top(const StatusOptions& options);
 
 /// A dataset and what to do with its samples.
-struct WorkOptions {
+struct WorkloadOptions {
   std::string dataset;
   std::string labels;
   std::string preset;
@@ -48,7 +48,7 @@ struct WorkOptions {
   bool as_json = false;
 };
 
-int check_dataset(const WorkOptions& options);
+int check_dataset(const WorkloadOptions& options);
 
 struct PreviewOptions {
   std::string output;
@@ -56,7 +56,7 @@ struct PreviewOptions {
   std::uint64_t seed = 0;
 };
 
-int preview_dataset(const WorkOptions& work, const PreviewOptions& options);
+int preview_dataset(const WorkloadOptions& work, const PreviewOptions& options);
 
 /// An empty list stands for the pipeline's value, or under `sweep` for a few usual ones.
 struct BenchOptions {
@@ -72,7 +72,7 @@ struct BenchOptions {
   std::optional<double> target;
 };
 
-int bench_dataset(const WorkOptions& work, const BenchOptions& options);
+int bench_dataset(const WorkloadOptions& work, const BenchOptions& options);
 
 int run_doctor(bool as_json);
 

@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-#include "client/src/host_program.h"
+#include "client/src/connection/host_program.h"
 #include "common/lifeline.h"
 
 namespace stoker {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "client/src/child.h"
+#include "client/src/connection/child.h"
 
 namespace stoker {
 

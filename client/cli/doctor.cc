@@ -8,9 +8,9 @@
 #include "client/cli/commands.h"
 #include "client/cli/slurm.h"
 #include "client/cli/terminal.h"
-#include "client/src/child.h"
-#include "client/src/private_daemon.h"
-#include "client/src/stager.h"
+#include "client/src/connection/child.h"
+#include "client/src/connection/private_daemon.h"
+#include "client/src/staging/stager.h"
 #include "common/environment.h"
 #include "common/gpus.h"
 #include "common/json.h"
@@ -97,11 +97,11 @@ class Doctor {
           fmt::format("{}: {}, capability {}, {:.0f} GB, driver {}", gpu.index(), gpu.name(),
                       gpu.capability(), gpu.memory_bytes() / 1e9, gpu.driver()));
     }
-    const std::string obstacle = gpu_obstacle();
+    const std::string reason = why_no_gpu();
     const bool is_expected =
         !gpus.empty() || env_text("SLURM_JOB_GPUS") || env_text("SLURM_STEP_GPUS");
-    add_if(!obstacle.empty(), "CUDA", is_expected ? "problem" : "note",
-           obstacle.empty() ? fmt::format("{} GPU(s) can be used", gpu_count()) : obstacle,
+    add_if(!reason.empty(), "CUDA", is_expected ? "problem" : "note",
+           reason.empty() ? fmt::format("{} GPU(s) can be used", gpu_count()) : reason,
            gpus.empty() ? "Batches can only arrive on the host. For a GPU, run on a node that has "
                           "one, as with `srun --gpus=1 stoker doctor`."
                         : "Check CUDA_VISIBLE_DEVICES, and build Stoker with a CUDA that the "

@@ -2,7 +2,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/terminal.h"
-#include "client/src/host_program.h"
+#include "client/src/connection/host_program.h"
 #include "common/service_socket.h"
 #include "stoker/error.h"
 
@@ -189,7 +189,7 @@ class CommandLine {
   int exit_code_ = EXIT_SUCCESS;
   RunOptions launch_{.service = service_from_environment()};
   StatusOptions status_{.service = service_from_environment()};
-  WorkOptions work_;
+  WorkloadOptions work_;
   PreviewOptions preview_;
   BenchOptions bench_;
 };

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "client/cli/terminal.h"
-#include "client/cli/work.h"
+#include "client/cli/workload.h"
 #include "common/fail.h"
 #include "common/order.h"
 #include "common/text.h"
@@ -74,8 +74,8 @@ void write_png(const Picture& picture, const std::string& path) {
 
 }  // namespace
 
-int preview_dataset(const WorkOptions& work_options, const PreviewOptions& options) {
-  Work work(work_options, "train");
+int preview_dataset(const WorkloadOptions& work_options, const PreviewOptions& options) {
+  Workload work(work_options, "train");
   // The pixels as they are before ToTensor and Normalize.
   work.pipeline.clear_finish();
   work.pipeline.clear_mixers();

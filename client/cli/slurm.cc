@@ -8,7 +8,7 @@
 #include <set>
 #include <sstream>
 
-#include "client/src/child.h"
+#include "client/src/connection/child.h"
 #include "common/environment.h"
 #include "common/fail.h"
 #include "common/launcher.h"

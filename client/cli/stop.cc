@@ -2,7 +2,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/slurm.h"
-#include "client/src/connection.h"
+#include "client/src/connection/connection.h"
 #include "common/control_file.h"
 #include "common/environment.h"
 #include "common/fail.h"

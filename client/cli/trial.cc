@@ -3,7 +3,7 @@
 #include <atomic>
 #include <future>
 
-#include "client/src/engine_pass.h"
+#include "client/src/epochs/native_epoch.h"
 
 namespace stoker {
 namespace {
@@ -11,33 +11,34 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 /// One rank's batches, through the ends of epochs.
-class Walk {
+class EndlessLoader {
  public:
-  explicit Walk(std::shared_ptr<Engine> engine) : engine_(std::move(engine)), pass_(engine_) {}
+  explicit EndlessLoader(std::shared_ptr<Engine> engine)
+      : engine_(std::move(engine)), pass_(engine_) {}
 
   /// Its rows.
   std::int64_t take_batch() {
-    auto handed = pass_.next({.stream = StreamHandle()});
-    while (!handed) {
-      pass_ = EnginePass(engine_);
-      handed = pass_.next({.stream = StreamHandle()});
+    auto staged = pass_.next({.stream = StreamHandle()});
+    while (!staged) {
+      pass_ = NativeEpoch(engine_);
+      staged = pass_.next({.stream = StreamHandle()});
     }
     std::size_t size_bytes = 0;
-    for (const Array& array : handed->batch.arrays) {
+    for (const Array& array : staged->batch.arrays) {
       // On the way to a GPU, the ring holds a byte for each value.
       const bool is_finished_there =
-          handed->batch.device >= 0 && (array.name == "image" || array.name.starts_with("view"));
+          staged->batch.device >= 0 && (array.name == "image" || array.name.starts_with("view"));
       size_bytes += array.size_bytes() / (is_finished_there ? element_bytes(array.dtype) : 1);
     }
     largest_bytes_ = std::max(largest_bytes_, size_bytes);
-    return std::ssize(handed->batch.indices);
+    return std::ssize(staged->batch.indices);
   }
   std::int64_t batches_per_epoch() const { return engine_->size(); }
   std::size_t largest_bytes() const { return largest_bytes_; }
 
  private:
   std::shared_ptr<Engine> engine_;
-  EnginePass pass_;
+  NativeEpoch pass_;
   std::size_t largest_bytes_ = 0;
 };
 
@@ -49,17 +50,18 @@ struct Race {
   std::atomic<bool> is_abandoned = false;
 };
 
-double samples_per_second(Walk& walk, std::int64_t warm_up_batches, Seconds duration, Race& race) {
+double samples_per_second(EndlessLoader& loader, std::int64_t warm_up_batches, Seconds duration,
+                          Race& race) {
   constexpr int kFewestBatches = 3;
   const auto run_until_all = [&](std::atomic<int>& count) {
-    for (++count; count < race.ranks && !race.is_abandoned;) walk.take_batch();
+    for (++count; count < race.ranks && !race.is_abandoned;) loader.take_batch();
   };
-  for (std::int64_t i = 0; i < warm_up_batches; ++i) walk.take_batch();
+  for (std::int64_t i = 0; i < warm_up_batches; ++i) loader.take_batch();
   run_until_all(race.warm);
   const auto began = Clock::now();
   std::int64_t samples = 0;
   for (int i = 0; i < kFewestBatches || Clock::now() - began < duration; ++i) {
-    samples += walk.take_batch();
+    samples += loader.take_batch();
   }
   const Seconds taken = Clock::now() - began;
   run_until_all(race.done);
@@ -68,7 +70,7 @@ double samples_per_second(Walk& walk, std::int64_t warm_up_batches, Seconds dura
 
 }  // namespace
 
-void run_trial(const Work& work, const LoaderOptions& common, bool on_gpu, bool fills_cache,
+void run_trial(const Workload& work, const LoaderOptions& common, bool on_gpu, bool fills_cache,
                Seconds duration, Trial& trial) {
   LoaderOptions options = common;
   options.batch_size = trial.batch_size();
@@ -76,21 +78,21 @@ void run_trial(const Work& work, const LoaderOptions& common, bool on_gpu, bool 
   options.pin_memory = trial.pinned();
   options.world_size = trial.ranks();
   const auto dataset = work.dataset();
-  std::vector<Walk> walks;
+  std::vector<EndlessLoader> loaders;
   for (options.rank = 0; options.rank < trial.ranks(); ++*options.rank) {
     if (on_gpu) options.device = fmt::format("cuda:{}", *options.rank % std::max(gpu_count(), 1));
-    walks.emplace_back(std::make_shared<Engine>(dataset, options, Sampling()));
+    loaders.emplace_back(std::make_shared<Engine>(dataset, options, Sampling()));
   }
 
   Race race{trial.ranks()};
   const int slots = ring_slots(trial.prefetch_factor());
   std::vector<std::future<double>> rates;
-  rates.reserve(walks.size());
-  for (Walk& walk : walks) {
+  rates.reserve(loaders.size());
+  for (EndlessLoader& loader : loaders) {
     rates.push_back(std::async(std::launch::async, [&] {
       try {
-        const std::int64_t epoch = fills_cache ? walk.batches_per_epoch() : 0;
-        return samples_per_second(walk, epoch + slots, duration, race);
+        const std::int64_t epoch = fills_cache ? loader.batches_per_epoch() : 0;
+        return samples_per_second(loader, epoch + slots, duration, race);
       } catch (...) {
         race.is_abandoned = true;
         throw;
@@ -98,8 +100,8 @@ void run_trial(const Work& work, const LoaderOptions& common, bool on_gpu, bool 
     }));
   }
   for (auto& rate : rates) trial.set_samples_per_second(trial.samples_per_second() + rate.get());
-  for (const Walk& walk : walks) {
-    trial.set_ring_bytes(trial.ring_bytes() + static_cast<double>(slots * walk.largest_bytes()));
+  for (const EndlessLoader& loader : loaders) {
+    trial.set_ring_bytes(trial.ring_bytes() + static_cast<double>(slots * loader.largest_bytes()));
   }
 }
 

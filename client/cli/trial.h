@@ -1,6 +1,6 @@
 #pragma once
 
-#include "client/cli/work.h"
+#include "client/cli/workload.h"
 #include "proto/reports.pb.h"
 
 namespace stoker {
@@ -9,7 +9,7 @@ using Trial = proto::BenchReport::Trial;
 
 /// Has so many ranks, each on a thread, take batches as fast as they come, and fills in the trial's
 /// results. `common` gives what the trial does not. To fill a cache, an epoch goes before.
-void run_trial(const Work& work, const LoaderOptions& common, bool on_gpu, bool fills_cache,
+void run_trial(const Workload& work, const LoaderOptions& common, bool on_gpu, bool fills_cache,
                Seconds duration, Trial& trial);
 
 }  // namespace stoker

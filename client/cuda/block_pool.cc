@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "client/src/host_program.h"
+#include "client/src/connection/host_program.h"
 #include "common/fail.h"
 
 namespace stoker {

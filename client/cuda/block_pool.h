@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "client/cuda/fence.h"
-#include "client/src/forks.h"
+#include "client/src/connection/forks.h"
 #include "stoker/batch.h"
 #include "stoker/options.h"
 

@@ -19,8 +19,8 @@
 #include "client/cuda/finish_kernel.h"
 #include "client/cuda/range.h"
 #include "client/cuda/runtime.h"
-#include "client/src/host_memory.h"
-#include "client/src/host_program.h"
+#include "client/src/connection/host_program.h"
+#include "client/src/staging/host_memory.h"
 #include "common/fail.h"
 
 namespace stoker {
@@ -148,7 +148,7 @@ class DeviceStager final : public Stager {
     return !is_idle(static_cast<cudaStream_t>(*consumer.stream));
   }
 
-  Handed hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) override {
+  StagedBatch hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) override {
     const Range range("stoker: hand over");
     const auto transfer = std::static_pointer_cast<Transfer>(delivery.transfer);
     await_copy_queued(*transfer);
@@ -167,17 +167,17 @@ class DeviceStager final : public Stager {
 
     const Event finished = filled->finished.value();
     if (consumer.stream) finished.order_before(static_cast<cudaStream_t>(*consumer.stream));
-    Handed handed{.batch = {.device = gpu_, .stream = consumer.stream.value_or(nullptr)},
-                  .order_before = [finished, gpu = gpu_](StreamHandle stream) {
-                    const GpuScope inner(gpu);
-                    finished.order_before(static_cast<cudaStream_t>(stream));
-                  }};
+    StagedBatch staged{.batch = {.device = gpu_, .stream = consumer.stream.value_or(nullptr)},
+                       .order_before = [finished, gpu = gpu_](StreamHandle stream) {
+                         const GpuScope inner(gpu);
+                         finished.order_before(static_cast<cudaStream_t>(stream));
+                       }};
     for (std::size_t i = 0; i < filled->layouts.size(); ++i) {
       // Nobody may ever wait for a batch without a stream, so its memory needs the fence.
       BlockPool::move_to(filled->memory[i], consumer.stream);
-      handed.batch.arrays.push_back(make_array(filled->layouts[i], std::move(filled->memory[i])));
+      staged.batch.arrays.push_back(make_array(filled->layouts[i], std::move(filled->memory[i])));
     }
-    return handed;
+    return staged;
   }
 
  private:
@@ -249,8 +249,8 @@ class DeviceStager final : public Stager {
                             static_cast<int>(array.shape[0]),
                             channels,
                             static_cast<int>(array.shape[2] * array.shape[3]),
-                            array.has_touches
-                                ? reinterpret_cast<const Touch*>(in - array.touches_bytes())
+                            array.has_params
+                                ? reinterpret_cast<const EraseMixParams*>(in - array.params_bytes())
                                 : nullptr,
                             static_cast<int>(array.shape[3])};
         check_cuda(launch_finish(job, stream), "launch the finishing kernel");
@@ -319,7 +319,7 @@ class DeviceStager final : public Stager {
   const std::shared_ptr<CUstream_st> finish_stream_;
   const std::shared_ptr<BlockPool> pool_;
 
-  // For the feed's thread alone.
+  // For the stream's thread alone.
   std::size_t slot_bytes_ = 0;
   std::deque<Copy> copies_;
   std::vector<std::shared_ptr<void>> outgrown_;
@@ -336,8 +336,8 @@ class DeviceStager final : public Stager {
 }  // namespace
 
 std::shared_ptr<Stager> make_device_stager(const Stager::Setup& setup, int device) {
-  if (const std::string obstacle = gpu_obstacle(); !obstacle.empty()) {
-    fail<ConfigError>("cannot use GPU {}: {}", device, obstacle);
+  if (const std::string reason = why_no_gpu(); !reason.empty()) {
+    fail<ConfigError>("cannot use GPU {}: {}", device, reason);
   }
   const GpuScope scope(device);
   return {new DeviceStager(setup, device), [setup](DeviceStager* stager) {

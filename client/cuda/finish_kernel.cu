@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "client/cuda/touch_kernel.h"
+#include "client/cuda/erase_mix_kernel.h"
 
 namespace stoker {
 namespace {
@@ -23,12 +23,12 @@ __global__ void __launch_bounds__(kThreads) finish(const FinishJob job) {
 
 // Indexing the job's arrays would otherwise have each thread copy it to its stack.
 template <class Element>
-__global__ void __launch_bounds__(kThreads) touch_up(const __grid_constant__ FinishJob job) {
+__global__ void __launch_bounds__(kThreads) erase_and_mix(const __grid_constant__ FinishJob job) {
   const int at = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
   if (at >= job.channels * job.pixels) return;
   for (int image = static_cast<int>(blockIdx.y); image < job.images;
        image += static_cast<int>(gridDim.y)) {
-    touch_kernel::store_element<Element>(job, image, at);
+    erase_mix_kernel::store_element<Element>(job, image, at);
   }
 }
 
@@ -44,13 +44,13 @@ constexpr unsigned kMaxBlocks = 65535;
 
 template <class Element>
 void launch(const FinishJob& job, cudaStream_t stream) {
-  if (job.touches == nullptr) {
+  if (job.params == nullptr) {
     finish<Element><<<std::min(tile_count(job), kMaxBlocks), kThreads, 0, stream>>>(job);
     return;
   }
   const dim3 blocks((job.channels * job.pixels - 1) / kThreads + 1,
                     std::min<unsigned>(job.images, kMaxBlocks));
-  touch_up<Element><<<blocks, kThreads, 0, stream>>>(job);
+  erase_and_mix<Element><<<blocks, kThreads, 0, stream>>>(job);
 }
 
 }  // namespace

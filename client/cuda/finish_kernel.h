@@ -12,7 +12,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "common/touch.h"
+#include "common/erase_mix.h"
 
 namespace stoker {
 
@@ -25,7 +25,7 @@ struct FinishJob {
   int channels;
   int pixels;
   /// One for each image, if any is erased or mixed. Only those need the width.
-  const Touch* touches = nullptr;
+  const EraseMixParams* params = nullptr;
   int width = 1;
 };
 

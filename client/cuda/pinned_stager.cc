@@ -3,7 +3,7 @@
 #include "client/cuda/block_pool.h"
 #include "client/cuda/driver.h"
 #include "client/cuda/runtime.h"
-#include "client/src/host_stager.h"
+#include "client/src/staging/host_stager.h"
 
 namespace stoker {
 namespace {

@@ -43,7 +43,7 @@ void check_cuda(cudaError_t result, const char* action) {
   fail<ServiceError>("cannot {}: {}", action, cudaGetErrorString(result));
 }
 
-std::string gpu_obstacle() {
+std::string why_no_gpu() {
   // Set at the first use of CUDA that succeeds.
   static std::atomic<const ForkMark*> first_use = nullptr;
   if (const ForkMark* mark = first_use; mark != nullptr && mark->is_inherited()) {

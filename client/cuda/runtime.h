@@ -7,7 +7,7 @@
 #include <memory>
 
 #include <optional>
-#include "client/src/stager.h"
+#include "client/src/staging/stager.h"
 
 namespace stoker {
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "client/nccl/batch_outline.h"
-#include "stoker/detail/meeting.h"
+#include "stoker/detail/rendezvous.h"
 #include "stoker/nccl.h"
 
 namespace stoker::nccl {
@@ -26,17 +26,17 @@ int visible_gpus() {
 }  // namespace
 
 Communicator::Communicator(const CommunicatorOptions& options) : timeout_(options.timeout) {
-  const detail::Seat seat = detail::find_seat(options.rank, options.world_size);
-  size_ = options.replicas.value_or(seat.world_size);
+  const detail::RankInfo self = detail::find_rank(options.rank, options.world_size);
+  size_ = options.replicas.value_or(self.world_size);
   if (size_ < 1) throw ConfigError("replicas must be at least 1");
-  rank_ = seat.rank % size_;
-  device_ = options.device.value_or(seat.local_rank % visible_gpus());
+  rank_ = self.rank % size_;
+  device_ = options.device.value_or(self.local_rank % visible_gpus());
   check_cuda(cudaSetDevice(device_));
 
   // An id serves one initialisation, through a listener in the process that made it.
   ncclUniqueId id{};
   if (rank_ == 0) check(ncclGetUniqueId(&id));
-  detail::share_from_first("nccl", {id.internal, sizeof id}, seat, size_, options.service, timeout_)
+  detail::share_from_first("nccl", {id.internal, sizeof id}, self, size_, options.service, timeout_)
       .copy(id.internal, sizeof id);
   ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
   config.blocking = 0;

@@ -1,13 +1,13 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 #include <xxhash.h>
 
 #include "client/python/bindings.h"
-#include "client/src/dataset_state.h"
+#include "client/src/description/dataset_state.h"
+#include "client/src/description/paths.h"
 #include "common/samples.h"
 
 namespace stoker::python {
@@ -20,9 +20,10 @@ using Mode = std::pair<std::string, bool>;
 template <class Element>
 using Vector = nb::ndarray<const Element, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-/// One that only Python can make.
-struct Made : Dataset {
-  explicit Made(std::shared_ptr<DatasetState> state) : Dataset(std::move(state)) {}
+/// Opens the constructors that only subclasses have.
+struct AnyDataset : Dataset {
+  template <class... Arguments>
+  explicit AnyDataset(const Arguments&... arguments) : Dataset(arguments...) {}
 };
 
 Decoding decoding(const Mode& mode) { return {mode.first, mode.second}; }
@@ -59,12 +60,13 @@ void add_part(nb::handle part, proto::Content::Part& out) {
   }
 }
 
-Dataset given(nb::handle name, const nb::list& parts, nb::handle chosen, const Mode& mode,
-              int mask_fill) {
-  proto::Pipeline source;
-  source.set_grayscale(mode.first == "L");
-  source.set_exif_transpose(mode.second);
-  source.set_mask_fill(mask_fill);
+Dataset stored(const std::string& kind, const nb::dict& fields, const Mode& mode, int mask_fill) {
+  return AnyDataset(kind, to_fields(fields), transforms::Compose(), decoding(mode), mask_fill);
+}
+
+Dataset inline_dataset(nb::handle name, const nb::list& parts, nb::handle chosen, const Mode& mode,
+                       int mask_fill) {
+  proto::Pipeline source = source_with(decoding(mode), mask_fill);
   auto content = std::make_shared<proto::Content>();
   for (const nb::handle part : parts) add_part(part, *content->add_parts());
   assign(chosen, content->mutable_chosen());
@@ -77,14 +79,14 @@ Dataset given(nb::handle name, const nb::list& parts, nb::handle chosen, const M
       *content->mutable_parts(i)->mutable_stored()->mutable_snapshot() = *snapshot;
     }
   }
-  return Made(std::make_shared<DatasetState>(source, transforms::Compose(), std::move(content)));
+  return AnyDataset(std::make_shared<DatasetState>(source, Steps(), std::move(content)));
 }
 
 Dataset in_python(std::int64_t size, nb::handle step) {
   proto::Pipeline source;
   source.mutable_dataset()->mutable_python()->set_size(size);
   source.mutable_dataset()->mutable_python()->set_step(bytes_in(step));
-  return Made(std::make_shared<DatasetState>(source));
+  return AnyDataset(std::make_shared<DatasetState>(source));
 }
 
 nb::list texts(const Names& names) {
@@ -101,44 +103,6 @@ nb::object targets_of(const Dataset& dataset) {
                         : nb::cast(std::vector(values.begin(), values.end()));
 }
 
-void bind_kinds(nb::class_<Dataset>& dataset) {
-  dataset
-      .def_static("image_folder",
-                  [](const Path& root, const Mode& mode) -> Dataset {
-                    return ImageFolder(root, {}, decoding(mode));
-                  })
-      .def_static(
-          "idx",
-          [](const Path& images, const Path& labels) -> Dataset { return Idx(images, labels); })
-      .def_static(
-          "image_list",
-          [](const Path& csv, const Path& root, const Mode& mode, const Names& classes) -> Dataset {
-            return ImageList(csv, root, {}, decoding(mode), classes);
-          })
-      .def_static("web_dataset",
-                  [](const Paths& shards, const Mode& mode, const std::string& image,
-                     const std::string& label, const Names& classes) -> Dataset {
-                    return WebDataset(shards, {}, decoding(mode), {image, label}, classes);
-                  })
-      .def_static("segmentation_folder",
-                  [](const Path& images, const Path& masks, const Mode& mode, int fill) -> Dataset {
-                    return SegmentationFolder(images, masks, {}, decoding(mode), fill);
-                  })
-      .def_static("arrays",
-                  [](const Paths& files, bool has_images) -> Dataset {
-                    return has_images ? Arrays(files, transforms::Compose()) : Arrays(files);
-                  })
-      .def_static(
-          "tokens",
-          [](const Paths& files, int seq_len, std::optional<int> dtype) -> Dataset {
-            return dtype ? Tokens(files, seq_len, static_cast<DType>(*dtype))
-                         : Tokens(files, seq_len);
-          },
-          nb::arg(), nb::arg(), nb::arg().none())
-      .def_static("given", given)
-      .def_static("in_python", in_python);
-}
-
 }  // namespace
 
 void bind_dataset(nb::module_& module) {
@@ -148,9 +112,13 @@ void bind_dataset(nb::module_& module) {
   module.def("digest", [](const Vector<std::uint8_t>& bytes) {
     return XXH3_64bits(bytes.data(), bytes.size());
   });
-  nb::class_<Dataset> dataset(module, "Dataset");
-  bind_kinds(dataset);
-  dataset.def("size", &Dataset::size)
+  module.def("existing", [](const Path& path) { return decode_path(existing(path)); });
+  module.def("matching", [](const Paths& patterns) { return texts(matching(patterns)); });
+  nb::class_<Dataset>(module, "Dataset")
+      .def_static("stored", stored)
+      .def_static("inline", inline_dataset)
+      .def_static("in_python", in_python)
+      .def("size", &Dataset::size)
       .def("classes", [](const Dataset& self) { return texts(self.classes()); })
       .def("paths",
            [](const Dataset& self) {
@@ -166,9 +134,9 @@ void bind_dataset(nb::module_& module) {
              return nb::make_tuple(arrays, decode_captions(batch));
            })
       .def("set_transforms", [](const Dataset& self, const nb::list& parts) {
-        std::vector<transforms::Compose> composes;
-        for (const nb::handle steps : parts) composes.push_back(to_compose(steps));
-        DatasetState::of(self)->set_transforms(std::move(composes));
+        std::vector<Steps> sequences;
+        for (const nb::handle steps : parts) sequences.push_back(to_steps(steps));
+        DatasetState::of(self)->set_transforms(std::move(sequences));
       });
 }
 

@@ -9,8 +9,8 @@
 #include <algorithm>
 
 #include "client/python/bindings.h"
-#include "client/src/engine_pass.h"
-#include "client/src/guest_pass.h"
+#include "client/src/epochs/native_epoch.h"
+#include "client/src/epochs/python_epoch.h"
 
 namespace stoker::python {
 namespace {
@@ -18,46 +18,47 @@ namespace {
 using namespace nb::literals;
 
 template <class Value>
-void read(const nb::dict& from, const char* key, Value& value) {
+void read(nb::handle from, const char* key, Value& value) {
   if constexpr (std::is_enum_v<Value>) {
-    value = static_cast<Value>(nb::cast<int>(from[key]));
+    value = static_cast<Value>(nb::cast<int>(from.attr(key)));
   } else {
-    value = nb::cast<Value>(from[key]);
+    value = nb::cast<Value>(from.attr(key));
   }
 }
 
-LoaderOptions to_options(const nb::dict& given) {
+LoaderOptions to_options(nb::handle settings) {
   LoaderOptions options;
-  read(given, "batch_size", options.batch_size);
-  read(given, "shuffle", options.shuffle);
-  read(given, "drop_last", options.drop_last);
-  read(given, "seed", options.seed);
-  read(given, "distributed", options.distributed);
-  read(given, "rank", options.rank);
-  read(given, "world_size", options.world_size);
-  read(given, "replicas", options.replicas);
-  read(given, "device", options.device);
-  read(given, "channels_last", options.channels_last);
-  read(given, "pin_memory", options.pin_memory);
-  read(given, "on_error", options.on_error);
-  read(given, "max_errors", options.max_errors);
-  read(given, "cache", options.cache);
-  read(given, "threads", options.threads);
-  read(given, "prefetch_factor", options.prefetch_factor);
-  read(given, "service", options.service);
-  if (!given["dtype"].is_none()) read(given, "dtype", options.dtype.emplace());
-  if (!given["timeout"].is_none()) options.timeout = Seconds(nb::cast<double>(given["timeout"]));
-  read(given, "weights", options.weights);
+  read(settings, "batch_size", options.batch_size);
+  read(settings, "shuffle", options.shuffle);
+  read(settings, "drop_last", options.drop_last);
+  read(settings, "seed", options.seed);
+  read(settings, "distributed", options.distributed);
+  read(settings, "rank", options.rank);
+  read(settings, "world_size", options.world_size);
+  read(settings, "replicas", options.replicas);
+  read(settings, "device", options.device);
+  read(settings, "channels_last", options.channels_last);
+  read(settings, "pin_memory", options.pin_memory);
+  read(settings, "on_error", options.on_error);
+  read(settings, "max_errors", options.max_errors);
+  read(settings, "cache", options.cache);
+  read(settings, "threads", options.threads);
+  read(settings, "prefetch_factor", options.prefetch_factor);
+  read(settings, "service", options.service);
+  if (!settings.attr("dtype").is_none()) read(settings, "dtype", options.dtype.emplace());
+  if (!settings.attr("timeout").is_none())
+    options.timeout = Seconds(nb::cast<double>(settings.attr("timeout")));
+  read(settings, "weights", options.weights);
   return options;
 }
 
-Sampling to_sampling(const nb::dict& given) {
+Sampling to_sampling(nb::handle settings) {
   Sampling sampling;
-  read(given, "sampler_kind", sampling.kind);
-  read(given, "sampler_seed", sampling.sampler_seed);
-  read(given, "drop_tail", sampling.drop_tail);
-  read(given, "default_seed", sampling.default_seed);
-  read(given, "process_group", sampling.process_group);
+  read(settings, "sampler_kind", sampling.kind);
+  read(settings, "sampler_seed", sampling.sampler_seed);
+  read(settings, "drop_tail", sampling.drop_tail);
+  read(settings, "default_seed", sampling.default_seed);
+  read(settings, "process_group", sampling.process_group);
   return sampling;
 }
 
@@ -82,14 +83,14 @@ nb::object to_numpy(const Values& values) {
   return nb::ndarray<nb::numpy, Element>(data, {values.size()}, owner).cast();
 }
 
-/// `draw` returns the members of a Stretch. Like the allocator's memory, it is dropped with the
-/// GIL.
-Draw to_draw(const nb::object& draw) {
-  if (draw.is_none()) return nullptr;
-  return [draw] {
-    const nb::object drawn = draw();
-    return Stretch{nb::cast<std::vector<std::int64_t>>(drawn[0]),
-                   nb::cast<std::vector<std::int64_t>>(drawn[1]), nb::cast<bool>(drawn[2])};
+/// `reader` returns the members of an IndexChunk. Like the allocator's memory, it is dropped with
+/// the GIL.
+ReadIndices to_index_reader(const nb::object& reader) {
+  if (reader.is_none()) return nullptr;
+  return [reader] {
+    const nb::object chunk = reader();
+    return IndexChunk{nb::cast<std::vector<std::int64_t>>(chunk[0]),
+                      nb::cast<std::vector<std::int64_t>>(chunk[1]), nb::cast<bool>(chunk[2])};
   };
 }
 
@@ -110,7 +111,7 @@ std::vector<std::int64_t> samples_in(const nb::bytes& serialized, std::int64_t s
   return samples;
 }
 
-nb::object plan_rows(GuestPass& pass) {
+nb::object plan_rows(PythonEpoch& pass) {
   const auto rows = pass.plan();
   if (!rows) return nb::none();
   return nb::make_tuple(rows->samples, rows->positions, rows->valid);
@@ -125,7 +126,7 @@ struct PythonOwner {
 
 /// `allocate` takes a shape, strides and a dtype's name, and returns an address and its owner. The
 /// owners then stand in the result for the arrays.
-nb::object next_batch(EnginePass& pass, std::optional<std::uintptr_t> stream,
+nb::object next_batch(NativeEpoch& pass, std::optional<std::uintptr_t> stream,
                       const nb::object& allocate) {
   // NOLINTBEGIN(performance-no-int-to-ptr)
   Consumer consumer;
@@ -137,19 +138,19 @@ nb::object next_batch(EnginePass& pass, std::optional<std::uintptr_t> stream,
     };
   }
   // NOLINTEND(performance-no-int-to-ptr)
-  auto handed = pass.next(consumer);
-  if (!handed) return nb::none();
+  auto staged = pass.next(consumer);
+  if (!staged) return nb::none();
   nb::dict arrays;
-  for (const Array& array : handed->batch.arrays) {
+  for (const Array& array : staged->batch.arrays) {
     if (const auto* python = std::get_deleter<PythonOwner>(array.data)) {
       arrays[array.name.c_str()] = python->owner;
     } else {
-      arrays[array.name.c_str()] = SharedArray{array, handed->batch.device, handed->order_before};
+      arrays[array.name.c_str()] = SharedArray{array, staged->batch.device, staged->order_before};
     }
   }
-  return nb::make_tuple(arrays, decode_captions(handed->batch),
-                        to_numpy<std::int64_t>(handed->batch.indices),
-                        to_numpy<bool>(handed->batch.valid));
+  return nb::make_tuple(arrays, decode_captions(staged->batch),
+                        to_numpy<std::int64_t>(staged->batch.indices),
+                        to_numpy<bool>(staged->batch.valid));
 }
 
 }  // namespace
@@ -158,7 +159,7 @@ void bind_loader(nb::module_& module) {
   module.def("samples_in", samples_in);
   nb::class_<Engine>(module, "Engine")
       .def("__init__",
-           [](Engine* self, const Dataset& dataset, nb::handle mixers, const nb::dict& settings) {
+           [](Engine* self, const Dataset& dataset, nb::handle mixers, nb::handle settings) {
              LoaderOptions options = to_options(settings);
              options.batch_transform = to_mixers(mixers);
              new (self)
@@ -192,34 +193,34 @@ void bind_loader(nb::module_& module) {
       .def("save_pipeline", &Engine::save_pipeline)
       .def("choose_gpu", &Engine::choose_gpu)
       .def("close", &Engine::close);
-  nb::class_<EnginePass>(module, "Pass")
+  nb::class_<NativeEpoch>(module, "NativeEpoch")
       .def(nb::init<std::shared_ptr<Engine>>())
       .def(
           "bind",
-          [](EnginePass& self, const nb::object& draw, bool is_within_loop) {
-            self.bind(to_draw(draw), is_within_loop);
+          [](NativeEpoch& self, const nb::object& reader, bool is_within_loop) {
+            self.bind(to_index_reader(reader), is_within_loop);
           },
-          "draw"_a.none(), "is_within_loop"_a)
+          "reader"_a.none(), "is_within_loop"_a)
       .def("next", next_batch, "stream"_a.none(), "allocate"_a.none());
-  nb::class_<GuestPass>(module, "GuestPass")
+  nb::class_<PythonEpoch>(module, "PythonEpoch")
       .def(
           "__init__",
-          [](GuestPass* self, std::shared_ptr<Engine> engine, const nb::object& draw,
+          [](PythonEpoch* self, std::shared_ptr<Engine> engine, const nb::object& reader,
              bool is_within_loop) {
-            new (self) GuestPass(std::move(engine), to_draw(draw), is_within_loop);
+            new (self) PythonEpoch(std::move(engine), to_index_reader(reader), is_within_loop);
           },
-          "engine"_a, "draw"_a.none(), "is_within_loop"_a)
+          "engine"_a, "reader"_a.none(), "is_within_loop"_a)
       .def("start",
-           [](const GuestPass& self) {
+           [](const PythonEpoch& self) {
              return std::pair(self.start().epoch, self.start().consumed);
            })
       .def("plan", plan_rows)
-      .def("stand_in", &GuestPass::stand_in)
-      .def("begin_wait", &GuestPass::begin_wait)
-      .def("resumed_digest", &GuestPass::resumed_digest)
-      .def("end_wait", &GuestPass::end_wait, "samples"_a, "digest"_a = nb::none())
-      .def("end", &GuestPass::end)
-      .def("finish", &GuestPass::finish);
+      .def("stand_in", &PythonEpoch::stand_in)
+      .def("begin_wait", &PythonEpoch::begin_wait)
+      .def("resumed_digest", &PythonEpoch::resumed_digest)
+      .def("end_wait", &PythonEpoch::end_wait, "samples"_a, "digest"_a = nb::none())
+      .def("end", &PythonEpoch::end)
+      .def("finish", &PythonEpoch::finish);
 }
 
 }  // namespace stoker::python

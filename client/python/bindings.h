@@ -23,7 +23,9 @@ struct SharedArray {
   std::function<void(StreamHandle)> order_before;
 };
 
-transforms::Compose to_compose(nb::handle steps);
+/// From a dict, and from lists of stoker.transforms' Step and Mixing.
+std::vector<detail::Field> to_fields(nb::handle fields);
+std::vector<detail::Step> to_steps(nb::handle steps);
 std::vector<transforms::Mixer> to_mixers(nb::handle steps);
 
 /// For paths and messages that quote them, which need not be UTF-8.

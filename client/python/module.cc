@@ -1,7 +1,7 @@
 #include <unistd.h>
 
 #include "client/python/bindings.h"
-#include "client/src/host_program.h"
+#include "client/src/connection/host_program.h"
 #include "common/fail.h"
 
 namespace stoker::python {

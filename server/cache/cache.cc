@@ -4,15 +4,23 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <boost/unordered/unordered_flat_set.hpp>
 #include <cstring>
 #include <utility>
 
-namespace stoker {
+namespace stoker::cache {
 
-struct Cache::Entry {
-  std::weak_ptr<const void> owner;
-  std::string key;
-  Shelf shelf;
+struct Cache::Group : Arena {
+  Group(Tier tier, std::string name, std::uint64_t variant)
+      : tier(tier), name(std::move(name)), variant(variant) {}
+
+  bool is_idle() const { return users == 0; }
+
+  const Tier tier;
+  const std::string name;
+  const std::uint64_t variant;
+  int users = 0;
+  int idle_checks = 0;
   /// Pixels that turned out not to fit admit no more.
   bool is_closed = false;
   bool is_full = false;
@@ -21,118 +29,179 @@ struct Cache::Entry {
   /// Of the samples offered so far.
   double offers = 0;
   double offered_bytes = 0;
-
-  bool belongs_with(const Entry& other) const { return owner.lock() == other.owner.lock(); }
 };
 
-namespace {
+struct Cache::User {
+  Cache& cache;
+  /// The first is the one that it adds to.
+  std::vector<Group*> groups;
 
-bool is_idle(const Cache::Handle& entry) { return entry.use_count() == 1; }
+  Group& own() const { return *groups.front(); }
 
-void discard(Cache::Entry& entry, std::int64_t sample, const Item& stale) {
-  Shelf& shelf = entry.shelf;
-  shelf.discard(sample, stale);
-  // So many files have changed that starting afresh is the best use of the room.
-  if (shelf.wasted_bytes() > shelf.size_bytes() / 4) {
-    shelf = Shelf(shelf.tier(), shelf.samples());
-    entry.is_closed = false;
+  void use(Group& group) {
+    if (std::ranges::count(groups, &group) > 0) return;
+    groups.push_back(&group);
+    ++group.users;
+    group.idle_checks = 0;
   }
-}
 
-}  // namespace
+  ~User() {
+    const std::lock_guard lock(cache.mutex_);
+    for (Group* group : groups) --group->users;
+  }
+};
+
+struct Cache::Tables {
+  /// An entry is only a pointer, since there are several for each sample.
+  struct ByKey {
+    using is_transparent = void;
+    static std::uint64_t key_of(std::uint64_t key) { return key; }
+    static std::uint64_t key_of(const Item* item) { return item->key; }
+    std::size_t operator()(auto entry) const { return key_of(entry); }
+    bool operator()(auto one, auto other) const { return key_of(one) == key_of(other); }
+  };
+  using Items = boost::unordered_flat_set<Item*, ByKey, ByKey>;
+
+  Items& of(Tier tier) { return items[static_cast<int>(tier)]; }
+
+  std::array<Items, 3> items;
+  boost::unordered_flat_set<std::uint64_t> whole_files;
+};
 
 Cache::Cache(std::size_t capacity_bytes, std::function<std::int64_t()> spare_bytes)
     : spare_bytes_(std::move(spare_bytes)),
       limit_bytes_(capacity_bytes),
-      capacity_bytes_(capacity_bytes) {}
+      capacity_bytes_(capacity_bytes),
+      tables_(std::make_unique<Tables>()) {}
 
 Cache::~Cache() = default;
 
-Cache::Handle Cache::open(const std::shared_ptr<const void>& owner, Tier tier,
-                          const std::string& key, std::int64_t samples) {
+Cache::Handle Cache::open(Tier tier, const std::string& name, std::uint64_t variant) {
+  Handle user(new User{*this});
   const std::lock_guard lock(mutex_);
-  std::erase_if(entries_, [](const Handle& entry) { return entry->owner.expired(); });
-  for (const Handle& entry : entries_) {
-    if (entry->owner.lock() == owner && entry->shelf.tier() == tier && entry->key == key)
-      return entry;
-  }
-  return entries_.emplace_back(std::make_shared<Entry>(Entry{owner, key, {tier, samples}}));
+  const auto known = std::ranges::find_if(groups_, [&](const Group& group) {
+    return group.tier == tier && group.variant == variant && group.name == name;
+  });
+  Group& group = known != groups_.end() ? *known : groups_.emplace_back(tier, name, variant);
+  // Those that left it no room may have gone since.
+  if (group.is_idle()) group.is_closed = group.is_full = false;
+  user->use(group);
+  return user;
 }
 
-std::shared_ptr<const Item> Cache::find(const Handle& handle, std::int64_t sample) const {
-  const std::lock_guard lock(mutex_);
-  return handle->shelf.find(sample);
+Item* Cache::item_at(const User& user, std::uint64_t key) const {
+  const Tables::Items& items = tables_->of(user.own().tier);
+  const auto found = items.find(key);
+  return found == items.end() ? nullptr : *found;
 }
 
-std::shared_ptr<Item> Cache::reserve(const Handle& handle, std::int64_t sample, const Item& header,
-                                     const Outlook& outlook) {
+std::shared_ptr<const Item> Cache::find(const Handle& handle, std::uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  Item* item = item_at(*handle, key);
+  if (item == nullptr || item->is_pending) return nullptr;
+  handle->use(static_cast<Group&>(Arena::of(*item)));
+  return Arena::hold(*item);
+}
+
+std::shared_ptr<Item> Cache::reserve(const Handle& handle, const Item& header,
+                                     const SizeEstimate& estimate) {
   std::unique_lock lock(mutex_);
-  Shelf& shelf = handle->shelf;
-  const bool is_pixels = shelf.tier() == Tier::kPixels;
-  if (const auto kept = shelf.find(sample)) {
-    if (kept->version == header.version) return nullptr;
-    discard(*handle, sample, *kept);
+  Group& group = handle->own();
+  const bool is_pixels = group.tier == Tier::kPixels;
+  if (Item* known = item_at(*handle, header.key)) {
+    if (known->version == header.version) return nullptr;
+    discard(*known);
   }
-  if (handle->is_closed || shelf.is_pending(sample)) return nullptr;
-  if (is_pixels && !will_fit(*handle, header.size_bytes, outlook)) return nullptr;
+  if (group.is_closed) return nullptr;
+  if (is_pixels && !will_fit(group, header.size_bytes, estimate)) return nullptr;
 
-  handle->is_full = true;
-  const std::size_t least_bytes = shelf.least_growth_bytes(header.size_bytes);
+  group.is_full = true;
+  const std::size_t least_bytes = group.least_growth_bytes(header.size_bytes);
   if (least_bytes > capacity_bytes_) return nullptr;
   while (least_bytes > free_bytes()) {
-    if (evict_for(handle.get())) continue;
-    handle->is_closed = is_pixels;
+    if (evict_for(&group)) continue;
+    group.is_closed = is_pixels;
     return nullptr;
   }
   const std::size_t growth_bytes =
-      std::min(shelf.best_growth_bytes(header.size_bytes), free_bytes());
+      std::min(group.best_growth_bytes(header.size_bytes), free_bytes());
   if (growth_bytes > 0 && spare_bytes_() < static_cast<std::int64_t>(growth_bytes)) {
     shrink_to(used_bytes());
     return nullptr;
   }
-  auto item = shelf.add(sample, header, growth_bytes);
-  if (!item) return nullptr;
-  handle->is_full = false;
-  const std::span fresh = shelf.claim_fresh_pages(sample);
+  Item* added = group.add(header, growth_bytes);
+  if (added == nullptr) return nullptr;
+  group.is_full = false;
+  tables_->of(group.tier).insert(added);
+  auto item = Arena::hold(*added);
+  const std::span fresh = Arena::claim_fresh_pages(*added);
   lock.unlock();
+
   constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE, which old headers lack.
   // Before Linux 5.14 this fails, and the pages come as they are written.
   if (!fresh.empty()) madvise(fresh.data(), fresh.size(), kPopulateWrite);
   return item;
 }
 
-bool Cache::has_room_for(const Handle& handle, std::int64_t sample) const {
+bool Cache::has_room_for(const Handle& handle, std::uint64_t key) const {
   const std::lock_guard lock(mutex_);
-  return handle->shelf.is_pending(sample) || handle->shelf.find(sample);
+  return item_at(*handle, key) != nullptr;
 }
 
-void Cache::publish(const Handle& handle, std::int64_t sample, const Item& item) {
+void Cache::publish(Item& item) {
   const std::lock_guard lock(mutex_);
-  handle->shelf.publish(sample, item);
+  item.is_pending = false;
 }
 
-void Cache::put(const Handle& handle, std::int64_t sample, std::uint64_t version, Bytes content) {
-  const auto item = reserve(handle, sample, {version, content.size()}, {});
+void Cache::put(const Handle& handle, std::uint64_t key, std::uint64_t version, Bytes content) {
+  const auto item = reserve(handle, {key, version, static_cast<std::uint32_t>(content.size())}, {});
   if (!item) return;
-  std::memcpy(item->data(), content.data(), content.size());
-  publish(handle, sample, *item);
+  std::ranges::copy(content, item->data());
+  publish(*item);
 }
 
 bool Cache::is_full(const Handle& handle) const {
   const std::lock_guard lock(mutex_);
-  return handle->is_full || capacity_bytes_ == 0;
+  return handle->own().is_full || capacity_bytes_ == 0;
+}
+
+std::shared_ptr<void> Cache::take_turn(std::uint64_t key) {
+  std::unique_lock lock(mutex_);
+  turn_ended_.wait(lock, [&] { return being_read_.insert(key).second; });
+  return {nullptr, [this, key](void*) {
+            const std::lock_guard ending(mutex_);
+            being_read_.erase(key);
+            turn_ended_.notify_all();
+          }};
+}
+
+bool Cache::is_known_whole(std::uint64_t key, std::uint64_t version) const {
+  const std::lock_guard lock(mutex_);
+  return tables_->whole_files.contains(key ^ version);
+}
+
+void Cache::note_whole(std::uint64_t key, std::uint64_t version) {
+  constexpr std::size_t kMostFiles = 25'000'000;
+  const std::lock_guard lock(mutex_);
+  if (tables_->whole_files.size() == kMostFiles) tables_->whole_files.clear();
+  tables_->whole_files.insert(key ^ version);
 }
 
 void Cache::tidy() {
   const std::int64_t spare_bytes = spare_bytes_();
   const std::lock_guard lock(mutex_);
-  std::erase_if(entries_, [](const Handle& entry) { return entry->owner.expired(); });
+  groups_.remove_if([](Group& group) {
+    if (!group.is_idle()) return false;
+    ++group.idle_checks;
+    return group.size_bytes() == 0 &&
+           (!group.was_displaced || group.idle_checks >= kAbandonedChecks);
+  });
   if (spare_bytes < 0) {
     shrink_to(used_bytes() - std::min<std::size_t>(used_bytes(), -spare_bytes));
   } else if (capacity_bytes_ < limit_bytes_ && ++calm_checks_ >= kCalmChecks) {
     calm_checks_ = 0;
     capacity_bytes_ = std::clamp(used_bytes() + spare_bytes / 2, capacity_bytes_, limit_bytes_);
-    for (const Handle& entry : entries_) entry->is_closed = entry->is_full = false;
+    for (Group& group : groups_) group.is_closed = group.is_full = false;
   }
 }
 
@@ -162,48 +231,68 @@ std::size_t Cache::capacity_bytes() const {
 std::size_t Cache::size_bytes(std::optional<Tier> tier) const {
   const std::lock_guard lock(mutex_);
   std::size_t total = 0;
-  for (const Handle& entry : entries_) {
-    if (!tier || entry->shelf.tier() == tier) total += entry->shelf.size_bytes();
+  for (const Group& group : groups_) {
+    if (!tier || group.tier == tier) total += group.size_bytes();
   }
   return total;
 }
 
 std::size_t Cache::used_bytes() const {
   std::size_t total = 0;
-  for (const Handle& entry : entries_) total += entry->shelf.size_bytes();
+  for (const Group& group : groups_) total += group.size_bytes();
   return total;
 }
 
-std::size_t Cache::free_bytes() const { return capacity_bytes_ - used_bytes(); }
-
-bool Cache::will_fit(Entry& pixels, std::size_t item_bytes, const Outlook& outlook) const {
+bool Cache::will_fit(Group& pixels, std::size_t item_bytes, const SizeEstimate& estimate) const {
   ++pixels.offers;
-  pixels.offered_bytes += static_cast<double>(item_bytes + outlook.file_bytes);
+  pixels.offered_bytes += static_cast<double>(item_bytes + estimate.file_bytes);
   std::size_t room_bytes = capacity_bytes_;
-  for (const Handle& other : entries_) {
-    const bool is_counted_in = other.get() == &pixels || (other->shelf.tier() != Tier::kPixels &&
-                                                          other->belongs_with(pixels));
-    if (!is_counted_in && !is_idle(other)) room_bytes -= other->shelf.size_bytes();
+  for (const Group& other : groups_) {
+    const bool is_counted_in =
+        &other == &pixels || (other.tier != Tier::kPixels && other.name == pixels.name);
+    if (!is_counted_in && !other.is_idle()) room_bytes -= other.size_bytes();
   }
-  return pixels.offered_bytes / pixels.offers * static_cast<double>(outlook.samples) <=
+  return pixels.offered_bytes / pixels.offers * static_cast<double>(estimate.samples) <=
          static_cast<double>(room_bytes);
 }
 
-bool Cache::evict_for(const Entry* claimant) {
-  const auto may_lose = [&](const Handle& entry) {
-    if (entry->shelf.size_bytes() == 0) return false;
-    if (claimant == nullptr || entry->shelf.tier() > claimant->shelf.tier()) return true;
-    return is_idle(entry) && !claimant->was_displaced;
+void Cache::discard(Item& stale) {
+  auto& group = static_cast<Group&>(Arena::of(stale));
+  tables_->of(group.tier).erase(&stale);
+  group.discard(stale);
+  if (group.wasted_bytes() <= group.size_bytes() / 4) return;
+  // So many files have changed that starting afresh is the best use of the room.
+  while (group.size_bytes() > 0) drop_newest_chunk(group);
+  group.is_closed = false;
+}
+
+void Cache::drop_newest_chunk(Group& group) {
+  Tables::Items& items = tables_->of(group.tier);
+  for (Item* item : group.newest_items()) {
+    // The key of a discarded item may be another's by now.
+    if (const auto found = items.find(item); found != items.end() && *found == item) {
+      items.erase(found);
+    }
+  }
+  group.drop_newest_chunk();
+  if (items.empty()) items = {};
+}
+
+bool Cache::evict_for(const Group* claimant) {
+  const auto may_lose = [&](const Group& group) {
+    if (group.size_bytes() == 0) return false;
+    if (claimant == nullptr || group.tier > claimant->tier) return true;
+    return group.is_idle() && (!claimant->was_displaced || group.idle_checks >= kAbandonedChecks);
   };
-  const auto readiness = [&](const Handle& entry) {
-    return std::tuple(may_lose(entry), is_idle(entry), entry->shelf.tier());
+  const auto readiness = [&](const Group& group) {
+    return std::tuple(may_lose(group), group.is_idle(), group.tier, group.idle_checks);
   };
-  const Handle& victim = *std::ranges::max_element(entries_, {}, readiness);
+  Group& victim = *std::ranges::max_element(groups_, {}, readiness);
   if (!may_lose(victim)) return false;
-  victim->was_displaced = victim->was_displaced || is_idle(victim);
-  victim->is_closed = victim->shelf.tier() == Tier::kPixels && !is_idle(victim);
-  victim->shelf.shrink();
+  victim.was_displaced = victim.was_displaced || victim.is_idle();
+  victim.is_closed = victim.tier == Tier::kPixels && !victim.is_idle();
+  drop_newest_chunk(victim);
   return true;
 }
 
-}  // namespace stoker
+}  // namespace stoker::cache

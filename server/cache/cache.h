@@ -1,80 +1,106 @@
 #pragma once
-
+// Items are found by their key alone, whoever added them. They lie in groups, which matter only for
+// who gets the room.
+//
 // A shuffle visits everything once per epoch, so evicting what is old would never give a hit. The
 // cache admits until it is full, and from then on makes room only for a tier with a better claim,
-// or at the cost of a dataset that nobody reads.
+// or at the cost of a group that nobody reads.
 
+#include <chrono>
+#include <condition_variable>
 #include <functional>
 #include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
-#include <chrono>
-#include "server/cache/shelf.h"
+#include "server/cache/arena.h"
 
-namespace stoker {
+namespace stoker::cache {
 
 /// The daemon's one memory budget for all that it keeps between epochs. Thread-safe.
 class Cache {
  public:
-  struct Entry;
-  /// A shelf counts as in use while such a handle to it lives.
-  using Handle = std::shared_ptr<Entry>;
+  struct User;
+  /// One stream's access to one tier. While it lives, the group that it adds to and those in which
+  /// it has found something count as in use. It must not outlast the cache.
+  using Handle = std::shared_ptr<User>;
 
   /// What will come after one sample's pixels.
-  struct Outlook {
+  struct SizeEstimate {
     std::int64_t samples = 0;
     /// That each needs in the other tiers.
     std::size_t file_bytes = 0;
   };
+
   /// After this many calls of tidy() without a shortage, a cache that shrank may grow again.
   static constexpr int kCalmChecks = 120;
+  /// After this many without use, a group yields to any other.
+  static constexpr int kAbandonedChecks = 600;
 
   /// `spare_bytes` tells how much more the machine can give, or by how much it is short.
   Cache(std::size_t capacity_bytes, std::function<std::int64_t()> spare_bytes);
   ~Cache();
 
-  /// The items last as long as `owner` does. Those who give the same key share them.
-  Handle open(const std::shared_ptr<const void>& owner, Tier tier, const std::string& key,
-              std::int64_t samples);
-  std::shared_ptr<const Item> find(const Handle& handle, std::int64_t sample) const;
+  /// `group` is a dataset's name. `variant` tells apart the ways in which its pixels are prepared.
+  Handle open(Tier tier, const std::string& group, std::uint64_t variant = 0);
 
-  /// Room to be filled and then published, or null. A sample whose room is never published gets no
+  std::shared_ptr<const Item> find(const Handle& handle, std::uint64_t key);
+  /// Room to be filled and then published, or null. A key whose room is never published gets no
   /// more. Pixels are admitted only while it looks as if all of them will fit.
-  std::shared_ptr<Item> reserve(const Handle& handle, std::int64_t sample, const Item& header,
-                                const Outlook& outlook);
-  /// Whether the sample was given room, published or not.
-  bool has_room_for(const Handle& handle, std::int64_t sample) const;
-  void publish(const Handle& handle, std::int64_t sample, const Item& item);
-  void put(const Handle& handle, std::int64_t sample, std::uint64_t version, Bytes content);
+  std::shared_ptr<Item> reserve(const Handle& handle, const Item& header,
+                                const SizeEstimate& estimate);
+  /// Whether the key was given room, published or not.
+  bool has_room_for(const Handle& handle, std::uint64_t key) const;
+  void publish(Item& item);
+  void put(const Handle& handle, std::uint64_t key, std::uint64_t version, Bytes content);
   /// Whether the last item that was offered found no room.
   bool is_full(const Handle& handle) const;
 
-  /// Frees what owners have left behind, and shrinks if the machine runs short.
+  /// Waits for any other thread's turn with this source, so that it is read only once.
+  [[nodiscard]] std::shared_ptr<void> take_turn(std::uint64_t key);
+
+  /// Whether that version of a file has been read to its end without damage. This takes a few
+  /// bytes, and is kept at every cache level.
+  bool is_known_whole(std::uint64_t key, std::uint64_t version) const;
+  void note_whole(std::uint64_t key, std::uint64_t version);
+
+  /// Once a second. Shrinks if the machine runs short.
   void tidy();
   /// Shrinks by at least so much, if it holds that.
   void give_up(std::size_t size_bytes);
+
   std::size_t capacity_bytes() const;
   /// Of one tier, or of all.
   std::size_t size_bytes(std::optional<Tier> tier = std::nullopt) const;
 
  private:
+  struct Group;
+  struct Tables;
+
+  Item* item_at(const User& user, std::uint64_t key) const;
   std::size_t used_bytes() const;
-  std::size_t free_bytes() const;
-  bool will_fit(Entry& pixels, std::size_t item_bytes, const Outlook& outlook) const;
+  std::size_t free_bytes() const { return capacity_bytes_ - used_bytes(); }
+  bool will_fit(Group& pixels, std::size_t item_bytes, const SizeEstimate& estimate) const;
+  void discard(Item& stale);
+  void drop_newest_chunk(Group& group);
   void shrink_to(std::size_t size_bytes);
-  bool evict_for(const Entry* claimant);
+  bool evict_for(const Group* claimant);
 
   const std::function<std::int64_t()> spare_bytes_;
   const std::size_t limit_bytes_;
+
   mutable std::mutex mutex_;
+  std::condition_variable turn_ended_;
   /// All guarded by mutex_.
   std::size_t capacity_bytes_;
   int calm_checks_ = 0;
   std::chrono::steady_clock::time_point next_warning_;
-  std::list<Handle> entries_;
+  std::list<Group> groups_;
+  std::unique_ptr<Tables> tables_;
+  std::set<std::uint64_t> being_read_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::cache

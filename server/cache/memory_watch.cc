@@ -7,7 +7,7 @@
 #include "server/system/resources.h"
 #include "server/system/threads.h"
 
-namespace stoker {
+namespace stoker::cache {
 namespace {
 
 using namespace std::chrono_literals;
@@ -16,7 +16,7 @@ using namespace std::chrono_literals;
 constexpr double kFastestGrowthBytesPerSecond = 20e9;
 
 /// Until a trainer could have eaten a quarter of the margin.
-std::chrono::duration<double> safe_pause(const MemoryRoom& room) {
+std::chrono::duration<double> safe_pause(const system::MemoryRoom& room) {
   const double room_bytes = static_cast<double>(std::max<std::int64_t>(room.spare_bytes(), 0)) +
                             static_cast<double>(room.margin_bytes()) / 4;
   return std::clamp<std::chrono::duration<double>>(1s * (room_bytes / kFastestGrowthBytesPerSecond),
@@ -26,12 +26,13 @@ std::chrono::duration<double> safe_pause(const MemoryRoom& room) {
 }  // namespace
 
 MemoryWatch::MemoryWatch(Cache& cache)
-    : cache_(cache), thread_(start_thread("stoker-memory", [this] { watch(); })) {
-  MemoryClaim::set_reclaimer([&cache](std::size_t size_bytes) { cache.give_up(size_bytes); });
+    : cache_(cache), thread_(system::start_thread("stoker-memory", [this] { watch(); })) {
+  system::MemoryClaim::set_reclaimer(
+      [&cache](std::size_t size_bytes) { cache.give_up(size_bytes); });
 }
 
 MemoryWatch::~MemoryWatch() {
-  MemoryClaim::set_reclaimer(nullptr);
+  system::MemoryClaim::set_reclaimer(nullptr);
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
@@ -41,7 +42,7 @@ MemoryWatch::~MemoryWatch() {
 }
 
 std::int64_t MemoryWatch::spare_bytes() {
-  const std::int64_t spare_bytes = memory_room().spare_bytes();
+  const std::int64_t spare_bytes = system::memory_room().spare_bytes();
   const std::lock_guard lock(mutex_);
   may_have_grown_ = true;
   changed_.notify_one();
@@ -49,8 +50,8 @@ std::int64_t MemoryWatch::spare_bytes() {
 }
 
 void MemoryWatch::watch() {
-  std::optional<FirstToBeKilled> first_to_be_killed;
-  std::optional<MemoryGauge> gauge;
+  std::optional<system::FirstToBeKilled> first_to_be_killed;
+  std::optional<system::MemoryGauge> gauge;
   std::chrono::steady_clock::time_point gauge_made;
   std::unique_lock lock(mutex_);
   while (!stopping_) {
@@ -68,11 +69,11 @@ void MemoryWatch::watch() {
       gauge.emplace();
       gauge_made = now;
     }
-    const MemoryRoom room = gauge->read();
+    const system::MemoryRoom room = gauge->read();
     if (room.spare_bytes() < 0) cache_.give_up(-room.spare_bytes());
     lock.lock();
     changed_.wait_for(lock, safe_pause(room), [&] { return stopping_; });
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::cache

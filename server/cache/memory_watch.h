@@ -6,7 +6,7 @@
 
 #include "server/cache/cache.h"
 
-namespace stoker {
+namespace stoker::cache {
 
 /// Shrinks the cache before a growing trainer can reach the memory limit: the less room is left,
 /// the sooner its thread looks again. Should a trainer be quicker still, the kernel is told to kill
@@ -33,4 +33,4 @@ class MemoryWatch {
   std::thread thread_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::cache

@@ -1,6 +1,5 @@
 #pragma once
-
-// A stream asks for its coming samples in bursts: when half of its window has been used, it sends
+// A stream asks for its coming sources in bursts: when half of its window has been used, it sends
 // one request to each owner for the next half. One mutex guards a borrower and its loans.
 
 #include <atomic>
@@ -9,39 +8,65 @@
 #include <map>
 #include <mutex>
 
-#include "server/cache/sample_source.h"
+#include "server/cache/source_cache.h"
 #include "server/cluster/cluster.h"
-#include "server/cluster/patience.h"
+#include "server/cluster/copy_check.h"
+#include "server/cluster/peer_timeouts.h"
 #include "server/system/counters.h"
 
-namespace stoker {
+namespace stoker::cluster {
 
 /// Gets one stream's files and seek indexes from the daemons that own them.
 class Borrower : public std::enable_shared_from_this<Borrower> {
  public:
   struct Peers {
-    EventLoop& loop;
-    Cluster& cluster;
-    Patience& patience;
-    Counters& counters;
+    system::EventLoop& loop;
+    int daemons;
+    /// As Cluster::ask().
+    std::function<void(int peer, proto::PeerRequest, Cluster::OnReply)> ask;
+    PeerTimeouts& timeouts;
+    system::Counters& counters;
   };
-  /// One sample that is wanted. Dropping it cancels that.
+
+  struct Options {
+    /// What all requests have in common: all but their sources and indexes.
+    proto::PeerRequest::Borrow request;
+    int batch_size = 1;
+    /// Ranks divide the dataset among them, and so must agree on its listing.
+    bool is_sharded = false;
+    /// From a trainer's snapshot, which the other daemons' trainers may not have brought yet.
+    bool is_restored = false;
+    /// This node is known to read another copy of the dataset than the leader does.
+    bool is_own_copy = false;
+  };
+
+  /// One source that is wanted. Dropping it cancels that.
   struct Loan;
 
-  Borrower(Peers peers, const proto::Pipeline& pipeline, std::shared_ptr<const SampleStore> store);
+  /// For how long an owner that is of no help is not asked.
+  static constexpr std::chrono::seconds kRetryAfter{30};
+
+  Borrower(Peers peers, Options options);
 
   /// How many samples it would like to know in advance.
   std::int64_t horizon() const { return horizon_; }
-  bool with_files() const { return form_.with_files(); }
+  bool with_files() const { return options_.request.with_files(); }
+
   /// On the event loop, in the order of need. `when_denied` is called on some thread if the file
   /// turns out to have to be read here.
-  std::shared_ptr<Loan> want(std::int64_t sample, std::function<void()> when_denied);
+  std::shared_ptr<Loan> want(storage::Source source, std::function<void()> when_denied);
+
   /// On a worker. Waits as long as is reasonable, and gives what has come, which may be nothing.
   /// Throws ConfigError if the lender sees other data than this node.
-  Loaded collect(Loan& loan);
+  cache::Loaded collect(Loan& loan);
 
  private:
   using Loans = std::vector<std::weak_ptr<Loan>>;
+
+  /// Counts one loan that has been asked for and not yet collected.
+  struct Uncount {
+    void operator()(std::atomic<std::int64_t>* count) const { --*count; }
+  };
 
   std::int64_t window() const;
   void ask_soon();
@@ -51,17 +76,16 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
               std::vector<Attachment>& attachments);
   void await(Loan& loan, std::unique_lock<std::mutex>& lock);
   void deny(const Loans& loans);
-  void check_against_own_copy(const Loan& loan, Bytes lent);
+  /// Drops the file unless it is what this node would have read.
+  void check_copy(const Loan& loan, cache::Loaded& loaded);
+  void pause_asking(int owner, const std::string& cause);
 
   const Peers peers_;
-  const std::shared_ptr<const SampleStore> store_;
-  /// What all requests have in common.
-  proto::PeerRequest::Borrow form_;
+  const Options options_;
   const std::int64_t horizon_;
-  const bool is_sharded_;
-  /// Each loan that has been asked for and not yet collected holds a copy.
-  const std::shared_ptr<void> outstanding_ = std::make_shared<int>();
-  std::atomic<int> copies_compared_ = 0;
+  /// Atomic, since loans are dropped without the mutex.
+  std::atomic<std::int64_t> outstanding_ = 0;
+  CopyCheck copy_check_;
 
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -73,10 +97,9 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
   std::optional<std::int64_t> typical_bytes_;
   /// Of an owner that has another version of the dataset, while ranks share it out.
   std::string dissenting_host_;
-  /// By owner.
-  std::map<int, google::protobuf::RepeatedPtrField<proto::SeekIndex>> learnt_;
-  /// The owners that cannot open the dataset.
-  std::set<int> unable_;
+  /// Both by owner.
+  std::map<int, google::protobuf::RepeatedPtrField<proto::SeekIndex>> new_indexes_;
+  std::map<int, PeerTimeouts::Time> paused_until_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::cluster

@@ -6,9 +6,9 @@
 #include "common/fail.h"
 #include "server/cluster/link_thread.h"
 
-namespace stoker {
+namespace stoker::cluster {
 
-Cluster::Cluster(EventLoop& loop, const Launch& launch, Handlers handlers)
+Cluster::Cluster(system::EventLoop& loop, const Launch& launch, Handlers handlers)
     : loop_(loop), handlers_(std::move(handlers)), membership_(launch.membership) {
   if (membership_.size == 1) return;
   try {
@@ -79,7 +79,7 @@ std::future<proto::PeerReply> Cluster::ask_from_thread(int peer, proto::PeerRequ
   return future;
 }
 
-void Cluster::reply(Asker asker, proto::PeerReply reply, std::vector<Attachment> attachments) {
+void Cluster::reply(RequestId asker, proto::PeerReply reply, std::vector<Attachment> attachments) {
   static const std::string host = host_name();
   reply.set_host(host);
   proto::PeerMessage message;
@@ -99,7 +99,7 @@ void Cluster::receive(Link::Message message) {
   const auto parsed = std::make_shared<proto::PeerMessage>();
   if (!parsed->ParseFromString(message.bytes)) return;
   if (parsed->has_last_status()) last_words_.push_back(parsed->last_status());
-  loop_.post([this, parsed, asker = Asker{message.peer, parsed->id()},
+  loop_.post([this, parsed, asker = RequestId{message.peer, parsed->id()},
               attachments = std::move(message.attachments)]() mutable {
     if (parsed->request().has_ping()) {
       reply(asker, {});
@@ -115,4 +115,4 @@ void Cluster::receive(Link::Message message) {
   });
 }
 
-}  // namespace stoker
+}  // namespace stoker::cluster

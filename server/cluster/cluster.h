@@ -9,7 +9,7 @@
 #include "server/cluster/launch.h"
 #include "server/system/event_loop.h"
 
-namespace stoker {
+namespace stoker::cluster {
 
 class LinkThread;
 
@@ -18,25 +18,25 @@ class LinkThread;
 class Cluster {
  public:
   /// Names one request throughout the service.
-  struct Asker {
+  struct RequestId {
     int peer = 0;
     std::uint64_t id = 0;
 
-    bool operator==(const Asker&) const = default;
+    bool operator==(const RequestId&) const = default;
   };
 
   struct Handlers {
-    std::function<void(Asker, const proto::PeerRequest&)> request;
-    std::function<void(Asker)> withdrawal;
+    std::function<void(RequestId, const proto::PeerRequest&)> request;
+    std::function<void(RequestId)> withdrawal;
     std::function<void()> stop;
   };
   using OnReply = std::function<void(proto::PeerReply&, std::vector<Attachment>&)>;
 
-  /// The daemon that directs listings and holds meetings.
+  /// The daemon that directs listings and holds rendezvous.
   static constexpr int kLeader = 0;
 
   /// Joins the other daemons of the launch. Where it cannot, it logs why, and goes on alone.
-  Cluster(EventLoop& loop, const Launch& launch, Handlers handlers);
+  Cluster(system::EventLoop& loop, const Launch& launch, Handlers handlers);
   ~Cluster();
 
   /// This daemon's place in the launch, for trainers to shard by. From any thread.
@@ -54,7 +54,7 @@ class Cluster {
                                                     OnReply on_reply);
   /// For any thread but the loop's.
   std::future<proto::PeerReply> ask_from_thread(int peer, proto::PeerRequest request);
-  void reply(Asker asker, proto::PeerReply reply, std::vector<Attachment> attachments = {});
+  void reply(RequestId asker, proto::PeerReply reply, std::vector<Attachment> attachments = {});
   /// Has the other daemons stop too, since MPI lets none leave alone, and waits for them. The
   /// leader gets their last words.
   std::vector<proto::Status> leave(const proto::Status& last_words);
@@ -64,7 +64,7 @@ class Cluster {
   void send(int peer, const proto::PeerMessage& message, std::vector<Attachment> attachments = {});
   void receive(Link::Message message);
 
-  EventLoop& loop_;
+  system::EventLoop& loop_;
   Handlers handlers_;
   Membership membership_;
   int size_ = 1;
@@ -75,4 +75,4 @@ class Cluster {
   std::unique_ptr<LinkThread> link_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::cluster

@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-namespace stoker {
+namespace stoker::cluster {
 namespace {
 
 proto::PeerRequest drain_request() {
@@ -22,7 +22,7 @@ void Drain::begin() {
   start_clock();
 }
 
-void Drain::answer(Cluster::Asker asker) {
+void Drain::answer(Cluster::RequestId asker) {
   if (asker.peer != Cluster::kLeader) ask_everyone();
   start_clock();
   waiting_.push_back(asker);
@@ -32,16 +32,16 @@ void Drain::answer(Cluster::Asker asker) {
 void Drain::set_busy(bool is_busy) {
   is_busy_ = is_busy;
   if (is_busy) return;
-  for (const Cluster::Asker asker : std::exchange(waiting_, {})) cluster_.reply(asker, {});
+  for (const Cluster::RequestId asker : std::exchange(waiting_, {})) cluster_.reply(asker, {});
 }
 
 void Drain::start_clock() {
   if (std::exchange(has_begun_, true)) return;
   if (is_busy_) {
     spdlog::info("told to end: serving on until the trainers have left, for {} s at most",
-                 patience_.count());
+                 grace_period_.count());
   }
-  loop_.after(patience_, [this] { loop_.stop(); });
+  loop_.after(grace_period_, [this] { loop_.stop(); });
 }
 
 void Drain::ask_everyone() {
@@ -54,4 +54,4 @@ void Drain::ask_everyone() {
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::cluster

@@ -5,7 +5,7 @@
 #include "common/environment.h"
 #include "common/launcher.h"
 
-namespace stoker {
+namespace stoker::cluster {
 
 Launch Launch::from_environment() {
   Launch launch;
@@ -26,4 +26,4 @@ Launch Launch::from_environment() {
   return launch;
 }
 
-}  // namespace stoker
+}  // namespace stoker::cluster

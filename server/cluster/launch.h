@@ -4,7 +4,7 @@
 
 #include "server/cluster/link.h"
 
-namespace stoker {
+namespace stoker::cluster {
 
 /// What the launcher's environment says of this daemon.
 struct Launch {
@@ -17,4 +17,4 @@ struct Launch {
   static Launch from_environment();
 };
 
-}  // namespace stoker
+}  // namespace stoker::cluster

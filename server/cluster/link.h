@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace stoker {
+namespace stoker::cluster {
 
 struct Membership {
   int rank = 0;
@@ -53,4 +53,4 @@ extern "C" __attribute__((visibility("default"))) const char* stoker_mpi_library
 /// Returns a new Link, or throws.
 extern "C" __attribute__((visibility("default"))) Link* stoker_open_mpi_link();
 
-}  // namespace stoker
+}  // namespace stoker::cluster

@@ -6,7 +6,7 @@
 
 #include "server/cluster/mpi_module.h"
 
-namespace stoker {
+namespace stoker::cluster {
 namespace {
 
 using namespace std::chrono_literals;
@@ -84,4 +84,4 @@ void LinkThread::serve(Link& link) {
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::cluster

@@ -8,7 +8,7 @@
 
 #include "server/cluster/link.h"
 
-namespace stoker {
+namespace stoker::cluster {
 
 /// The one thread that calls MPI. A blocking MPI call would burn a core, so it polls, ever more
 /// slowly while nothing happens.
@@ -38,4 +38,4 @@ class LinkThread {
   std::future<void> thread_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::cluster

@@ -17,9 +17,9 @@
 #include <utility>
 
 #include "server/cluster/link.h"
-#include "server/codec/buffer.h"
+#include "server/image/buffer.h"
 
-namespace stoker {
+namespace stoker::cluster {
 namespace {
 
 constexpr int kEnvelopeTag = 1;
@@ -210,4 +210,4 @@ const char* stoker_mpi_library() {
 
 Link* stoker_open_mpi_link() { return new MpiLink(); }
 
-}  // namespace stoker
+}  // namespace stoker::cluster

@@ -7,7 +7,7 @@
 #include "common/environment.h"
 #include "common/fail.h"
 
-namespace stoker {
+namespace stoker::cluster {
 namespace {
 
 void* find_export(const char* name) {
@@ -37,4 +37,4 @@ std::string mpi_library() {
   return all.substr(0, all.find_first_of(",\n"));
 }
 
-}  // namespace stoker
+}  // namespace stoker::cluster

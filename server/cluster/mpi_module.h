@@ -4,10 +4,10 @@
 
 #include "server/cluster/link.h"
 
-namespace stoker {
+namespace stoker::cluster {
 
 std::unique_ptr<Link> open_mpi_link();
 /// Its name and version.
 std::string mpi_library();
 
-}  // namespace stoker
+}  // namespace stoker::cluster

@@ -6,10 +6,10 @@
 #include <cstring>
 
 #include "common/fail.h"
-#include "server/codec/color.h"
 #include "server/codec/formats.h"
+#include "server/image/color.h"
 
-namespace stoker {
+namespace stoker::codec {
 namespace {
 
 constexpr std::size_t kFileHeaderBytes = 14;
@@ -166,4 +166,4 @@ Shape decode_bmp(Bytes file, Reading reading, Buffer& out) {
   return bitmap.shape;
 }
 
-}  // namespace stoker
+}  // namespace stoker::codec

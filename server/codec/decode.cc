@@ -5,10 +5,10 @@
 #include <string_view>
 
 #include "common/fail.h"
-#include "server/codec/color.h"
 #include "server/codec/formats.h"
+#include "server/image/color.h"
 
-namespace stoker {
+namespace stoker::codec {
 namespace {
 
 using namespace std::string_view_literals;
@@ -118,4 +118,4 @@ std::uint8_t narrow_level(unsigned level, Reading reading) {
   return std::min(level, 255U);
 }
 
-}  // namespace stoker
+}  // namespace stoker::codec

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "server/codec/buffer.h"
-#include "server/codec/image.h"
+#include "server/image/buffer.h"
+#include "server/image/image.h"
 
-namespace stoker {
+namespace stoker::codec {
 
 /// Reads a file of any supported format, told by its content, as Pillow's convert() to one or
 /// three channels would. The bytes and the scratch must outlive the reader.
@@ -17,4 +17,4 @@ ImageView decode_mask(Bytes file, Buffer& scratch);
 const char* format_of(Bytes file);
 bool is_jpeg(Bytes file);
 
-}  // namespace stoker
+}  // namespace stoker::codec

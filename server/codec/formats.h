@@ -4,10 +4,10 @@
 
 #include <memory>
 
-#include "server/codec/buffer.h"
-#include "server/codec/image.h"
+#include "server/image/buffer.h"
+#include "server/image/image.h"
 
-namespace stoker {
+namespace stoker::codec {
 
 /// Under kIndices, a palette index or gray level is not looked up or scaled, and fills R, G and B.
 enum class Reading : std::uint8_t { kColors, kIndices };
@@ -28,4 +28,4 @@ Shape checked_shape(std::int64_t width, std::int64_t height);
 /// For a gray level of more than eight bits. Pillow clamps it; a mask's class must not change.
 std::uint8_t narrow_level(unsigned level, Reading reading);
 
-}  // namespace stoker
+}  // namespace stoker::codec

@@ -7,11 +7,11 @@
 #include <jpeglib.h>
 
 #include "common/fail.h"
-#include "server/codec/color.h"
 #include "server/codec/formats.h"
+#include "server/image/color.h"
 #include "server/system/memory_claim.h"
 
-namespace stoker {
+namespace stoker::codec {
 namespace {
 
 constexpr int kMaxScans = 500;
@@ -105,7 +105,7 @@ class LibjpegReader final : public ImageReader {
 
   void select(const Box& window) override {
     {
-      const MemoryClaim claim(coefficient_bytes(), MemoryClaim::kForSample);
+      const system::MemoryClaim claim(coefficient_bytes(), system::MemoryClaim::kForSample);
       jpeg_.call([&] { jpeg_start_decompress(&info_); });
     }
     JDIMENSION left = 0;
@@ -202,4 +202,4 @@ std::unique_ptr<ImageReader> open_jpeg(Bytes file, int channels, Buffer& scratch
   return std::make_unique<LibjpegReader>(file, channels, scratch);
 }
 
-}  // namespace stoker
+}  // namespace stoker::codec

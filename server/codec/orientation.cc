@@ -9,7 +9,7 @@
 #include "server/codec/decode.h"
 #include "server/codec/formats.h"
 
-namespace stoker {
+namespace stoker::codec {
 namespace {
 
 using namespace std::string_view_literals;
@@ -83,4 +83,4 @@ ImageView turn_upright(const ImageView& image, int orientation, Buffer& out) {
   return packed_view(out.data(), shape);
 }
 
-}  // namespace stoker
+}  // namespace stoker::codec

@@ -2,10 +2,10 @@
 
 // Orientations have EXIF's numbers, from 1 to 8.
 
-#include "server/codec/buffer.h"
-#include "server/codec/image.h"
+#include "server/image/buffer.h"
+#include "server/image/image.h"
 
-namespace stoker {
+namespace stoker::codec {
 
 inline constexpr int kUpright = 1;
 
@@ -13,4 +13,4 @@ inline constexpr int kUpright = 1;
 int orientation_of(Bytes file);
 ImageView turn_upright(const ImageView& image, int orientation, Buffer& out);
 
-}  // namespace stoker
+}  // namespace stoker::codec

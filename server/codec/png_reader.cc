@@ -10,7 +10,7 @@
 #include "common/fail.h"
 #include "server/codec/formats.h"
 
-namespace stoker {
+namespace stoker::codec {
 namespace {
 
 /// libpng over bytes in memory.
@@ -113,4 +113,4 @@ Shape decode_png(Bytes file, Reading reading, Buffer& out) {
   return shape;
 }
 
-}  // namespace stoker
+}  // namespace stoker::codec

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "common/fail.h"
-#include "server/codec/color.h"
 #include "server/codec/formats.h"
+#include "server/image/color.h"
 
-namespace stoker {
+namespace stoker::codec {
 namespace {
 
 [[noreturn]] void fail_truncated() { throw SampleError("the PPM is truncated"); }
@@ -89,4 +89,4 @@ Shape decode_pnm(Bytes file, Reading reading, Buffer& out) {
   return shape;
 }
 
-}  // namespace stoker
+}  // namespace stoker::codec

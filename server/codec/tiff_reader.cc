@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "common/fail.h"
-#include "server/codec/color.h"
 #include "server/codec/formats.h"
 #include "server/codec/orientation.h"
+#include "server/image/color.h"
 
-namespace stoker {
+namespace stoker::codec {
 namespace {
 
 constexpr std::int64_t kMaxBlockBytes = std::int64_t{1} << 31;
@@ -219,4 +219,4 @@ Shape decode_tiff(Bytes file, Reading reading, Buffer& out) {
   return turn_upright(packed_view(stored.data(), shape), orientation, out).shape;
 }
 
-}  // namespace stoker
+}  // namespace stoker::codec

@@ -6,7 +6,7 @@
 #include "server/codec/formats.h"
 #include "server/system/memory_claim.h"
 
-namespace stoker {
+namespace stoker::codec {
 
 // As in Pillow, every file is taken for an animation, and gives its first frame.
 Shape decode_webp(Bytes file, Reading /*reading*/, Buffer& out) {
@@ -17,7 +17,7 @@ Shape decode_webp(Bytes file, Reading /*reading*/, Buffer& out) {
   const Shape shape = checked_shape(width, height);
   std::uint8_t* pixels = out.resize(shape.size_bytes());
   // The library has two canvases, and for a lossless file one more.
-  const MemoryClaim claim(3 * shape.size_bytes(), MemoryClaim::kForSample);
+  const system::MemoryClaim claim(3 * shape.size_bytes(), system::MemoryClaim::kForSample);
 
   const WebPData data{file.data(), file.size()};
   const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(
@@ -45,4 +45,4 @@ Bytes exif_of_webp(Bytes file) {
   return exif;
 }
 
-}  // namespace stoker
+}  // namespace stoker::codec

@@ -9,7 +9,7 @@
 #include "server/control/metrics.h"
 #include "server/control/page.h"
 
-namespace stoker {
+namespace stoker::control {
 namespace {
 
 constexpr std::chrono::milliseconds kPauseBetweenInquiries{20};
@@ -125,4 +125,4 @@ void ControlPort::inquire(bool of_whole_job) {
   });
 }
 
-}  // namespace stoker
+}  // namespace stoker::control

@@ -7,7 +7,7 @@
 #include "common/control_file.h"
 #include "server/control/http_server.h"
 
-namespace stoker {
+namespace stoker::control {
 
 /// The read-only routes, and the file by which the command line finds them. However many requests
 /// come, the daemon is asked one thing at a time, and not too often.
@@ -50,4 +50,4 @@ class ControlPort {
   std::weak_ptr<ControlFile> touched_file_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::control

@@ -13,7 +13,7 @@
 #include "common/fail.h"
 #include "server/system/threads.h"
 
-namespace stoker {
+namespace stoker::control {
 namespace {
 
 using namespace std::chrono_literals;
@@ -142,7 +142,8 @@ HttpServer::HttpServer(const std::string& host, int port, Handler handler)
   }
   state_->endpoint = state_->acceptor.local_endpoint();
   state_->accept();
-  state_->thread = start_thread("stoker-control", [state = state_.get()] { state->context.run(); });
+  state_->thread =
+      system::start_thread("stoker-control", [state = state_.get()] { state->context.run(); });
 }
 
 HttpServer::~HttpServer() {
@@ -159,4 +160,4 @@ void HttpServer::post(std::function<void()> callback, std::chrono::milliseconds 
   timer->async_wait([timer, callback = std::move(callback)](const error_code&) { callback(); });
 }
 
-}  // namespace stoker
+}  // namespace stoker::control

@@ -5,7 +5,7 @@
 #include <memory>
 #include <string>
 
-namespace stoker {
+namespace stoker::control {
 
 /// Answers GET requests on a thread of its own, with limits on their size, time and number.
 class HttpServer {
@@ -37,4 +37,4 @@ class HttpServer {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::control

@@ -4,7 +4,7 @@
 
 #include <map>
 
-namespace stoker {
+namespace stoker::control {
 namespace {
 
 template <class Value>
@@ -134,4 +134,4 @@ std::string to_metrics(const proto::JobStatus& job) {
   return families.text();
 }
 
-}  // namespace stoker
+}  // namespace stoker::control

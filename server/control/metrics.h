@@ -4,9 +4,9 @@
 
 #include "proto/status.pb.h"
 
-namespace stoker {
+namespace stoker::control {
 
 /// In Prometheus's text format.
 std::string to_metrics(const proto::JobStatus& job);
 
-}  // namespace stoker
+}  // namespace stoker::control

@@ -1,8 +1,8 @@
 #pragma once
 
-namespace stoker {
+namespace stoker::control {
 
 /// page.html, which CMake builds in.
 extern const char* const kPage;
 
-}  // namespace stoker
+}  // namespace stoker::control

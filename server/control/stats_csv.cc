@@ -7,7 +7,7 @@
 
 #include "common/fail.h"
 
-namespace stoker {
+namespace stoker::control {
 namespace {
 
 /// A spreadsheet would take some first letters for the start of a formula.
@@ -50,7 +50,7 @@ std::vector<std::pair<std::string, std::string>> cells_of(const proto::Status& n
 
 }  // namespace
 
-StatsCsv::StatsCsv(EventLoop& loop, std::filesystem::path path, int rank)
+StatsCsv::StatsCsv(system::EventLoop& loop, std::filesystem::path path, int rank)
     : loop_(loop), path_(std::move(path)) {
   if (rank > 0) path_.replace_extension(fmt::format(".{}{}", rank, path_.extension().string()));
   file_ = Descriptor(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
@@ -96,4 +96,4 @@ void StatsCsv::write(const std::string& text) {
   has_failed_ = true;
 }
 
-}  // namespace stoker
+}  // namespace stoker::control

@@ -9,14 +9,14 @@
 #include "proto/status.pb.h"
 #include "server/system/event_loop.h"
 
-namespace stoker {
+namespace stoker::control {
 
 /// A row for each stream, again and again. For the event loop only, which it never blocks.
 class StatsCsv {
  public:
   /// Adds to the file. A daemon of another rank than 0 puts that before the extension, since
   /// appends from several nodes can overwrite each other. Throws ConfigError.
-  StatsCsv(EventLoop& loop, std::filesystem::path path, int rank);
+  StatsCsv(system::EventLoop& loop, std::filesystem::path path, int rank);
 
   void add(const proto::Status& node);
   /// After the loop has stopped.
@@ -26,7 +26,7 @@ class StatsCsv {
   void write_soon();
   void write(const std::string& text);
 
-  EventLoop& loop_;
+  system::EventLoop& loop_;
   std::filesystem::path path_;
   Descriptor file_;
   std::string unwritten_;
@@ -35,4 +35,4 @@ class StatsCsv {
   std::atomic<bool> has_failed_ = false;
 };
 
-}  // namespace stoker
+}  // namespace stoker::control

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "server/system/ledger.h"
+#include "server/system/rolling_counters.h"
 
-namespace stoker {
+namespace stoker::control {
 namespace {
 
 /// Less waiting than this is not worth anyone's effort.
@@ -86,7 +86,7 @@ std::string more_cores_remedy(const proto::Status& node) {
 
 proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& totals,
                               const std::string& waiting) {
-  const double share = waiting_share(totals);
+  const double share = system::waiting_share(totals);
   const double cores = totals.cpu_seconds() / std::max(totals.active_seconds(), 1e-3);
   const double known_share = std::min(share, kBottomlessShare);
   const int more =
@@ -103,7 +103,7 @@ proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& to
 
 proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& totals) {
   const std::string waiting =
-      fmt::format("trainers wait {:.0f}% of the time", 100 * waiting_share(totals));
+      fmt::format("trainers wait {:.0f}% of the time", 100 * system::waiting_share(totals));
   const double worst =
       std::max({totals.blamed_on_decoding(), totals.blamed_on_storage(), totals.blamed_on_peers(),
                 totals.blamed_on_latency(), totals.blamed_on_python()});
@@ -160,11 +160,11 @@ proto::Verdict find_bottleneck(const proto::Status& node, Period period) {
         "See that stats()[\"pinned\"] is true, and bind each trainer to its GPU's NUMA "
         "node. Smaller images copy faster.");
   }
-  if (waiting_share(totals) >= kHarmlessShare) return blame_loader(node, totals);
+  if (system::waiting_share(totals) >= kHarmlessShare) return blame_loader(node, totals);
   return verdict("trainer",
                  fmt::format("The trainer is the bottleneck, as it should be: it waits for batches "
                              "{:.1f}% of the time.",
-                             100 * waiting_share(totals)),
+                             100 * system::waiting_share(totals)),
                  "If the GPU still idles, profile the training step.");
 }
 
@@ -210,7 +210,7 @@ proto::Verdict judge_job(const google::protobuf::RepeatedPtrField<proto::Status>
 
   const auto share = [&](const proto::Status* node) {
     // Above all others, which may wait all the time too.
-    return is_stalled(*node) ? 1.01 : waiting_share(totals_for(*node, period));
+    return is_stalled(*node) ? 1.01 : system::waiting_share(totals_for(*node, period));
   };
   std::ranges::sort(active, {}, share);
   const proto::Status* worst = active.back();
@@ -225,4 +225,4 @@ proto::Verdict judge_job(const google::protobuf::RepeatedPtrField<proto::Status>
   return own;
 }
 
-}  // namespace stoker
+}  // namespace stoker::control

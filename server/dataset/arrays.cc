@@ -6,8 +6,9 @@
 
 #include "server/dataset/column.h"
 #include "server/dataset/digest.h"
+#include "server/dataset/registry.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 constexpr std::size_t kMaxColumns = 64;
@@ -104,13 +105,15 @@ class Arrays final : public Dataset {
   std::uint64_t fingerprint_ = 0;
 };
 
-}  // namespace
-
-std::shared_ptr<Dataset> open_arrays(const proto::Dataset::Arrays& spec) {
+std::shared_ptr<Dataset> open_arrays(const proto::Dataset& spec, bool /*is_leader*/) {
   std::vector<std::unique_ptr<Column>> columns;
-  for (const std::string& path : spec.files()) columns.push_back(open_npy_column(path));
-  return std::make_shared<Arrays>(std::move(columns), spec.has_images(), true);
+  for (const std::string& path : spec.arrays().files()) columns.push_back(open_npy_column(path));
+  return std::make_shared<Arrays>(std::move(columns), spec.arrays().has_images(), true);
 }
+
+const Registration kArrays(proto::Dataset::kArrays, open_arrays);
+
+}  // namespace
 
 std::shared_ptr<Dataset> hold_tensors(const std::string& name, proto::Content::Tensors tensors) {
   std::vector<std::unique_ptr<Column>> columns;
@@ -120,4 +123,4 @@ std::shared_ptr<Dataset> hold_tensors(const std::string& name, proto::Content::T
   return std::make_shared<Arrays>(std::move(columns), tensors.has_images(), false);
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

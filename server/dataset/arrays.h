@@ -1,15 +1,13 @@
 #pragma once
 
-// Datasets whose samples are the rows of some arrays. Both throw ConfigError.
-
 #include <memory>
 
-#include "proto/pipeline.pb.h"
+#include "proto/dataset.pb.h"
 #include "server/dataset/dataset.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
-std::shared_ptr<Dataset> open_arrays(const proto::Dataset::Arrays& spec);
+/// A dataset whose samples are the tensors' rows. Throws ConfigError.
 std::shared_ptr<Dataset> hold_tensors(const std::string& name, proto::Content::Tensors tensors);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

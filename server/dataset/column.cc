@@ -5,9 +5,10 @@
 #include "common/span_of.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/npy.h"
-#include "server/dataset/storage_calls.h"
+#include "server/dataset/opening.h"
+#include "server/storage/call_timer.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 class HeldColumn final : public Column {
@@ -33,19 +34,19 @@ class HeldColumn final : public Column {
 
 class NpyColumn final : public Column {
  public:
-  NpyColumn(std::unique_ptr<LargeFile> file, StoredArray array)
+  NpyColumn(std::unique_ptr<storage::LargeFile> file, StoredArray array)
       : Column(file->path(), array.dtype, array.shape),
         file_(std::move(file)),
         array_(std::move(array)),
         row_bytes_(row().size_bytes()),
-        digest_(file_->digest()) {
+        digest_(digest_of_ends(*file_)) {
     if (array_.is_fortran_order && array_.shape.size() > 1) mapping_ = file_->map();
   }
 
   void read(std::int64_t row, std::uint8_t* out) const override {
     try {
       if (mapping_) {
-        const StorageTimer timer(file_->path());
+        const storage::CallTimer timer(file_->path());
         file_->check_unchanged();
         const std::size_t step_bytes = element_bytes(array_.dtype);
         gather(mapping_.get() + array_.offset_bytes + row * step_bytes, 1, rows() * step_bytes,
@@ -74,7 +75,7 @@ class NpyColumn final : public Column {
     return out;
   }
 
-  std::unique_ptr<LargeFile> file_;
+  std::unique_ptr<storage::LargeFile> file_;
   StoredArray array_;
   std::size_t row_bytes_;
   std::uint64_t digest_;
@@ -90,15 +91,15 @@ Column::Column(std::string name, DType dtype, std::span<const std::int64_t> shap
   row_.shape.assign(shape.begin() + 1, shape.end());
   auto row_bytes = static_cast<double>(element_bytes(dtype));
   for (const std::int64_t extent : row_.shape) row_bytes *= static_cast<double>(extent);
-  if (shape.size() > kMaxAxes || row_bytes > kMaxFileBytes) {
+  if (shape.size() > kMaxAxes || row_bytes > storage::kMaxFileBytes) {
     fail<ConfigError>("{} is over the limit of {} axes, or of {} bytes for a row", name_, kMaxAxes,
-                      kMaxFileBytes);
+                      storage::kMaxFileBytes);
   }
 }
 
 std::unique_ptr<Column> open_npy_column(const std::string& path) {
   return opening(path, [&] {
-    auto file = std::make_unique<LargeFile>(path);
+    auto file = std::make_unique<storage::LargeFile>(path);
     StoredArray array = read_npy_header(*file);
     return std::make_unique<NpyColumn>(std::move(file), std::move(array));
   });
@@ -109,4 +110,4 @@ std::unique_ptr<Column> hold_column(const std::string& name, proto::Content::Ten
   return std::make_unique<HeldColumn>(name, std::move(tensor));
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

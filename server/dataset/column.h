@@ -4,10 +4,10 @@
 #include <span>
 
 #include "common/fail.h"
-#include "proto/pipeline.pb.h"
+#include "proto/dataset.pb.h"
 #include "server/dataset/dataset.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 /// An array whose first axis counts samples. Immutable.
 class Column {
@@ -36,4 +36,4 @@ class Column {
 std::unique_ptr<Column> open_npy_column(const std::string& path);
 std::unique_ptr<Column> hold_column(const std::string& name, proto::Content::Tensor tensor);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

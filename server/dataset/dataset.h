@@ -1,24 +1,24 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include <functional>
-#include "server/codec/image.h"
-#include "server/dataset/file.h"
+#include "server/image/image.h"
+#include "server/storage/source.h"
 #include "stoker/dtype.h"
 
 namespace google::protobuf {
 class MessageLite;
 }
 
-namespace stoker {
-
-namespace proto {
+namespace stoker::proto {
 class Description;
 }
+
+namespace stoker::dataset {
 
 /// An array that each sample has, and that passes to the batch unchanged.
 struct Field {
@@ -52,7 +52,7 @@ struct Schema {
   bool operator==(const Schema&) const = default;
 };
 
-/// All of a sample but its image file, which comes through the cache.
+/// All of a sample but its image file and its mask.
 struct Record {
   /// The fields' values, end to end.
   std::string fields;
@@ -60,15 +60,12 @@ struct Record {
   ImageView raw_image;
   /// Holds the raw image, unless the dataset does.
   std::shared_ptr<const Buffer> keeper;
-  std::shared_ptr<const FileContent> mask;
-  std::string mask_path;
 
-  std::size_t size_bytes() const {
-    return fields.size() + raw_image.shape.size_bytes() + (mask ? mask->size_bytes : 0);
-  }
+  std::size_t size_bytes() const { return fields.size() + raw_image.shape.size_bytes(); }
 };
 
-/// A fixed list of samples. Immutable, so any thread may use it. Reads throw SampleError with the
+/// Maps the numbers of a fixed list of samples to their sources and labels.
+/// Immutable, so any thread may use it. Reads throw SampleError with the
 /// cause but no path.
 class Dataset {
  public:
@@ -84,11 +81,9 @@ class Dataset {
   virtual std::string path(std::int64_t sample) const = 0;
   virtual Record read_record(std::int64_t sample) const = 0;
 
-  /// These three are for images that are files.
-  virtual FileContent read_image(std::int64_t sample) const { return read_file(path(sample)); }
-  virtual Stamp image_version(std::int64_t sample) const { return stamp_of(path(sample)); }
-  virtual std::int64_t image_bytes(std::int64_t sample) const { return size_of(path(sample)); }
-
+  /// Where the schema has image files, and masks.
+  virtual storage::Source image(std::int64_t sample) const { return {path(sample)}; }
+  virtual storage::Source mask(std::int64_t /*sample*/) const { return {}; }
   /// Which of several joined datasets the sample comes from.
   virtual int part(std::int64_t /*sample*/) const { return 0; }
   /// Fills in the listing and the warnings.
@@ -108,4 +103,4 @@ inline Record labelled(std::int64_t label) {
   return {.fields = {reinterpret_cast<const char*>(&label), sizeof label}};
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

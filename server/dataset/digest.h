@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <iterator>
 
-namespace stoker {
+namespace stoker::dataset {
 
 /// XXH3, chained over contiguous ranges. Resume states and saved listings keep the results, so
 /// what goes into one must never change.
@@ -17,4 +17,4 @@ std::uint64_t digest_of(std::uint64_t seed, const Ranges&... ranges) {
   return seed;
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -5,9 +5,9 @@
 #include "proto/protocol.pb.h"
 #include "server/dataset/labels.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
-FileList::FileList(std::string name, proto::Listing listing, Stamp source,
+FileList::FileList(std::string name, proto::Listing listing, storage::Version source,
                    std::vector<std::string> warnings)
     : name_(std::move(name)),
       listing_(std::move(listing)),
@@ -36,4 +36,4 @@ void FileList::describe(bool with_samples, proto::Description& description) cons
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

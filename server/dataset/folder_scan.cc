@@ -1,58 +1,49 @@
 #include "server/dataset/folder_scan.h"
 
-#include <dirent.h>
 #include <strings.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <map>
 
 #include "common/fail.h"
 #include "common/samples.h"
-#include "server/dataset/at_once.h"
+#include "common/text.h"
 #include "server/dataset/digest.h"
-#include "server/dataset/file.h"
-#include "server/system/storage_timer.h"
+#include "server/dataset/parallel_for.h"
+#include "server/storage/storage.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
-using Identity = std::pair<dev_t, ino_t>;
+using FolderId = std::pair<std::uint64_t, std::uint64_t>;
+
+FolderId id_of(const storage::Status& status) { return {status.device, status.identity.inode}; }
 
 struct Folder {
-  Identity identity;
-  Stamp stamp = kNoStamp;
+  storage::Status status;
   std::vector<std::string> images;
   std::vector<std::string> subfolders;
 };
 
 Folder read_folder(const std::string& path, bool is_root) {
-  const StorageTimer timer(path);
-  const auto close = [](DIR* stream) { closedir(stream); };
-  const std::unique_ptr<DIR, decltype(close)> stream(opendir(path.c_str()));
-  struct stat status{};
-  if (!stream || fstat(dirfd(stream.get()), &status) != 0) {
-    fail<ConfigError>("cannot list the folder {}: {}", path, errno_text());
+  storage::Folder listed;
+  try {
+    listed = storage::list(path);
+  } catch (const SampleError& error) {
+    fail<ConfigError>("cannot list the folder {}: {}", path, error.what());
   }
-  Folder folder{{status.st_dev, status.st_ino}, stamp_of_folder(dirfd(stream.get()))};
-  while (true) {
-    errno = 0;
-    const dirent* entry = readdir(stream.get());
-    if (entry == nullptr) break;
-    if (entry->d_name[0] == '.') continue;
-    const bool is_image = has_image_extension(entry->d_name);
+  Folder folder{listed.status};
+  for (auto& [name, kind] : listed.entries) {
+    if (name.starts_with('.')) continue;
+    const bool is_image = has_image_extension(name);
     // A link named like an image is taken for one: trees of links would cost a stat per file.
-    const bool unsure =
-        (entry->d_type == DT_LNK || entry->d_type == DT_UNKNOWN) && (is_root || !is_image);
-    if (entry->d_type == DT_DIR ||
-        (unsure && fstatat(dirfd(stream.get()), entry->d_name, &status, 0) == 0 &&
-         S_ISDIR(status.st_mode))) {
-      folder.subfolders.emplace_back(entry->d_name);
+    if (!kind && (is_root || !is_image)) kind = storage::status_of(path + "/" + name).kind;
+    if (kind == storage::Kind::kFolder) {
+      folder.subfolders.push_back(std::move(name));
     } else if (is_image) {
-      folder.images.emplace_back(entry->d_name);
+      folder.images.push_back(std::move(name));
     }
   }
-  if (errno != 0) fail<ConfigError>("cannot list the folder {}: {}", path, errno_text());
   std::ranges::sort(folder.images);
   std::ranges::sort(folder.subfolders);
   return folder;
@@ -60,11 +51,7 @@ Folder read_folder(const std::string& path, bool is_root) {
 
 class ClassScanner {
  public:
-  explicit ClassScanner(const std::string& root) : root_(root) {
-    if (struct stat top{}; stat(root.c_str(), &top) == 0) {
-      ancestors_.emplace_back(top.st_dev, top.st_ino);
-    }
-  }
+  ClassScanner(const std::string& root, FolderId root_id) : root_(root), ancestors_{root_id} {}
 
   proto::ClassScan scan(const std::string& name) && {
     scan_.set_name(name);
@@ -82,21 +69,21 @@ class ClassScanner {
  private:
   void walk(const std::string& relative) {
     Folder folder = read_folder(root_ + "/" + relative, false);
-    if (std::ranges::count(ancestors_, folder.identity) > 0) {
+    if (std::ranges::count(ancestors_, id_of(folder.status)) > 0) {
       fail<ConfigError>("{}/{} links to a folder that holds it; remove the link", root_, relative);
     }
     proto::ClassScan::Folder& noted = *scan_.add_folders();
     noted.set_path(relative);
-    noted.set_stamp(folder.stamp);
+    noted.set_stamp(folder.status.version);
     images_[relative] = std::move(folder.images);
-    ancestors_.push_back(folder.identity);
+    ancestors_.push_back(id_of(folder.status));
     for (const std::string& name : folder.subfolders) walk(fmt::format("{}/{}", relative, name));
     ancestors_.pop_back();
   }
 
   const std::string& root_;
   proto::ClassScan scan_;
-  std::vector<Identity> ancestors_;
+  std::vector<FolderId> ancestors_;
   /// By folder.
   std::map<std::string, std::vector<std::string>> images_;
 };
@@ -112,10 +99,21 @@ bool has_image_extension(std::string_view name) {
 
 Tree scan_classes(const std::string& root, const std::vector<std::string>& names) {
   Tree tree(names.size());
-  for_each_at_once(names.size(), [&](std::size_t i) {
-    tree[i] = std::make_shared<proto::ClassScan>(ClassScanner(root).scan(names[i]));
+  const FolderId root_id = id_of(storage::status_of(root));
+  parallel_for(names.size(), [&](std::size_t i) {
+    tree[i] = std::make_shared<proto::ClassScan>(ClassScanner(root, root_id).scan(names[i]));
   });
   return tree;
+}
+
+std::string list_images_below(const std::string& folder) {
+  if (!folder.starts_with('/')) fail<ConfigError>("the path {} must be absolute", folder);
+  const Tree tree = scan_classes("", {folder.substr(1)});
+  std::vector<const char*> paths;
+  append_entries(tree[0]->paths(), paths);
+  std::string below;
+  for (const char* path : paths) below.append(path + folder.size()).push_back('\0');
+  return below;
 }
 
 Tree to_tree(ClassScans&& classes) {
@@ -139,10 +137,9 @@ FolderScan::FolderScan(std::string root)
 
 void FolderScan::adopt(const Tree& candidates) {
   const auto is_same = [&](const proto::ClassScan::Folder& folder) {
-    return folder.stamp() != kNoStamp &&
-           stamp_of_folder(root_ + "/" + folder.path()) == folder.stamp();
+    return storage::is_unchanged(root_ + "/" + folder.path(), folder.stamp());
   };
-  for_each_at_once(candidates.size(), [&](std::size_t i) {
+  parallel_for(candidates.size(), [&](std::size_t i) {
     auto* place = place_of(candidates[i]->name());
     if (place != nullptr && !*place && std::ranges::all_of(candidates[i]->folders(), is_same)) {
       *place = candidates[i];
@@ -172,4 +169,4 @@ Tree::value_type* FolderScan::place_of(const std::string& name) {
   return found != names_.end() && *found == name ? &tree_[found - names_.begin()] : nullptr;
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

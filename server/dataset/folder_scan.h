@@ -6,7 +6,7 @@
 
 #include "proto/listing.pb.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 using Tree = std::vector<std::shared_ptr<const proto::ClassScan>>;
 using ClassScans = google::protobuf::RepeatedPtrField<proto::ClassScan>;
@@ -18,6 +18,9 @@ bool has_image_extension(std::string_view name);
 /// and without a system call per file where the file system reports entry types. Throws
 /// ConfigError.
 Tree scan_classes(const std::string& root, const std::vector<std::string>& names);
+
+/// In the same order: the paths below the folder, each ended by a zero byte. Throws ConfigError.
+std::string list_images_below(const std::string& folder);
 
 Tree to_tree(ClassScans&& classes);
 /// Stays the same when the tree moves.
@@ -46,4 +49,4 @@ class FolderScan {
   Tree tree_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::dataset

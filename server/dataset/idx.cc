@@ -1,57 +1,96 @@
-#include "server/dataset/idx.h"
-
 #include <endian.h>
 #include <zlib.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
-#include <filesystem>
 #include <vector>
 
 #include "common/fail.h"
 #include "proto/protocol.pb.h"
 #include "server/dataset/digest.h"
+#include "server/dataset/opening.h"
+#include "server/dataset/registry.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
-/// An array of unsigned bytes.
+/// A file from start to end, unpacked if it is gzipped. Throws SampleError.
+class PlainBytes {
+ public:
+  explicit PlainBytes(const storage::LargeFile& file)
+      : file_(file), is_gzipped_(file.read(0, 2) == "\x1f\x8b") {
+    constexpr int kWithGzipHeader = 16 + MAX_WBITS;
+    if (inflateInit2(&zlib_, kWithGzipHeader) != Z_OK) throw std::bad_alloc();
+  }
+  PlainBytes(const PlainBytes&) = delete;
+  PlainBytes& operator=(const PlainBytes&) = delete;
+  ~PlainBytes() { inflateEnd(&zlib_); }
+
+  /// Returns less than was asked for only at the end.
+  std::size_t read(void* out, std::size_t size_bytes) {
+    if (is_gzipped_) return unpack(static_cast<Bytef*>(out), size_bytes);
+    size_bytes = std::min<std::size_t>(size_bytes, file_.size_bytes() - offset_bytes_);
+    file_.read(offset_bytes_, size_bytes, out);
+    offset_bytes_ += static_cast<std::int64_t>(size_bytes);
+    return size_bytes;
+  }
+
+ private:
+  static constexpr std::size_t kBlockBytes = 1 << 20;
+
+  std::size_t unpack(Bytef* out, std::size_t size_bytes) {
+    for (zlib_.next_out = out; zlib_.next_out < out + size_bytes && !has_ended_;) {
+      if (zlib_.avail_in == 0) {
+        block_ = file_.read(offset_bytes_, kBlockBytes);
+        offset_bytes_ += std::ssize(block_);
+        zlib_.next_in = reinterpret_cast<Bytef*>(block_.data());
+        zlib_.avail_in = block_.size();
+      }
+      zlib_.avail_out = std::min<std::size_t>(out + size_bytes - zlib_.next_out, kBlockBytes);
+      const int result = inflate(&zlib_, Z_NO_FLUSH);
+      if (result == Z_STREAM_END) {
+        // As for gzip, another member may follow, and anything else does not count.
+        has_ended_ = file_.read(offset_bytes_ - zlib_.avail_in, 2) != "\x1f\x8b";
+        inflateReset(&zlib_);
+      } else if (result != Z_OK) {
+        throw SampleError(zlib_.msg != nullptr ? zlib_.msg : "unexpected end of file");
+      }
+    }
+    return zlib_.next_out - out;
+  }
+
+  const storage::LargeFile& file_;
+  bool is_gzipped_;
+  std::int64_t offset_bytes_ = 0;
+  std::string block_;
+  z_stream zlib_{};
+  bool has_ended_ = false;
+};
+
+/// An array of unsigned bytes, in MNIST's format.
 class IdxFile {
  public:
-  IdxFile(const std::string& path, int rank, const char* role)
-      : path_(path), stamp_(stamp_of(path)) {
-    std::error_code error;
-    if (!std::filesystem::is_regular_file(path, error)) {
-      fail<ConfigError>("cannot read {}: {}", path, error ? error.message() : "it is not a file");
-    }
-    // zlib passes a file that is not compressed straight through.
-    const Stream stream(gzopen(path.c_str(), "rbe"), gzclose);
-    if (!stream) fail<ConfigError>("cannot read {}: {}", path, errno_text());
-    read_header(stream, rank, role);
-    read_values(stream);
+  IdxFile(const std::string& path, int rank, const char* role) : path_(path) {
+    opening(path, [&] {
+      const storage::LargeFile file(path);
+      version_ = file.status().version;
+      PlainBytes stream(file);
+      read_header(stream, rank, role);
+      read_values(stream);
+    });
   }
 
   const std::string& path() const { return path_; }
   int extent(int axis) const { return static_cast<int>(extents_[axis]); }
   Bytes values() const { return {values_.data(), values_.size() - kSlackBytes}; }
-  bool is_current() const { return is_unchanged(path_, stamp_); }
+  bool is_current() const { return storage::is_unchanged(path_, version_); }
 
  private:
-  using Stream = std::unique_ptr<gzFile_s, int (*)(gzFile)>;
-
-  std::size_t read(const Stream& stream, void* out, std::size_t size_bytes) const {
-    const std::size_t got = gzfread(out, 1, size_bytes, stream.get());
-    int code = Z_OK;
-    const char* cause = gzerror(stream.get(), &code);
-    if (code != Z_OK) fail<ConfigError>("cannot read an IDX file: {}", cause);
-    return got;
-  }
-
-  void read_header(const Stream& stream, int rank, const char* role) {
+  void read_header(PlainBytes& stream, int rank, const char* role) {
     constexpr int kUnsignedByte = 8;
     std::array<std::uint8_t, 4> magic{};
-    if (read(stream, magic.data(), 4) != 4 || magic[0] != 0 || magic[1] != 0) {
+    if (stream.read(magic.data(), 4) != 4 || magic[0] != 0 || magic[1] != 0) {
       fail<ConfigError>("{} is not an IDX file, plain or gzipped", path_);
     }
     if (magic[2] != kUnsignedByte) {
@@ -62,7 +101,7 @@ class IdxFile {
                         magic[3], role, rank);
     }
     for (std::uint32_t& extent : std::span(extents_).first(rank)) {
-      if (read(stream, &extent, 4) != 4) fail<ConfigError>("{} ends within its header", path_);
+      if (stream.read(&extent, 4) != 4) fail<ConfigError>("{} ends within its header", path_);
       extent = be32toh(extent);
       if (extent == 0) fail<ConfigError>("{} is empty", path_);
     }
@@ -72,7 +111,7 @@ class IdxFile {
     }
   }
 
-  void read_values(const Stream& stream) {
+  void read_values(PlainBytes& stream) {
     const std::size_t size_bytes = std::size_t{extents_[0]} * extents_[1] * extents_[2];
     // Memory grows with what is really there, whatever the header claims.
     constexpr std::size_t kFirstChunkBytes = std::size_t{64} << 20;
@@ -81,20 +120,20 @@ class IdxFile {
       const std::size_t chunk = std::min(size_bytes - have, std::max(have, kFirstChunkBytes));
       values_.reserve(have + chunk + kSlackBytes);
       values_.resize(have + chunk);
-      if (const std::size_t got = read(stream, &values_[have], chunk); got < chunk) {
+      if (const std::size_t got = stream.read(&values_[have], chunk); got < chunk) {
         fail<ConfigError>("{} is truncated: it has {} of its {} values", path_, have + got,
                           size_bytes);
       }
     }
     // Reading on also has gzip's checksum verified.
-    if (char extra = 0; read(stream, &extra, 1) != 0) {
+    if (char extra = 0; stream.read(&extra, 1) != 0) {
       fail<ConfigError>("{} has more than the {} values that its header names", path_, size_bytes);
     }
     values_.resize(size_bytes + kSlackBytes);
   }
 
   std::string path_;
-  Stamp stamp_;
+  storage::Version version_;
   std::array<std::uint32_t, 3> extents_{1, 1, 1};
   std::vector<std::uint8_t> values_;
 };
@@ -138,10 +177,12 @@ class Idx final : public Dataset {
   std::uint64_t fingerprint_;
 };
 
-}  // namespace
-
-std::shared_ptr<Dataset> open_idx(const std::string& images, const std::string& labels) {
-  return std::make_shared<Idx>(images, labels);
+std::shared_ptr<Dataset> open_idx(const proto::Dataset& spec, bool /*is_leader*/) {
+  return std::make_shared<Idx>(spec.idx().images(), spec.idx().labels());
 }
 
-}  // namespace stoker
+const Registration kIdx(proto::Dataset::kIdx, open_idx);
+
+}  // namespace
+
+}  // namespace stoker::dataset

@@ -8,7 +8,7 @@
 #include "common/text.h"
 #include "proto/protocol.pb.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 ImageFolder::ImageFolder(std::string root, Tree tree)
     : root_(std::move(root)), tree_(std::move(tree)), fingerprint_(fingerprint_of(tree_)) {
@@ -44,4 +44,4 @@ void ImageFolder::describe(bool with_samples, proto::Description& description) c
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -2,11 +2,11 @@
 
 #include <vector>
 
+#include "server/dataset/concat_index.h"
 #include "server/dataset/dataset.h"
 #include "server/dataset/folder_scan.h"
-#include "server/dataset/runs.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 class ImageFolder final : public Dataset {
  public:
@@ -32,8 +32,8 @@ class ImageFolder final : public Dataset {
   Tree tree_;
   /// They point into the tree.
   std::vector<const char*> paths_;
-  Runs classes_;
+  ConcatIndex classes_;
   std::uint64_t fingerprint_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -7,9 +7,10 @@
 #include "server/dataset/folder_scan.h"
 #include "server/dataset/labels.h"
 #include "server/dataset/list_rows.h"
-#include "server/dataset/storage_calls.h"
+#include "server/dataset/opening.h"
+#include "server/dataset/registry.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 using Cells = std::vector<std::string>;
@@ -85,7 +86,7 @@ class ListParser {
 
   bool exists(std::string path) const {
     std::ranges::replace(path, '\\', '/');
-    return !path.empty() && size_of(resolved(path)) >= 0;
+    return !path.empty() && storage::status_of(resolved(path)).kind == storage::Kind::kFile;
   }
 
   void learn_columns(const std::vector<Cells>& rows) {
@@ -188,19 +189,22 @@ class ListParser {
   std::vector<int> lines_;
 };
 
+std::shared_ptr<Dataset> open_image_list(const proto::Dataset& spec, bool /*is_leader*/) {
+  const std::string& file = spec.image_list().file();
+  const storage::FileContent list = opening(file, [&] { return storage::Source{file}.read(); });
+  proto::Listing listing = parse_image_list(text_of(list.bytes()), spec.image_list());
+  std::vector<std::string> warnings;
+  if (spec.image_list().classes().empty()) warn_of_lookalikes(listing, warnings);
+  return std::make_shared<FileList>(file, std::move(listing), list.status.version,
+                                    std::move(warnings));
+}
+
+const Registration kImageList(proto::Dataset::kImageList, open_image_list);
+
 }  // namespace
 
 proto::Listing parse_image_list(std::string_view text, const proto::Dataset::ImageList& spec) {
   return ListParser(spec).parse(text);
 }
 
-std::shared_ptr<Dataset> open_image_list(const proto::Dataset::ImageList& spec) {
-  const FileContent list = opening(spec.file(), [&] { return read_file(spec.file()); });
-  proto::Listing listing = parse_image_list(text_of(list.bytes()), spec);
-  std::vector<std::string> warnings;
-  if (spec.classes().empty()) warn_of_lookalikes(listing, warnings);
-  return std::make_shared<FileList>(spec.file(), std::move(listing), list.stamp,
-                                    std::move(warnings));
-}
-
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -2,15 +2,13 @@
 
 #include <memory>
 
-#include "proto/pipeline.pb.h"
+#include "proto/dataset.pb.h"
 #include "server/dataset/dataset.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
-/// Reads CSV, TSV or `path label` lines, as docs/datasets.md describes. Throws ConfigError.
-std::shared_ptr<Dataset> open_image_list(const proto::Dataset::ImageList& spec);
-
-/// The same for a list in memory. `spec` names it.
+/// Reads CSV, TSV or `path label` lines, as docs/datasets.md describes. `spec` names the list.
+/// Throws ConfigError.
 proto::Listing parse_image_list(std::string_view text, const proto::Dataset::ImageList& spec);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -8,10 +8,10 @@
 #include <unordered_map>
 
 #include "common/fail.h"
-#include "proto/pipeline.pb.h"
+#include "proto/dataset.pb.h"
 #include "server/dataset/digest.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 using Texts = std::span<const char* const>;
@@ -132,4 +132,4 @@ std::uint64_t fingerprint_of(const proto::Listing& listing, std::uint64_t seed) 
   return digest_of(seed, listing.paths(), listing.labels(), listing.values()) | 1;
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -10,11 +10,11 @@
 
 #include "server/dataset/dataset.h"
 
-namespace stoker {
-
-namespace proto {
+namespace stoker::proto {
 class Listing;
 }
+
+namespace stoker::dataset {
 
 /// Stands between the columns of a label.
 inline constexpr char kCellSeparator = '\x1f';
@@ -37,4 +37,4 @@ Record label_record(const proto::Listing& listing, std::int64_t samples, std::in
 /// Of all but the root.
 std::uint64_t fingerprint_of(const proto::Listing& listing, std::uint64_t seed = 0);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -7,7 +7,7 @@
 #include "server/dataset/labels.h"
 #include "stoker/error.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 namespace x3 = boost::spirit::x3;
@@ -85,4 +85,4 @@ void ListRows::read_path_and_label(std::vector<std::string>& cells) {
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace stoker {
+namespace stoker::dataset {
 
 /// Splits a list into rows of cells, skipping blank rows. The text must outlive it.
 class ListRows {
@@ -28,4 +28,4 @@ class ListRows {
   int next_line_ = 1;
 };
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -6,8 +6,9 @@
 #include <optional>
 
 #include "common/fail.h"
+#include "server/dataset/digest.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 namespace x3 = boost::spirit::x3;
@@ -76,9 +77,15 @@ void StoredArray::fix_byte_order(std::uint8_t* elements, std::size_t size_bytes)
   }
 }
 
-bool is_npy(const LargeFile& file) { return file.read(0, kMagic.size()) == kMagic; }
+std::uint64_t digest_of_ends(const storage::LargeFile& file) {
+  constexpr std::int64_t kEndBytes = 65536;
+  return digest_of(file.size_bytes(), file.read(0, kEndBytes),
+                   file.read(std::max<std::int64_t>(file.size_bytes() - kEndBytes, 0), kEndBytes));
+}
 
-StoredArray read_npy_header(const LargeFile& file) {
+bool is_npy(const storage::LargeFile& file) { return file.read(0, kMagic.size()) == kMagic; }
+
+StoredArray read_npy_header(const storage::LargeFile& file) {
   const std::string start = file.read(0, 12);
   if (start.starts_with("PK")) throw SampleError("it is an .npz archive; unzip it to .npy files");
   if (!start.starts_with(kMagic) || start.size() < 12) throw SampleError("it is not an .npy file");
@@ -107,4 +114,4 @@ StoredArray read_npy_header(const LargeFile& file) {
   return array;
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

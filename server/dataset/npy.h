@@ -4,10 +4,10 @@
 #include <string_view>
 #include <vector>
 
-#include "server/dataset/large_file.h"
+#include "server/storage/large_file.h"
 #include "stoker/dtype.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 /// How an array lies in a file.
 struct StoredArray {
@@ -21,9 +21,12 @@ struct StoredArray {
   void fix_byte_order(std::uint8_t* elements, std::size_t size_bytes) const;
 };
 
-bool is_npy(const LargeFile& file);
+/// Of its size and both its ends, which tells most files apart without reading them.
+std::uint64_t digest_of_ends(const storage::LargeFile& file);
+
+bool is_npy(const storage::LargeFile& file);
 /// Of NumPy's format, versions 1 to 3, checked against the file's size. Throws SampleError with the
 /// cause but no path.
-StoredArray read_npy_header(const LargeFile& file);
+StoredArray read_npy_header(const storage::LargeFile& file);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -13,7 +13,7 @@
 #include "common/versions.h"
 #include "server/dataset/digest.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 namespace fs = std::filesystem;
@@ -139,4 +139,4 @@ void save_shard_scans(const std::string& key, const std::vector<proto::ShardScan
   save(key, scans);
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -7,7 +7,7 @@
 
 #include "server/dataset/folder_scan.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 /// Empty if there is none that is whole and of this version.
 Tree load_listing(const std::string& root);
@@ -18,4 +18,4 @@ void save_listing(const std::string& root, const Tree& tree);
 std::vector<proto::ShardScan> load_shard_scans(const std::string& key);
 void save_shard_scans(const std::string& key, const std::vector<proto::ShardScan>& scans);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

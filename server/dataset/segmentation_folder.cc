@@ -6,18 +6,18 @@
 #include "common/text.h"
 #include "server/dataset/file_list.h"
 #include "server/dataset/folder_scan.h"
+#include "server/dataset/registry.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 /// The paths below the folder, by what they are without their extensions.
 std::map<std::string, std::string> files_by_stem(const std::string& folder) {
-  const Tree tree = scan_classes("", {folder.substr(1)});
+  const std::string images = list_images_below(folder);
   std::vector<const char*> paths;
-  append_entries(tree[0]->paths(), paths);
+  append_entries(images, paths);
   std::map<std::string, std::string> files;
-  for (const char* whole : paths) {
-    const std::string path = whole + folder.size();
+  for (const std::string path : paths) {
     const auto [known, is_new] = files.emplace(path.substr(0, path.rfind('.')), path);
     if (!is_new) {
       fail<ConfigError>("{} has both {} and {}, so pairs are ambiguous; remove one", folder,
@@ -31,7 +31,7 @@ class SegmentationFolder final : public FileList {
  public:
   SegmentationFolder(const std::string& name, proto::Listing images, std::string mask_folder,
                      std::string mask_paths, std::vector<std::string> warnings)
-      : FileList(name, std::move(images), kNoStamp, std::move(warnings)),
+      : FileList(name, std::move(images), storage::kNoVersion, std::move(warnings)),
         mask_folder_(std::move(mask_folder)),
         mask_paths_(std::move(mask_paths)) {
     schema_.has_masks = true;
@@ -46,13 +46,8 @@ class SegmentationFolder final : public FileList {
     write(masks);
   }
 
-  Record read_record(std::int64_t sample) const override {
-    const std::string path = mask_folder_ + "/" + masks_[sample];
-    try {
-      return {.mask = std::make_shared<FileContent>(read_file(path)), .mask_path = path};
-    } catch (const SampleError& error) {
-      fail<SampleError>("its mask {}: {}", path, error.what());
-    }
+  storage::Source mask(std::int64_t sample) const override {
+    return {mask_folder_ + "/" + masks_[sample]};
   }
 
  private:
@@ -62,13 +57,9 @@ class SegmentationFolder final : public FileList {
   std::vector<const char*> masks_;
 };
 
-}  // namespace
-
-std::shared_ptr<Dataset> open_segmentation_folder(const std::string& images,
-                                                  const std::string& masks) {
-  if (!images.starts_with('/') || !masks.starts_with('/')) {
-    throw ConfigError("the folders' paths must be absolute");
-  }
+std::shared_ptr<Dataset> open_segmentation_folder(const proto::Dataset& spec, bool /*is_leader*/) {
+  const std::string& images = spec.segmentation_folder().images();
+  const std::string& masks = spec.segmentation_folder().masks();
   auto unpaired = files_by_stem(images);
   proto::Listing listing;
   listing.set_root(images);
@@ -89,6 +80,11 @@ std::shared_ptr<Dataset> open_segmentation_folder(const std::string& images,
   return segmentation_folder_of(std::move(listing), masks, std::move(warnings));
 }
 
+const Registration kSegmentationFolder(proto::Dataset::kSegmentationFolder,
+                                       open_segmentation_folder);
+
+}  // namespace
+
 std::shared_ptr<Dataset> segmentation_folder_of(proto::Listing listing, const std::string& masks,
                                                 std::vector<std::string> warnings) {
   const std::string images = listing.root();
@@ -97,4 +93,4 @@ std::shared_ptr<Dataset> segmentation_folder_of(proto::Listing listing, const st
                                               std::move(mask_paths), std::move(warnings));
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

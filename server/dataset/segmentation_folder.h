@@ -4,15 +4,10 @@
 
 #include "server/dataset/file_list.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
-/// Pairs the files below two folders whose paths differ only in their extensions. Throws
-/// ConfigError.
-std::shared_ptr<Dataset> open_segmentation_folder(const std::string& images,
-                                                  const std::string& masks);
-
-/// The same from a listing that has the masks' paths.
+/// From a listing that has the masks' paths. Throws ConfigError.
 std::shared_ptr<Dataset> segmentation_folder_of(proto::Listing listing, const std::string& masks,
                                                 std::vector<std::string> warnings = {});
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -14,7 +14,7 @@
 #include "server/dataset/labels.h"
 #include "server/dataset/tar.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 using google::protobuf::Value;
@@ -27,7 +27,7 @@ struct Member : TarMember {
 using Sample = std::vector<Member>;
 
 /// In the order of their first members, without hidden ones.
-std::vector<Sample> samples_in(const LargeFile& shard) {
+std::vector<Sample> samples_in(const storage::LargeFile& shard) {
   std::vector<Sample> samples;
   std::unordered_map<std::string, std::size_t> by_key;
   for (const TarMember& member : list_tar(shard)) {
@@ -58,7 +58,7 @@ const Member* find_member(const Sample& sample, const std::string& extension) {
   return found;
 }
 
-std::string read_text(const LargeFile& shard, const Member& member) {
+std::string read_text(const storage::LargeFile& shard, const Member& member) {
   if (member.size_bytes > kMaxLabelBytes) {
     fail<SampleError>("{} is over the limit of {} bytes for a label", member.name, kMaxLabelBytes);
   }
@@ -78,7 +78,8 @@ std::string label_text(const Value& value, bool may_be_list = true) {
   return cells.substr(0, cells.size() - 1);
 }
 
-std::string json_label(const LargeFile& shard, const Member& member, const std::string& key) {
+std::string json_label(const storage::LargeFile& shard, const Member& member,
+                       const std::string& key) {
   Value value;
   if (!from_json(read_text(shard, member), value)) fail<SampleError>("{} is not JSON", member.name);
   if (!value.has_struct_value()) return key.empty() ? label_text(value) : "";
@@ -87,7 +88,7 @@ std::string json_label(const LargeFile& shard, const Member& member, const std::
   return found == fields.end() ? "" : label_text(found->second);
 }
 
-void add_label(const LargeFile& shard, const Sample& sample, const MemberChoice& choice,
+void add_label(const storage::LargeFile& shard, const Sample& sample, const MemberChoice& choice,
                proto::ShardScan& scan) {
   const std::size_t colon = std::min(choice.label.find(':'), choice.label.size());
   const std::string extension = choice.label.substr(0, colon);
@@ -112,7 +113,7 @@ void add_label(const LargeFile& shard, const Sample& sample, const MemberChoice&
 
 }  // namespace
 
-std::string guess_label(const LargeFile& shard, const std::string& image) {
+std::string guess_label(const storage::LargeFile& shard, const std::string& image) {
   for (const Sample& sample : samples_in(shard)) {
     if (find_member(sample, image) == nullptr) continue;
     if (find_member(sample, "cls") != nullptr) return "cls";
@@ -126,7 +127,7 @@ std::string guess_label(const LargeFile& shard, const std::string& image) {
   return "";
 }
 
-proto::ShardScan scan_shard(const LargeFile& shard, const MemberChoice& choice) {
+proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice& choice) {
   proto::ShardScan scan;
   for (const Sample& sample : samples_in(shard)) {
     const Member* image = find_member(sample, choice.image);
@@ -159,4 +160,4 @@ proto::ShardScan scan_shard(const LargeFile& shard, const MemberChoice& choice) 
   return scan;
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

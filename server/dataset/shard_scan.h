@@ -7,9 +7,9 @@
 #include <string>
 
 #include "proto/listing.pb.h"
-#include "server/dataset/large_file.h"
+#include "server/storage/large_file.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 /// Which of a sample's members are taken.
 struct MemberChoice {
@@ -22,8 +22,8 @@ struct MemberChoice {
 };
 
 /// The label that the shard's first sample suggests. Empty if it has no sample.
-std::string guess_label(const LargeFile& shard, const std::string& image);
+std::string guess_label(const storage::LargeFile& shard, const std::string& image);
 /// Its stamp is left unset.
-proto::ShardScan scan_shard(const LargeFile& shard, const MemberChoice& choice);
+proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice& choice);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -7,7 +7,7 @@
 #include "server/dataset/image_folder.h"
 #include "server/dataset/segmentation_folder.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 [[noreturn]] void fail_on_snapshot() {
@@ -33,11 +33,11 @@ std::shared_ptr<const Dataset> restore(const proto::Dataset& spec,
   }
   proto::Listing listing;
   for (const std::string& frame : snapshot.frames()) merge_frame(frame, listing);
-  if (spec.has_image_list()) {
-    return std::make_shared<FileList>(spec.image_list().file(), std::move(listing));
+  if (spec.has_segmentation_folder()) {
+    return segmentation_folder_of(std::move(listing), spec.segmentation_folder().masks());
   }
-  if (!spec.has_segmentation_folder()) fail_on_snapshot();
-  return segmentation_folder_of(std::move(listing), spec.segmentation_folder().masks());
+  const std::string name = spec.has_image_list() ? spec.image_list().file() : listing.root();
+  return std::make_shared<FileList>(name, std::move(listing));
 }
 
 }  // namespace
@@ -69,4 +69,4 @@ std::shared_ptr<const Dataset> restore_snapshot(const proto::Dataset& spec,
   return dataset;
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

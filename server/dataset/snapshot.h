@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "proto/pipeline.pb.h"
+#include "proto/dataset.pb.h"
 #include "server/dataset/dataset.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 /// Without frames if the dataset is not a listing of files, or too large a one for a message.
 proto::Snapshot take_snapshot(const Dataset& dataset);
@@ -16,4 +16,4 @@ std::shared_ptr<const Dataset> restore_snapshot(const proto::Dataset& spec,
                                                 std::uint64_t fingerprint,
                                                 const proto::Snapshot& snapshot);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -8,7 +8,7 @@
 
 #include "common/fail.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 using namespace std::string_view_literals;
@@ -34,12 +34,12 @@ struct Input {
     return size_bytes;
   }
 
-  const LargeFile& file;
+  const storage::LargeFile& file;
   std::int64_t offset_bytes = 0;
   std::string block;
 };
 
-void refuse_compressed(const LargeFile& file) {
+void refuse_compressed(const storage::LargeFile& file) {
   const std::string start = file.read(0, 8);
   for (const auto magic : {"\x1f\x8b"sv, "BZh91AY"sv, "\xfd\x37zXZ"sv, "\x28\xb5\x2f\xfd"sv}) {
     if (start.starts_with(magic)) {
@@ -52,7 +52,7 @@ void refuse_compressed(const LargeFile& file) {
 
 }  // namespace
 
-std::vector<TarMember> list_tar(const LargeFile& file) {
+std::vector<TarMember> list_tar(const storage::LargeFile& file) {
   if (file.size_bytes() == 0) throw SampleError("the file is empty");
   refuse_compressed(file);
   Input input{file};
@@ -99,4 +99,4 @@ std::vector<TarMember> list_tar(const LargeFile& file) {
   return members;
 }
 
-}  // namespace stoker
+}  // namespace stoker::dataset

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "server/dataset/large_file.h"
+#include "server/storage/large_file.h"
 
-namespace stoker {
+namespace stoker::dataset {
 
 struct TarMember {
   std::string name;
@@ -15,6 +15,6 @@ struct TarMember {
 };
 
 /// The regular files and hard links, in their order. Throws SampleError with the cause but no path.
-std::vector<TarMember> list_tar(const LargeFile& file);
+std::vector<TarMember> list_tar(const storage::LargeFile& file);
 
-}  // namespace stoker
+}  // namespace stoker::dataset

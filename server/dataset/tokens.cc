@@ -1,15 +1,14 @@
-#include "server/dataset/tokens.h"
-
 #include <algorithm>
 #include <optional>
 
-#include "server/dataset/at_once.h"
+#include "server/dataset/concat_index.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/npy.h"
-#include "server/dataset/runs.h"
-#include "server/dataset/storage_calls.h"
+#include "server/dataset/opening.h"
+#include "server/dataset/parallel_for.h"
+#include "server/dataset/registry.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 constexpr int kMaxSeqLen = 1 << 24;
@@ -44,7 +43,7 @@ Widen widener_for(DType dtype) {
 }
 
 /// llm.c's files begin with 256 words: a magic number, a version, and the number of tokens.
-StoredArray layout_of_bin(const LargeFile& file, std::optional<DType> given) {
+StoredArray layout_of_bin(const storage::LargeFile& file, std::optional<DType> given) {
   constexpr std::int64_t kHeaderBytes = 1024;
   std::array<std::int32_t, 3> header{};
   if (file.size_bytes() >= kHeaderBytes) file.read(0, sizeof header, header.data());
@@ -69,7 +68,7 @@ struct TokenFile {
       : file(path),
         array(is_npy(file) ? read_npy_header(file) : layout_of_bin(file, given)),
         widen(widener_for(array.dtype)),
-        digest(file.digest()) {
+        digest(digest_of_ends(file)) {
     if (array.shape.size() != 1) {
       fail<SampleError>("it has {} axes, not one; read its rows with Arrays", array.shape.size());
     }
@@ -79,12 +78,13 @@ struct TokenFile {
     }
   }
 
-  LargeFile file;
+  storage::LargeFile file;
   StoredArray array;
   Widen widen;
   std::uint64_t digest;
 };
 
+/// Window i of a file is its tokens from i * seq_len on, as "input", and one further, as "target".
 class Tokens final : public Dataset {
  public:
   explicit Tokens(const proto::Dataset::Tokens& spec)
@@ -97,12 +97,12 @@ class Tokens final : public Dataset {
     }
     const auto dtype =
         spec.has_dtype() ? std::optional(static_cast<DType>(spec.dtype())) : std::nullopt;
-    for_each_at_once(files_.size(), [&](std::size_t i) {
+    parallel_for(files_.size(), [&](std::size_t i) {
       const std::string& path = spec.files(static_cast<int>(i));
       files_[i] = opening(path, [&] { return std::make_unique<TokenFile>(path, dtype); });
     });
     for (const auto& file : files_) {
-      runs_.add(std::max<std::int64_t>(file->array.shape[0] - 1, 0) / seq_len_);
+      index_.add(std::max<std::int64_t>(file->array.shape[0] - 1, 0) / seq_len_);
       fingerprint_ = digest_of(fingerprint_ ^ file->digest, file->array.shape) | 1;
     }
     if (size() == 0) {
@@ -113,16 +113,16 @@ class Tokens final : public Dataset {
         .pins_files = true};
   }
 
-  std::int64_t size() const override { return runs_.size(); }
+  std::int64_t size() const override { return index_.size(); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
   std::string name() const override { return files_[0]->file.path(); }
   std::string path(std::int64_t sample) const override {
-    const auto [file, window] = runs_.place_of(sample);
+    const auto [file, window] = index_.place_of(sample);
     return fmt::format("window {} of {}", window, files_[file]->file.path());
   }
 
   Record read_record(std::int64_t sample) const override {
-    const auto [index, window] = runs_.place_of(sample);
+    const auto [index, window] = index_.place_of(sample);
     const TokenFile& tokens = *files_[index];
     const auto token_bytes = static_cast<std::int64_t>(element_bytes(tokens.array.dtype));
     const std::size_t stored_bytes = (seq_len_ + 1) * token_bytes;
@@ -146,14 +146,16 @@ class Tokens final : public Dataset {
  private:
   std::int64_t seq_len_;
   std::vector<std::unique_ptr<TokenFile>> files_;
-  Runs runs_;
+  ConcatIndex index_;
   std::uint64_t fingerprint_;
 };
 
-}  // namespace
-
-std::shared_ptr<Dataset> open_tokens(const proto::Dataset::Tokens& spec) {
-  return std::make_shared<Tokens>(spec);
+std::shared_ptr<Dataset> open_tokens(const proto::Dataset& spec, bool /*is_leader*/) {
+  return std::make_shared<Tokens>(spec.tokens());
 }
 
-}  // namespace stoker
+const Registration kTokens(proto::Dataset::kTokens, open_tokens);
+
+}  // namespace
+
+}  // namespace stoker::dataset

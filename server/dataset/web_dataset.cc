@@ -1,19 +1,18 @@
-#include "server/dataset/web_dataset.h"
-
 #include <algorithm>
 
 #include "common/text.h"
 #include "proto/protocol.pb.h"
-#include "server/dataset/at_once.h"
+#include "server/dataset/concat_index.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/labels.h"
-#include "server/dataset/runs.h"
+#include "server/dataset/opening.h"
+#include "server/dataset/parallel_for.h"
+#include "server/dataset/registry.h"
 #include "server/dataset/saved_listing.h"
 #include "server/dataset/shard_scan.h"
-#include "server/dataset/storage_calls.h"
 #include "server/system/memory_claim.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 class WebDataset final : public Dataset {
@@ -21,9 +20,9 @@ class WebDataset final : public Dataset {
   WebDataset(const proto::Dataset::WebDataset& spec, bool saves_index)
       : files_(spec.shards_size()) {
     if (files_.empty()) throw ConfigError("WebDataset needs at least one shard");
-    for_each_at_once(files_.size(), [&](std::size_t i) {
+    parallel_for(files_.size(), [&](std::size_t i) {
       const std::string& path = spec.shards(static_cast<int>(i));
-      files_[i] = opening(path, [&] { return std::make_unique<LargeFile>(path); });
+      files_[i] = opening(path, [&] { return std::make_shared<storage::LargeFile>(path); });
     });
     MemberChoice choice{spec.image(), spec.label()};
     // The first shards may be empty.
@@ -42,36 +41,28 @@ class WebDataset final : public Dataset {
     if (spec.classes().empty()) warn_of_lookalikes(labels_, warnings_);
   }
 
-  std::int64_t size() const override { return runs_.size(); }
+  std::int64_t size() const override { return index_.size(); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
   std::string name() const override {
     const std::string& first = files_[0]->path();
     return files_.size() == 1 ? first : fmt::format("{} and {} more", first, files_.size() - 1);
   }
   std::string path(std::int64_t sample) const override {
-    return fmt::format("{}/{}", files_[runs_.place_of(sample).run]->path(), names_[sample]);
+    return fmt::format("{}/{}", files_[index_.place_of(sample).run]->path(), names_[sample]);
   }
 
   Record read_record(std::int64_t sample) const override {
     if (!schema_.has_captions) return label_record(labels_, size(), sample);
-    const Extent caption = extent_of(sample, 1);
+    const storage::Source caption = member_of(sample, 1);
+    const auto [offset_bytes, size_bytes] = *caption.range;
+    storage::check_file_limit(size_bytes);
     // It is copied on its way to the trainer.
-    const MemoryClaim claim(4 * caption.size_bytes, MemoryClaim::kForSample);
-    const std::string text = caption.file.read(caption.offset_bytes, caption.size_bytes);
+    const system::MemoryClaim claim(4 * size_bytes, system::MemoryClaim::kForSample);
+    const std::string text = caption.file->read(offset_bytes, size_bytes);
     return {.caption = std::string(without_bom(text))};
   }
 
-  FileContent read_image(std::int64_t sample) const override {
-    const Extent image = extent_of(sample, 0);
-    FileContent content{.size_bytes = image.size_bytes, .stamp = image_version(sample)};
-    image.file.read(image.offset_bytes, image.size_bytes, content.buffer.resize(image.size_bytes));
-    return content;
-  }
-  /// Every read has been of the shard as it was opened.
-  Stamp image_version(std::int64_t /*sample*/) const override { return fingerprint_; }
-  std::int64_t image_bytes(std::int64_t sample) const override {
-    return static_cast<std::int64_t>(extent_of(sample, 0).size_bytes);
-  }
+  storage::Source image(std::int64_t sample) const override { return member_of(sample, 0); }
 
   void describe(bool with_samples, proto::Description& description) const override {
     description.mutable_warnings()->Add(warnings_.begin(), warnings_.end());
@@ -87,15 +78,11 @@ class WebDataset final : public Dataset {
     listing = labels_;
     for (std::int64_t i = 0; i < size(); ++i) listing.mutable_paths()->append(path(i) + '\0');
   }
-  bool is_current() const override { return std::ranges::all_of(files_, &LargeFile::is_current); }
+  bool is_current() const override {
+    return std::ranges::all_of(files_, &storage::LargeFile::is_current);
+  }
 
  private:
-  struct Extent {
-    const LargeFile& file;
-    std::int64_t offset_bytes;
-    std::size_t size_bytes;
-  };
-
   void warn_of_unused_labels() {
     const auto scan = std::ranges::find_if_not(
         scans_, [](const auto& each) { return each.unused_label().empty(); });
@@ -111,11 +98,12 @@ class WebDataset final : public Dataset {
     scans_ = load_shard_scans(key);
     scans_.resize(files_.size());
     std::atomic<bool> has_news = false;
-    for_each_at_once(files_.size(), [&](std::size_t i) {
-      const LargeFile& file = *files_[i];
-      if (file.stamp() != kNoStamp && scans_[i].stamp() == file.stamp()) return;
+    parallel_for(files_.size(), [&](std::size_t i) {
+      const storage::LargeFile& file = *files_[i];
+      const storage::Version version = file.status().version;
+      if (version != storage::kNoVersion && scans_[i].stamp() == version) return;
       scans_[i] = opening(file.path(), [&] { return scan_shard(file, choice); });
-      scans_[i].set_stamp(file.stamp());
+      scans_[i].set_stamp(version);
       has_news = true;
     });
     if (has_news && saves_index) save_shard_scans(key, scans_);
@@ -126,7 +114,7 @@ class WebDataset final : public Dataset {
     for (const proto::ShardScan& scan : scans_) {
       append_entries(scan.names(), names_);
       append_entries(scan.labels(), texts);
-      runs_.add(std::ssize(names_) - runs_.size());
+      index_.add(std::ssize(names_) - index_.size());
       fingerprint_ = digest_of(fingerprint_, scan.names(), scan.extents());
     }
     if (names_.empty()) fail<ConfigError>("{} is empty: no sample has an image", name());
@@ -138,18 +126,17 @@ class WebDataset final : public Dataset {
   }
 
   /// Member 0 is the image, and 1 the caption.
-  Extent extent_of(std::int64_t sample, int member) const {
-    const auto [shard, index] = runs_.place_of(sample);
+  storage::Source member_of(std::int64_t sample, int member) const {
+    const auto [shard, index] = index_.place_of(sample);
     const int at = 2 * static_cast<int>(index * (schema_.has_captions ? 2 : 1) + member);
-    const Extent extent{*files_[shard], scans_[shard].extents(at),
-                        static_cast<std::size_t>(scans_[shard].extents(at + 1))};
-    check_file_limit(extent.size_bytes);
-    return extent;
+    const proto::ShardScan& scan = scans_[shard];
+    return storage::Source::range_of(
+        files_[shard], {scan.extents(at), static_cast<std::size_t>(scan.extents(at + 1))});
   }
 
-  std::vector<std::unique_ptr<LargeFile>> files_;
+  std::vector<std::shared_ptr<const storage::LargeFile>> files_;
   std::vector<proto::ShardScan> scans_;
-  Runs runs_;
+  ConcatIndex index_;
   /// They point into the scans.
   std::vector<const char*> names_;
   proto::Listing labels_;
@@ -157,11 +144,12 @@ class WebDataset final : public Dataset {
   std::uint64_t fingerprint_ = 0;
 };
 
-}  // namespace
-
-std::shared_ptr<Dataset> open_web_dataset(const proto::Dataset::WebDataset& spec,
-                                          bool saves_index) {
-  return std::make_shared<WebDataset>(spec, saves_index);
+std::shared_ptr<Dataset> open_web_dataset(const proto::Dataset& spec, bool is_leader) {
+  return std::make_shared<WebDataset>(spec.web_dataset(), is_leader);
 }
 
-}  // namespace stoker
+const Registration kWebDataset(proto::Dataset::kWebDataset, open_web_dataset);
+
+}  // namespace
+
+}  // namespace stoker::dataset

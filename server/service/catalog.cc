@@ -5,7 +5,7 @@
 #include "common/failure.h"
 #include "server/dataset/snapshot.h"
 
-namespace stoker {
+namespace stoker::service {
 namespace {
 
 constexpr std::size_t kRecentDatasets = 4;
@@ -14,10 +14,10 @@ constexpr std::size_t kRecentDatasets = 4;
 
 void Catalog::open(const proto::Dataset& spec, std::uint64_t fingerprint,
                    const Callback& callback) {
-  // A given dataset has one version, which its digest names.
+  // An inline dataset has one version, which its digest names.
   const auto wanted = spec.has_given() ? std::nullopt : std::optional(fingerprint);
-  if (const Store store = find_version(entries_[spec.SerializeAsString()], wanted)) {
-    callback(store, nullptr);
+  if (const Opened opened = find_version(entries_[spec.SerializeAsString()], wanted)) {
+    callback(opened, nullptr);
     return;
   }
   if (spec.has_given()) {
@@ -25,13 +25,13 @@ void Catalog::open(const proto::Dataset& spec, std::uint64_t fingerprint,
              std::make_exception_ptr(MissingContent("no trainer here has sent the dataset")));
     return;
   }
-  await_refresh(spec, [=](const Store& store, const Opened&, const std::exception_ptr& error) {
-    if (store && fingerprint != 0 && store->dataset().fingerprint() != fingerprint) {
+  await_refresh(spec, [=](const Opened& opened, const Listed&, const std::exception_ptr& error) {
+    if (opened && fingerprint != 0 && opened->dataset->fingerprint() != fingerprint) {
       callback(nullptr, std::make_exception_ptr(ChangedDataset(fmt::format(
                             "the dataset {} has changed since it was opened; open it again",
-                            store->dataset().name()))));
+                            opened->dataset->name()))));
     } else {
-      callback(store, error);
+      callback(opened, error);
     }
   });
 }
@@ -41,8 +41,8 @@ void Catalog::open(proto::Describe request, const Callback& callback) {
   const proto::Dataset& spec = held->dataset();
   if (held->has_content()) {
     const auto assemble = [this, held] {
-      return opener_.open_given(held->dataset().given().name(),
-                                std::move(*held->mutable_content()));
+      return opener_.open_inline(held->dataset().given().name(),
+                                 std::move(*held->mutable_content()));
     };
     return receive(spec, assemble, callback);
   }
@@ -54,42 +54,43 @@ void Catalog::open(proto::Describe request, const Callback& callback) {
     return callback(nullptr, std::make_exception_ptr(MissingContent("send the snapshot")));
   }
   const auto restore = [held] {
-    return Opened{
-        .dataset = restore_snapshot(held->dataset(), held->fingerprint(), held->snapshot()),
-        .is_own_copy = held->snapshot().is_own_copy(),
-        .snapshot = {held, &held->snapshot()}};
+    return Listed{.dataset = dataset::restore_snapshot(held->dataset(), held->fingerprint(),
+                                                       held->snapshot()),
+                  .is_own_copy = held->snapshot().is_own_copy(),
+                  .snapshot = {held, &held->snapshot()}};
   };
-  receive(spec, restore, [callback](const Store& store, const std::exception_ptr& error) {
-    if (store) store->is_restored = true;
-    callback(store, error);
+  receive(spec, restore, [callback](const Opened& opened, const std::exception_ptr& error) {
+    if (opened) opened->is_restored = true;
+    callback(opened, error);
   });
 }
 
-void Catalog::receive(const proto::Dataset& spec, std::function<Opened()> make,
+void Catalog::receive(const proto::Dataset& spec, std::function<Listed()> make,
                       const Callback& callback) {
-  const auto opened = std::make_shared<Opened>();
-  loop_.offload([opened, make = std::move(make)] { *opened = make(); },
-                [this, opened, spec, callback](const std::exception_ptr& error) {
-                  callback(error ? nullptr : admit(entries_[spec.SerializeAsString()], *opened),
+  const auto listed = std::make_shared<Listed>();
+  loop_.offload([listed, make = std::move(make)] { *listed = make(); },
+                [this, listed, spec, callback](const std::exception_ptr& error) {
+                  callback(error ? nullptr : admit(entries_[spec.SerializeAsString()], *listed),
                            error);
                 });
 }
 
-void Catalog::answer(Cluster::Asker asker, const proto::PeerRequest::List& request) {
+void Catalog::answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::List& request) {
   await_refresh(request.dataset(), [this, asker, known = request.known_fingerprint()](
-                                       const Store&, const Opened& opened, const auto& error) {
+                                       const Opened&, const Listed& listed, const auto& error) {
     reply_from_thread(asker, [=] {
       if (error) std::rethrow_exception(error);
-      return opened.to_reply(known);
+      return listed.to_reply(known);
     });
   });
 }
 
-void Catalog::answer(Cluster::Asker asker, const proto::PeerRequest::Scan& request) {
+void Catalog::answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::Scan& request) {
   reply_from_thread(asker, [this, request] { return opener_.scan(request); });
 }
 
-void Catalog::reply_from_thread(Cluster::Asker asker, std::function<proto::PeerReply()> make) {
+void Catalog::reply_from_thread(cluster::Cluster::RequestId asker,
+                                std::function<proto::PeerReply()> make) {
   const auto reply = std::make_shared<proto::PeerReply>();
   loop_.offload([reply, make = std::move(make)] { *reply = make(); },
                 [this, asker, reply](const std::exception_ptr& error) {
@@ -107,58 +108,59 @@ void Catalog::await_refresh(const proto::Dataset& spec, Waiter waiter) {
 
 void Catalog::refresh(Entry& entry) {
   entry.waiting = std::exchange(entry.waiting_for_next, {});
-  const auto opened = std::make_shared<Opened>();
-  const Store latest = find_version(entry, std::nullopt);
+  const auto listed = std::make_shared<Listed>();
+  const Opened latest = find_version(entry, std::nullopt);
   loop_.offload(
-      [this, opened, spec = entry.spec, known = entry.last_read.lock(),
-       fingerprint = latest ? latest->dataset().fingerprint() : 0,
+      [this, listed, spec = entry.spec, known = entry.last_read.lock(),
+       fingerprint = latest ? latest->dataset->fingerprint() : 0,
        snapshot = latest ? latest->snapshot : nullptr] {
         try {
-          *opened = opener_.open(spec, known);
-          opened->snapshot =
-              opened->dataset->fingerprint() == fingerprint
+          *listed = opener_.open(spec, known);
+          listed->snapshot =
+              listed->dataset->fingerprint() == fingerprint
                   ? snapshot
-                  : std::make_shared<proto::Snapshot>(take_snapshot(*opened->dataset));
+                  : std::make_shared<proto::Snapshot>(dataset::take_snapshot(*listed->dataset));
         } catch (const ConfigError& error) {
           if (cluster_.membership().size == 1) throw;
           fail<ConfigError>("on {}: {}", host_name(), error.what());
         }
       },
-      [this, &entry, opened](const auto& error) { finish(entry, *opened, error); });
+      [this, &entry, listed](const auto& error) { finish(entry, *listed, error); });
 }
 
-void Catalog::finish(Entry& entry, const Opened& opened, const std::exception_ptr& error) {
-  const Store store = opened.dataset ? admit(entry, opened) : nullptr;
+void Catalog::finish(Entry& entry, const Listed& listed, const std::exception_ptr& error) {
+  const Opened opened = listed.dataset ? admit(entry, listed) : nullptr;
   // `waiting` stays filled meanwhile, so that a waiter which opens again starts no refresh.
-  for (const Waiter& waiter : entry.waiting) waiter(store, opened, error);
+  for (const Waiter& waiter : entry.waiting) waiter(opened, listed, error);
   entry.waiting.clear();
   if (!entry.waiting_for_next.empty()) refresh(entry);
 }
 
-Catalog::Store Catalog::admit(Entry& entry, const Opened& opened) {
-  const auto& dataset = opened.dataset;
+Catalog::Opened Catalog::admit(Entry& entry, const Listed& listed) {
+  const auto& dataset = listed.dataset;
   entry.last_read = dataset;
-  Store store = find_version(entry, dataset->fingerprint());
+  Opened opened = find_version(entry, dataset->fingerprint());
   // Large files may have been written anew without a change of fingerprint.
-  if (!store || (dataset->schema().pins_files && &store->dataset() != dataset.get())) {
-    store = std::make_shared<SampleStore>(dataset);
+  if (!opened || (dataset->schema().pins_files && opened->dataset != dataset)) {
+    opened = std::make_shared<OpenDataset>(OpenDataset{dataset});
     std::erase_if(entry.versions, [](const auto& version) { return version.expired(); });
-    entry.versions.emplace_back(store);
+    entry.versions.emplace_back(opened);
   }
-  store->is_own_copy = opened.is_own_copy;
-  if (opened.snapshot && !opened.snapshot->frames().empty()) store->snapshot = opened.snapshot;
-  std::erase_if(recent_, [&](const auto& held) { return held.first == store; });
-  recent_.emplace_back(store, dataset);
+  opened->is_own_copy = listed.is_own_copy;
+  if (listed.snapshot && !listed.snapshot->frames().empty()) opened->snapshot = listed.snapshot;
+  std::erase_if(recent_, [&](const auto& held) { return held.first == opened; });
+  recent_.emplace_back(opened, dataset);
   if (recent_.size() > kRecentDatasets) recent_.pop_front();
-  return store;
+  return opened;
 }
 
-Catalog::Store Catalog::find_version(const Entry& entry, std::optional<std::uint64_t> fingerprint) {
+Catalog::Opened Catalog::find_version(const Entry& entry,
+                                      std::optional<std::uint64_t> fingerprint) {
   for (auto version = entry.versions.rbegin(); version != entry.versions.rend(); ++version) {
-    Store store = version->lock();
-    if (store && (!fingerprint || store->dataset().fingerprint() == fingerprint)) return store;
+    Opened opened = version->lock();
+    if (opened && (!fingerprint || opened->dataset->fingerprint() == fingerprint)) return opened;
   }
   return nullptr;
 }
 
-}  // namespace stoker
+}  // namespace stoker::service

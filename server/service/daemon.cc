@@ -13,7 +13,7 @@
 #include "common/versions.h"
 #include "server/system/resources.h"
 
-namespace stoker {
+namespace stoker::service {
 
 namespace {
 
@@ -40,23 +40,23 @@ Daemon::Daemon(DaemonOptions options)
                }),
       cache_(options_.cache_bytes, [this] { return memory_watch_.spare_bytes(); }),
       memory_watch_(cache_),
-      cluster_(loop_, options_.launch,
-               {.request = std::bind_front(&Daemon::answer, this),
-                .withdrawal = [this](Cluster::Asker asker) { meetings_.leave(asker); },
-                .stop = [this] { loop_.stop(); }}),
-      workshop_(loop_, cache_, cluster_, options_.threads),
-      catalog_(loop_, cluster_, workshop_.counters),
-      lender_(workshop_, catalog_),
+      cluster_(
+          loop_, options_.launch,
+          {.request = std::bind_front(&Daemon::answer, this),
+           .withdrawal = [this](cluster::Cluster::RequestId asker) { rendezvous_.leave(asker); },
+           .stop = [this] { loop_.stop(); }}),
+      catalog_(loop_, cluster_, counters_),
+      lender_(loop_, cluster_, catalog_, cache_, read_ahead_, peer_timeouts_, counters_),
       // Slurm kills what is left when the job's time is up.
       drain_(loop_, cluster_, service_of_slurm_job() ? 1h : 5s),
-      meetings_(cluster_),
-      host_{.workshop = workshop_,
+      rendezvous_(cluster_),
+      host_{.streams = streams_,
             .catalog = catalog_,
-            .cluster = cluster_,
+            .samples = samples_,
             .forget = std::bind_front(&Daemon::forget, this),
             .stop_service = [this] { loop_.stop(); }},
-      reporter_({options_.service, workshop_, drain_, sessions_}, options_.stats_csv),
-      listener_(std::make_unique<EventLoop::Watch>(
+      reporter_({options_.service, streams_, drain_, sessions_}, options_.stats_csv),
+      listener_(std::make_unique<system::EventLoop::Watch>(
           loop_, listen_on_service(options_.service, cluster_.membership().host_rank))) {
   loop_.on_signal({SIGINT, SIGTERM, SIGHUP}, [this] {
     give_sign(kSignalledSign);
@@ -80,10 +80,10 @@ void Daemon::give_sign(char sign) const {
 }
 
 void Daemon::run() {
-  const Membership membership = cluster_.membership();
+  const cluster::Membership membership = cluster_.membership();
   spdlog::info("rank {} of {} serves '{}' on {} with {} thread(s); control port {}",
-               membership.rank, membership.size, options_.service, host_name(),
-               workshop_.workers.threads(), control_.address());
+               membership.rank, membership.size, options_.service, host_name(), workers_.threads(),
+               control_.address());
   loop_.run();
 
   control_.withdraw_file();
@@ -93,11 +93,11 @@ void Daemon::run() {
   std::_Exit(EXIT_SUCCESS);
 }
 
-void Daemon::answer(Cluster::Asker asker, const proto::PeerRequest& request) {
+void Daemon::answer(cluster::Cluster::RequestId asker, const proto::PeerRequest& request) {
   if (request.has_borrow()) lender_.answer(asker, request.borrow());
   if (request.has_list()) catalog_.answer(asker, request.list());
   if (request.has_scan()) catalog_.answer(asker, request.scan());
-  if (request.has_join()) meetings_.join(asker, request.join());
+  if (request.has_join()) rendezvous_.join(asker, request.join());
   if (request.has_drain()) drain_.answer(asker);
   if (request.has_status()) {
     reporter_.ask(false, [this, asker](proto::JobStatus own) {
@@ -138,12 +138,13 @@ void Daemon::await_clients() {
 }
 
 void Daemon::check_workers() {
-  workshop_.workers.find_blocked();
+  workers_.find_blocked();
   for (const auto& session : sessions_) {
-    if (Stream* stream = session->stream()) stream->check_for_stall();
+    if (stream::Stream* stream = session->stream()) stream->check_for_stall();
   }
   is_checking_workers_ = !sessions_.empty();
-  if (is_checking_workers_) loop_.after(WorkerPool::kCheckInterval, [this] { check_workers(); });
+  if (is_checking_workers_)
+    loop_.after(stream::WorkerPool::kCheckInterval, [this] { check_workers(); });
 }
 
 void Daemon::tick() {
@@ -151,8 +152,8 @@ void Daemon::tick() {
   lender_.tidy();
   cache_.tidy();
   is_ticking_ = !sessions_.empty() || cluster_.size() > 1 ||
-                cache_.size_bytes() > MemoryWatch::kHarmlessBytes;
+                cache_.size_bytes() > cache::MemoryWatch::kHarmlessBytes;
   if (is_ticking_) loop_.after(1s, [this] { tick(); });
 }
 
-}  // namespace stoker
+}  // namespace stoker::service

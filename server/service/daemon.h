@@ -7,18 +7,18 @@
 
 #include "server/cache/memory_watch.h"
 #include "server/cluster/drain.h"
-#include "server/cluster/meetings.h"
+#include "server/cluster/rendezvous.h"
 #include "server/control/control_port.h"
 #include "server/service/lender.h"
 #include "server/service/reporter.h"
 
-namespace stoker {
+namespace stoker::service {
 
 struct DaemonOptions {
   std::string service;
   int threads = 1;
   std::size_t cache_bytes = 0;
-  Launch launch;
+  cluster::Launch launch;
   std::string control_host;
   int control_port = 0;
   /// Empty for none.
@@ -37,7 +37,7 @@ class Daemon {
   [[noreturn]] void run();
 
  private:
-  void answer(Cluster::Asker asker, const proto::PeerRequest& request);
+  void answer(cluster::Cluster::RequestId asker, const proto::PeerRequest& request);
   void give_sign(char sign) const;
   void await_clients();
   void forget(const std::shared_ptr<Session>& session);
@@ -47,25 +47,33 @@ class Daemon {
   void check_workers();
 
   DaemonOptions options_;
-  EventLoop loop_;
+  system::EventLoop loop_;
   /// First, so that it answers while the rest starts.
-  ControlPort control_;
-  Cache cache_;
-  MemoryWatch memory_watch_;
+  control::ControlPort control_;
+  cache::Cache cache_;
+  cache::MemoryWatch memory_watch_;
   bool is_ticking_ = false;
   bool is_checking_workers_ = false;
-  Cluster cluster_;
-  Workshop workshop_;
+  cluster::Cluster cluster_;
+  cluster::PeerTimeouts peer_timeouts_{cluster_.size()};
+  system::Counters counters_;
+  stream::ReadAhead read_ahead_;
+  system::Numa numa_;
+  stream::WorkerPool workers_{options_.threads, numa_};
+  stream::NodeGauges gauges_{workers_.threads()};
+  OpenStream::Shared streams_{loop_,       cluster_,       cache_,  workers_,
+                              read_ahead_, peer_timeouts_, gauges_, counters_};
+  SampleRequests samples_{loop_, workers_, read_ahead_, cache_};
   Catalog catalog_;
   Lender lender_;
-  Drain drain_;
+  cluster::Drain drain_;
   bool was_signalled_ = false;
-  Meetings meetings_;
+  cluster::Rendezvous rendezvous_;
   Session::Host host_;
   std::set<std::shared_ptr<Session>> sessions_;
   Reporter reporter_;
-  std::optional<EventLoop::Watch> lifeline_;
-  std::unique_ptr<EventLoop::Watch> listener_;
+  std::optional<system::EventLoop::Watch> lifeline_;
+  std::unique_ptr<system::EventLoop::Watch> listener_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::service

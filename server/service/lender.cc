@@ -3,82 +3,120 @@
 #include "common/failure.h"
 #include "server/system/crash_note.h"
 
-namespace stoker {
+namespace stoker::service {
 
-void Lender::answer(Cluster::Asker asker, const proto::PeerRequest::Borrow& request) {
-  catalog_.open(
-      request.dataset(), request.fingerprint(),
-      [=, this](const Catalog::Store& store, const std::exception_ptr& error) {
-        if (store) {
-          lend(asker, store, request);
-          return;
-        }
-        proto::PeerReply reply;
-        *reply.mutable_failure() = to_failure(error);
-        try {
-          std::rethrow_exception(error);
-        } catch (const std::exception& caught) {
-          reply.set_has_other_version(dynamic_cast<const ChangedDataset*>(&caught) != nullptr);
-        }
-        workshop_.cluster.reply(asker, std::move(reply));
-      });
-}
+/// Those of one dataset. Thread-safe.
+class Lender::Sources {
+ public:
+  Sources(cache::Cache& cache, const std::string& group)
+      : cache(cache, {cache::Tier::kBytes, group}) {}
 
-void Lender::lend(Cluster::Asker asker, const Catalog::Store& store,
-                  const proto::PeerRequest::Borrow& request) {
-  const auto asked = Patience::Clock::now();
-  Stock& stock = stocks_[store.get()];
-  stock.last_use = asked;
-  if (!stock.source) {
-    stock.source =
-        std::make_shared<SampleSource>(store, workshop_.cache, SampleSource::Decoding(),
-                                       SampleSource::Keeping{.indexes = true, .files = true});
+  /// Nothing if it cannot be read; the borrower finds the fault for itself.
+  cache::Loaded lend(const proto::Source& wanted, bool with_file) try {
+    const system::CrashNote note(wanted.location());
+    storage::Source source = storage::from_proto(wanted);
+    if (source.range && with_file) source = storage::Source::range_of(open(source), *source.range);
+    return cache.lend(source, with_file);
+  } catch (const std::exception&) {
+    return {};
   }
 
-  const auto loads = std::make_shared<std::vector<Loaded>>(request.samples_size());
+  const cache::SourceCache cache;
+
+ private:
+  struct Shard {
+    std::shared_ptr<const storage::LargeFile> file;
+    cluster::PeerTimeouts::Time checked;
+  };
+
+  /// A shard is opened once for all its members. It may be another version than the borrower's,
+  /// which the borrower sees from its status.
+  std::shared_ptr<const storage::LargeFile> open(const storage::Source& member) {
+    const auto now = cluster::PeerTimeouts::Clock::now();
+    std::unique_lock lock(mutex_);
+    auto [file, checked] = shards_[member.location];
+    lock.unlock();
+    const bool is_wanted = file && file->status().identity == member.identity;
+    if (is_wanted && now - checked < std::chrono::seconds(1)) return file;
+    if (!file || !file->is_current()) file = std::make_shared<storage::LargeFile>(member.location);
+    lock.lock();
+    shards_[member.location] = {file, now};
+    return file;
+  }
+
+  std::mutex mutex_;
+  std::map<std::string, Shard> shards_;
+};
+
+void Lender::answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::Borrow& request) {
+  if (!request.has_dataset()) return lend(asker, request, {});
+  catalog_.open(request.dataset(), request.fingerprint(),
+                [=, this](const Catalog::Opened& opened, const std::exception_ptr& error) {
+                  proto::PeerReply reply;
+                  try {
+                    if (error) std::rethrow_exception(error);
+                    reply.set_has_own_copy(opened->is_own_copy);
+                  } catch (const ChangedDataset&) {
+                    // Its files may well be the same, as after a restart.
+                    reply.set_has_other_version(true);
+                  } catch (const std::exception&) {
+                    *reply.mutable_failure() = to_failure(error);
+                    return cluster_.reply(asker, std::move(reply));
+                  }
+                  lend(asker, request, std::move(reply));
+                });
+}
+
+void Lender::lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::Borrow& request,
+                  proto::PeerReply reply) {
+  const auto asked = cluster::PeerTimeouts::Clock::now();
+  Lent& dataset = lent_[request.group()];
+  dataset.last_use = asked;
+  if (!dataset.sources) dataset.sources = std::make_shared<Sources>(cache_, request.group());
+
+  const auto loads = std::make_shared<std::vector<cache::Loaded>>(request.sources_size());
   // By all its readers together, which can only overstate storage's part.
-  const auto blocked = std::make_shared<std::atomic<Effort::Clock::rep>>();
-  const auto send = [this, asker, asked, loads, blocked, has_own_copy = store->is_own_copy.load()] {
-    proto::PeerReply reply;
-    reply.set_has_own_copy(has_own_copy);
-    std::vector<Attachment> files;
-    for (Loaded& loaded : *loads) {
-      workshop_.counters.bytes_lent += std::ssize(loaded.bytes) + std::ssize(loaded.index_marks);
+  const auto blocked = std::make_shared<std::atomic<system::SampleStats::Clock::rep>>();
+  const auto send = [this, asker, asked, loads, blocked, known = std::move(reply)] {
+    proto::PeerReply reply = known;
+    std::vector<cluster::Attachment> files;
+    for (cache::Loaded& loaded : *loads) {
+      counters_.bytes_lent += std::ssize(loaded.bytes) + std::ssize(loaded.index_marks);
       auto& lent = *reply.mutable_lent()->add_samples();
-      lent.set_is_attached(loaded.file != nullptr);
-      lent.set_stamp(loaded.version);
+      lent.set_is_attached(loaded.holder != nullptr);
+      lent.set_version(loaded.status.version);
+      lent.set_file_bytes(loaded.status.identity.size_bytes);
+      lent.set_device(loaded.status.device);
       lent.mutable_index()->set_digest(loaded.index_digest);
       lent.mutable_index()->set_marks(std::move(loaded.index_marks));
-      if (loaded.file) files.push_back({std::move(loaded.file), loaded.bytes});
+      if (loaded.holder) files.push_back({std::move(loaded.holder), loaded.bytes});
     }
-    const auto now = Patience::Clock::now();
+    const auto now = cluster::PeerTimeouts::Clock::now();
     const std::chrono::duration<double> held_up =
-        std::min(now - asked, Effort::Clock::duration(*blocked));
+        std::min(now - asked, system::SampleStats::Clock::duration(*blocked));
     reply.mutable_lent()->set_storage_seconds(held_up.count());
-    workshop_.patience.note_own_answer(asked, now);
-    workshop_.cluster.reply(asker, std::move(reply), std::move(files));
+    timeouts_.note_own_answer(asked, now);
+    cluster_.reply(asker, std::move(reply), std::move(files));
   };
-  workshop_.read_ahead.run_all(
-      request.samples_size() + 1,
-      [loads, blocked, request, source = stock.source](int step) {
-        if (step > 0) {
-          const std::int64_t sample = request.samples(step - 1);
-          const CrashNote note(source->dataset().path(sample));
-          const auto waited_before = thread_effort.storage_wait;
-          (*loads)[step - 1] = source->lend(sample, request.with_files());
-          *blocked += (thread_effort.storage_wait - waited_before).count();
-          return;
-        }
-        for (const proto::SeekIndex& index : request.learnt()) {
-          source->keep_index(index.sample(), index.digest(), bytes_of(index.marks()));
-        }
-      },
-      [&loop = workshop_.loop, send] { loop.post(send); }, store->dataset());
+  const auto run_step = [loads, blocked, request, sources = dataset.sources](int step) {
+    if (step == 0) {
+      for (const proto::SeekIndex& index : request.new_indexes()) {
+        sources->cache.put_index(index.source_key(), index.digest(), bytes_of(index.marks()));
+      }
+      return;
+    }
+    const auto waited_before = system::thread_stats.storage_wait;
+    (*loads)[step - 1] = sources->lend(request.sources(step - 1), request.with_files());
+    *blocked += (system::thread_stats.storage_wait - waited_before).count();
+  };
+  read_ahead_.run_all(
+      request.sources_size() + 1, run_step, [&loop = loop_, send] { loop.post(send); },
+      request.group());
 }
 
 void Lender::tidy() {
-  const auto limit = Patience::Clock::now() - std::chrono::minutes(10);
-  std::erase_if(stocks_, [&](const auto& stock) { return stock.second.last_use < limit; });
+  const auto limit = cluster::PeerTimeouts::Clock::now() - std::chrono::minutes(10);
+  std::erase_if(lent_, [&](const auto& dataset) { return dataset.second.last_use < limit; });
 }
 
-}  // namespace stoker
+}  // namespace stoker::service

@@ -3,33 +3,51 @@
 #include <map>
 #include <memory>
 
+#include "server/cluster/peer_timeouts.h"
 #include "server/service/catalog.h"
-#include "server/stream/workshop.h"
+#include "server/stream/read_ahead.h"
 
-namespace stoker {
+namespace stoker::service {
 
-/// Answers other daemons' requests for the files and seek indexes that this one owns. For the event
-/// loop only.
+/// Answers other daemons' requests for the files and seek indexes that this one owns. A request
+/// names its sources, so it needs no trainer on this node. For the event loop only.
 class Lender {
  public:
-  Lender(Workshop& workshop, Catalog& catalog) : workshop_(workshop), catalog_(catalog) {}
+  Lender(system::EventLoop& loop, cluster::Cluster& cluster, Catalog& catalog, cache::Cache& cache,
+         stream::ReadAhead& read_ahead, cluster::PeerTimeouts& timeouts, system::Counters& counters)
+      : loop_(loop),
+        cluster_(cluster),
+        catalog_(catalog),
+        cache_(cache),
+        read_ahead_(read_ahead),
+        timeouts_(timeouts),
+        counters_(counters) {}
 
-  void answer(Cluster::Asker asker, const proto::PeerRequest::Borrow& request);
+  void answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::Borrow& request);
   /// Lets the cache know which datasets nobody has asked for of late.
   void tidy();
 
  private:
-  struct Stock {
-    std::shared_ptr<const SampleSource> source;
-    Patience::Time last_use;
+  class Sources;
+
+  struct Lent {
+    std::shared_ptr<Sources> sources;
+    cluster::PeerTimeouts::Time last_use;
   };
 
-  void lend(Cluster::Asker asker, const Catalog::Store& store,
-            const proto::PeerRequest::Borrow& request);
+  /// `reply` has what is known of the dataset.
+  void lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::Borrow& request,
+            proto::PeerReply reply);
 
-  Workshop& workshop_;
+  system::EventLoop& loop_;
+  cluster::Cluster& cluster_;
   Catalog& catalog_;
-  std::map<const SampleStore*, Stock> stocks_;
+  cache::Cache& cache_;
+  stream::ReadAhead& read_ahead_;
+  cluster::PeerTimeouts& timeouts_;
+  system::Counters& counters_;
+  /// By the cache's group.
+  std::map<std::string, Lent> lent_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::service

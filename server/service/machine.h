@@ -2,9 +2,9 @@
 
 #include "proto/status.pb.h"
 
-namespace stoker {
+namespace stoker::service {
 
 /// For `stoker doctor`.
 proto::Machine describe_machine();
 
-}  // namespace stoker
+}  // namespace stoker::service

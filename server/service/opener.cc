@@ -3,17 +3,12 @@
 #include <algorithm>
 
 #include "common/fail.h"
-#include "server/dataset/arrays.h"
-#include "server/dataset/given.h"
-#include "server/dataset/idx.h"
 #include "server/dataset/image_folder.h"
-#include "server/dataset/image_list.h"
+#include "server/dataset/inline_dataset.h"
+#include "server/dataset/registry.h"
 #include "server/dataset/saved_listing.h"
-#include "server/dataset/segmentation_folder.h"
-#include "server/dataset/tokens.h"
-#include "server/dataset/web_dataset.h"
 
-namespace stoker {
+namespace stoker::service {
 namespace {
 
 using namespace std::chrono_literals;
@@ -25,12 +20,12 @@ bool is_ready(const std::future<proto::PeerReply>& reply, Clock::time_point dead
   return reply.wait_until(deadline) == std::future_status::ready;
 }
 
-const Tree* tree_of(const std::shared_ptr<const Dataset>& dataset) {
-  const auto* folder = dynamic_cast<const ImageFolder*>(dataset.get());
+const dataset::Tree* tree_of(const std::shared_ptr<const dataset::Dataset>& dataset) {
+  const auto* folder = dynamic_cast<const dataset::ImageFolder*>(dataset.get());
   return folder != nullptr ? &folder->tree() : nullptr;
 }
 
-std::string first_difference(const Tree& own, const Tree& other) {
+std::string first_difference(const dataset::Tree& own, const dataset::Tree& other) {
   const auto [here, there] = std::ranges::mismatch(own, other, [](const auto& a, const auto& b) {
     return a->name() == b->name() && a->paths() == b->paths();
   });
@@ -49,95 +44,84 @@ void check_agreement(const proto::PeerReply& other, std::uint64_t fingerprint,
 
 }  // namespace
 
-proto::PeerReply Opened::to_reply(std::uint64_t known_fingerprint) const {
+proto::PeerReply Listed::to_reply(std::uint64_t known_fingerprint) const {
   proto::PeerReply reply;
   reply.set_has_own_copy(is_own_copy);
-  proto::PeerReply::Listed& listed = *reply.mutable_listed();
-  listed.set_fingerprint(dataset->fingerprint());
-  listed.set_root_stamp(root_stamp);
-  if (const Tree* tree = tree_of(dataset); tree && known_fingerprint != dataset->fingerprint()) {
-    for (const auto& scan : *tree) *listed.add_classes() = *scan;
+  proto::PeerReply::Listed& message = *reply.mutable_listed();
+  message.set_fingerprint(dataset->fingerprint());
+  message.set_root_version(root_version);
+  if (const dataset::Tree* tree = tree_of(dataset);
+      tree && known_fingerprint != dataset->fingerprint()) {
+    for (const auto& scan : *tree) *message.add_classes() = *scan;
   }
   return reply;
 }
 
-Opened Opener::open(const proto::Dataset& spec, const std::shared_ptr<const Dataset>& known) const {
+Listed Opener::open(const proto::Dataset& spec,
+                    const std::shared_ptr<const dataset::Dataset>& known) const {
   if (spec.has_image_folder()) return open_folder(spec, known);
-  if (spec.has_python()) return {python_dataset(spec.python().size())};
+  if (spec.has_python()) return {dataset::python_dataset(spec.python().size())};
   // By then, the leader has saved its index of the shards for this daemon too.
   proto::PeerReply other = spec.has_web_dataset() ? ask_upwards(spec, 0) : proto::PeerReply();
-  const auto dataset = known && known->is_current() ? known : open_files(spec);
+  const auto dataset =
+      known && known->is_current()
+          ? known
+          : dataset::open_dataset(spec, cluster_.rank() == cluster::Cluster::kLeader);
   if (!spec.has_web_dataset()) other = ask_upwards(spec, 0);
   check_agreement(other, dataset->fingerprint(), dataset->name());
   return {dataset};
 }
 
-Opened Opener::open_given(const std::string& name, proto::Content content) const {
-  return {assemble(name, std::move(content),
-                   [&](const auto& spec) { return open(spec, nullptr).dataset; })};
+Listed Opener::open_inline(const std::string& name, proto::Content content) const {
+  return {dataset::assemble(name, std::move(content),
+                            [&](const auto& spec) { return open(spec, nullptr).dataset; })};
 }
 
-std::shared_ptr<const Dataset> Opener::open_files(const proto::Dataset& spec) const {
-  switch (spec.kind_case()) {
-    case proto::Dataset::kIdx:
-      return open_idx(spec.idx().images(), spec.idx().labels());
-    case proto::Dataset::kImageList:
-      return open_image_list(spec.image_list());
-    case proto::Dataset::kWebDataset:
-      return open_web_dataset(spec.web_dataset(), cluster_.rank() == Cluster::kLeader);
-    case proto::Dataset::kSegmentationFolder:
-      return open_segmentation_folder(spec.segmentation_folder().images(),
-                                      spec.segmentation_folder().masks());
-    case proto::Dataset::kArrays:
-      return open_arrays(spec.arrays());
-    case proto::Dataset::kTokens:
-      return open_tokens(spec.tokens());
-    default:
-      throw ConfigError("the dataset's kind is unknown to this daemon; use your client's stokerd");
-  }
-}
-
-Opened Opener::open_folder(const proto::Dataset& spec,
-                           const std::shared_ptr<const Dataset>& known) const {
+Listed Opener::open_folder(const proto::Dataset& spec,
+                           const std::shared_ptr<const dataset::Dataset>& known) const {
   const std::string& root = spec.image_folder().root();
-  FolderScan scan(root);
-  const Tree earlier = known ? *tree_of(known) : load_listing(root);
+  dataset::FolderScan scan(root);
+  const dataset::Tree earlier = known ? *tree_of(known) : dataset::load_listing(root);
   scan.adopt(earlier);
   // No other daemon's listing could be checked, so waiting for one first would only add up.
-  if (stamp_of_folder(root) == kNoStamp) counters_.folders_listed += scan.scan(scan.missing());
+  if (storage::status_of(root).version == storage::kNoVersion)
+    counters_.folders_listed += scan.scan(scan.missing());
 
-  proto::PeerReply other = ask_upwards(spec, fingerprint_of(earlier));
-  Tree others_tree;
+  proto::PeerReply other = ask_upwards(spec, dataset::fingerprint_of(earlier));
+  dataset::Tree others_tree;
   if (other.has_listed()) {
-    others_tree = to_tree(std::move(*other.mutable_listed()->mutable_classes()));
+    others_tree = dataset::to_tree(std::move(*other.mutable_listed()->mutable_classes()));
     scan.adopt(others_tree);
-  } else if (cluster_.rank() == Cluster::kLeader) {
+  } else if (cluster_.rank() == cluster::Cluster::kLeader) {
     scan_together(root, scan);
   }
   counters_.folders_listed += scan.scan(scan.missing());
 
-  const Tree& tree = scan.tree();
+  const dataset::Tree& tree = scan.tree();
   const bool is_known = known && tree == earlier;
-  Opened opened{is_known ? known : std::make_shared<ImageFolder>(root, tree)};
-  if (other.listed().fingerprint() != opened.dataset->fingerprint()) {
+  Listed listed{is_known ? known : std::make_shared<dataset::ImageFolder>(root, tree)};
+  if (other.listed().fingerprint() != listed.dataset->fingerprint()) {
     check_agreement(
-        other, opened.dataset->fingerprint(),
+        other, listed.dataset->fingerprint(),
         root + "/" + first_difference(tree, others_tree.empty() ? earlier : others_tree));
   }
-  opened.root_stamp = stamp_of_folder(root);
-  const Stamp others_stamp = other.listed().root_stamp();
-  opened.is_own_copy =
-      other.has_own_copy() || (opened.root_stamp != others_stamp && opened.root_stamp != kNoStamp &&
-                               others_stamp != kNoStamp);
-  if (cluster_.rank() == Cluster::kLeader && tree != earlier) save_listing(root, tree);
-  return opened;
+  listed.root_version = storage::status_of(root).version;
+  const storage::Version others_version = other.listed().root_version();
+  listed.is_own_copy = other.has_own_copy() || (listed.root_version != others_version &&
+                                                listed.root_version != storage::kNoVersion &&
+                                                others_version != storage::kNoVersion);
+  if (cluster_.rank() == cluster::Cluster::kLeader && tree != earlier)
+    dataset::save_listing(root, tree);
+  return listed;
 }
 
-void Opener::scan_together(const std::string& root, FolderScan& scan) const {
+void Opener::scan_together(const std::string& root, dataset::FolderScan& scan) const {
   const std::vector<std::string> missing = scan.missing();
   const std::size_t daemons = std::min<std::size_t>(cluster_.size(), missing.size());
-  // Where folders have no stamps, another daemon's work could not be checked.
-  if (daemons < 2 || stamp_of_folder(root + "/" + missing.front()) == kNoStamp) return;
+  // Where folders have no versions, another daemon's work could not be checked.
+  if (daemons < 2 ||
+      storage::status_of(root + "/" + missing.front()).version == storage::kNoVersion)
+    return;
   std::vector<std::vector<std::string>> shares(daemons);
   for (std::size_t i = 0; i < missing.size(); ++i) shares[i % daemons].push_back(missing[i]);
 
@@ -149,18 +133,18 @@ void Opener::scan_together(const std::string& root, FolderScan& scan) const {
     request.mutable_scan()->mutable_classes()->Add(shares[peer].begin(), shares[peer].end());
     replies.push_back(cluster_.ask_from_thread(peer, std::move(request)));
   }
-  counters_.folders_listed += scan.scan(shares[Cluster::kLeader]);
+  counters_.folders_listed += scan.scan(shares[cluster::Cluster::kLeader]);
   const auto deadline = Clock::now() + (Clock::now() - began) + 2s;
   for (auto& reply : replies) {
     if (!is_ready(reply, deadline)) continue;
-    scan.adopt(to_tree(std::move(*reply.get().mutable_listed()->mutable_classes())));
+    scan.adopt(dataset::to_tree(std::move(*reply.get().mutable_listed()->mutable_classes())));
   }
 }
 
 proto::PeerReply Opener::scan(const proto::PeerRequest::Scan& request) const {
   proto::PeerReply reply;
-  for (const auto& scan :
-       scan_classes(request.root(), {request.classes().begin(), request.classes().end()})) {
+  for (const auto& scan : dataset::scan_classes(
+           request.root(), {request.classes().begin(), request.classes().end()})) {
     counters_.folders_listed += scan->folders_size();
     *reply.mutable_listed()->add_classes() = *scan;
   }
@@ -169,7 +153,7 @@ proto::PeerReply Opener::scan(const proto::PeerRequest::Scan& request) const {
 
 proto::PeerReply Opener::ask_upwards(const proto::Dataset& spec,
                                      std::uint64_t known_fingerprint) const {
-  if (cluster_.rank() == Cluster::kLeader) return {};
+  if (cluster_.rank() == cluster::Cluster::kLeader) return {};
   const int peer = (cluster_.rank() - 1) / kFanOut;
   proto::PeerRequest request;
   *request.mutable_list()->mutable_dataset() = spec;
@@ -183,4 +167,4 @@ proto::PeerReply Opener::ask_upwards(const proto::Dataset& spec,
   return reply.get();
 }
 
-}  // namespace stoker
+}  // namespace stoker::service

@@ -8,10 +8,10 @@
 #include "common/text.h"
 #include "common/versions.h"
 #include "server/control/verdict.h"
+#include "server/storage/call_timer.h"
 #include "server/system/resources.h"
-#include "server/system/storage_timer.h"
 
-namespace stoker {
+namespace stoker::service {
 namespace {
 
 using namespace std::chrono_literals;
@@ -23,14 +23,14 @@ constexpr auto kSlowFor = 5s;
 
 double number(std::int64_t count) { return static_cast<double>(count); }
 
-void report_cache(const Cache& cache, proto::CacheStatus& status) {
+void report_cache(const cache::Cache& cache, proto::CacheStatus& status) {
   status.set_capacity_bytes(static_cast<double>(cache.capacity_bytes()));
-  status.set_index_bytes(static_cast<double>(cache.size_bytes(Tier::kIndex)));
-  status.set_file_bytes(static_cast<double>(cache.size_bytes(Tier::kBytes)));
-  status.set_pixel_bytes(static_cast<double>(cache.size_bytes(Tier::kPixels)));
+  status.set_index_bytes(static_cast<double>(cache.size_bytes(cache::Tier::kIndex)));
+  status.set_file_bytes(static_cast<double>(cache.size_bytes(cache::Tier::kBytes)));
+  status.set_pixel_bytes(static_cast<double>(cache.size_bytes(cache::Tier::kPixels)));
 }
 
-void report_peers(const Counters& counters, proto::PeerStatus& status) {
+void report_peers(const system::Counters& counters, proto::PeerStatus& status) {
   status.set_requests(number(counters.peer_requests));
   status.set_files_borrowed(number(counters.files_borrowed));
   status.set_indexes_borrowed(number(counters.indexes_borrowed));
@@ -47,45 +47,45 @@ void log_verdict(const std::string& subject, const proto::Verdict& verdict) {
 }  // namespace
 
 Reporter::Reporter(Subject subject, const std::string& csv_path)
-    : subject_(subject), usable_cpus_(cpus_of_this_process()) {
+    : subject_(subject), usable_cpus_(system::cpus_of_this_process()) {
   if (!csv_path.empty()) {
-    csv_.emplace(subject.workshop.loop, csv_path, subject.workshop.cluster.membership().rank);
+    csv_.emplace(subject.parts.loop, csv_path, subject.parts.cluster.membership().rank);
   }
   read_gpus_soon();
 }
 
 proto::Status Reporter::status() const {
-  const Workshop& workshop = subject_.workshop;
+  const OpenStream::Shared& parts = subject_.parts;
   proto::Status status;
   status.set_version(kStatusVersion);
   status.set_service(as_text(subject_.service));
   status.set_host(host_name());
-  status.set_rank(workshop.cluster.membership().rank);
-  status.set_size(workshop.cluster.membership().size);
+  status.set_rank(parts.cluster.membership().rank);
+  status.set_size(parts.cluster.membership().size);
   status.set_state(subject_.drain.has_begun() ? "draining" : "serving");
-  if (workshop.workers.longest_turn() > kStuckAfter) status.set_state("stuck");
+  if (parts.workers.longest_turn() > kStuckAfter) status.set_state("stuck");
   status.set_pid(getpid());
-  status.set_threads(workshop.workers.threads());
+  status.set_threads(parts.workers.threads());
   status.set_usable_cpus(usable_cpus_);
-  *status.mutable_flow() = workshop.gauges.flow();
-  status.set_python_step(workshop.gauges.python_step);
-  status.set_samples_decoded(number(workshop.counters.samples_decoded));
-  status.set_folders_listed(number(workshop.counters.folders_listed));
-  report_cache(workshop.cache, *status.mutable_cache());
-  report_peers(workshop.counters, *status.mutable_peers());
-  status.mutable_peers()->set_daemons(workshop.cluster.size());
-  if (const auto call = slowest_storage_call()) {
+  *status.mutable_flow() = parts.gauges.flow();
+  status.set_python_step(parts.gauges.python_step);
+  status.set_samples_decoded(number(parts.counters.samples_decoded));
+  status.set_folders_listed(number(parts.counters.folders_listed));
+  report_cache(parts.cache, *status.mutable_cache());
+  report_peers(parts.counters, *status.mutable_peers());
+  status.mutable_peers()->set_daemons(parts.cluster.size());
+  if (const auto call = storage::slowest_storage_call()) {
     status.mutable_slow_call()->set_path(as_text(call->path));
     status.mutable_slow_call()->set_seconds(call->time.count());
     status.mutable_slow_call()->set_is_pending(call->is_pending);
   }
   status.mutable_gpus()->Add(gpus_.begin(), gpus_.end());
   for (const auto& session : subject_.sessions) {
-    if (const Stream* stream = session->stream()) stream->report(*status.add_streams());
+    if (const stream::Stream* stream = session->stream()) stream->report(*status.add_streams());
   }
   std::ranges::sort(status.mutable_streams()->pointer_begin(),
                     status.mutable_streams()->pointer_end(), {}, &proto::StreamStatus::id);
-  *status.mutable_verdict() = judge_node(status, Period::kRecent);
+  *status.mutable_verdict() = control::judge_node(status, control::Period::kRecent);
   return status;
 }
 
@@ -93,7 +93,7 @@ proto::JobStatus Reporter::silent_job() const {
   proto::JobStatus job;
   job.set_version(kStatusVersion);
   job.set_service(as_text(subject_.service));
-  const Cluster& cluster = subject_.workshop.cluster;
+  const cluster::Cluster& cluster = subject_.parts.cluster;
   for (int rank = 0; rank < cluster.size(); ++rank) {
     proto::Status& node = *job.add_daemons();
     node.set_version(kStatusVersion);
@@ -119,17 +119,18 @@ void Reporter::ask(bool of_whole_job, const std::function<void(proto::JobStatus)
     int unanswered = 0;
     bool is_over = false;
   };
-  Cluster& cluster = subject_.workshop.cluster;
+  cluster::Cluster& cluster = subject_.parts.cluster;
   const auto poll = std::make_shared<Poll>(Poll{silent_job()});
   *poll->job.mutable_daemons(cluster.rank()) = status();
-  const auto finish = [poll, answer, &patience = subject_.workshop.patience] {
+  const auto finish = [poll, answer, &timeouts = subject_.parts.peer_timeouts] {
     if (std::exchange(poll->is_over, true)) return;
     for (proto::Status& node : *poll->job.mutable_daemons()) {
       if (node.has_flow()) continue;
-      if (Patience::Clock::now() - patience.last_answer(node.rank()) < kSlowFor)
+      if (cluster::PeerTimeouts::Clock::now() - timeouts.last_answer(node.rank()) < kSlowFor)
         node.set_state("slow");
     }
-    *poll->job.mutable_verdict() = judge_job(poll->job.daemons(), Period::kRecent);
+    *poll->job.mutable_verdict() =
+        control::judge_job(poll->job.daemons(), control::Period::kRecent);
     answer(std::move(poll->job));
   };
   proto::PeerRequest request;
@@ -144,7 +145,7 @@ void Reporter::ask(bool of_whole_job, const std::function<void(proto::JobStatus)
       if (--poll->unanswered == 0) finish();
     });
   }
-  poll->unanswered == 0 ? finish() : subject_.workshop.loop.after(kSilentAfter, finish);
+  poll->unanswered == 0 ? finish() : subject_.parts.loop.after(kSilentAfter, finish);
 }
 
 void Reporter::tick() {
@@ -155,7 +156,7 @@ void Reporter::tick() {
 void Reporter::read_gpus_soon() {
   if (!std::exchange(may_read_gpus_, false)) return;
   const auto gpus = std::make_shared<std::vector<proto::Gpu>>();
-  EventLoop& loop = subject_.workshop.loop;
+  system::EventLoop& loop = subject_.parts.loop;
   loop.offload([gpus] { *gpus = read_gpus(); },
                [this, gpus, &loop](const std::exception_ptr&) {
                  gpus_ = *gpus;
@@ -169,8 +170,8 @@ void Reporter::conclude() {
                own.flow().totals().batches(), own.flow().totals().samples());
   // Even a private daemon's verdict belongs in a Slurm job's output.
   if (service_of_slurm_job()) spdlog::set_level(spdlog::level::info);
-  Cluster& cluster = subject_.workshop.cluster;
-  const proto::Verdict verdict = judge_node(own, Period::kWholeRun);
+  cluster::Cluster& cluster = subject_.parts.cluster;
+  const proto::Verdict verdict = control::judge_node(own, control::Period::kWholeRun);
   // With many nodes, only those in trouble speak for themselves.
   if (cluster.size() == 1 || verdict.cause() != "trainer") {
     log_verdict(fmt::format("{} (daemon {})", own.host(), own.rank()), verdict);
@@ -179,10 +180,10 @@ void Reporter::conclude() {
 
   proto::JobStatus job = silent_job();
   for (proto::Status& node : cluster.leave(own)) job.mutable_daemons(node.rank())->Swap(&node);
-  if (cluster.size() > 1 && cluster.rank() == Cluster::kLeader) {
-    *job.mutable_daemons(Cluster::kLeader) = own;
-    log_verdict("the job", judge_job(job.daemons(), Period::kWholeRun));
+  if (cluster.size() > 1 && cluster.rank() == cluster::Cluster::kLeader) {
+    *job.mutable_daemons(cluster::Cluster::kLeader) = own;
+    log_verdict("the job", control::judge_job(job.daemons(), control::Period::kWholeRun));
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::service

@@ -8,7 +8,7 @@
 #include "server/control/stats_csv.h"
 #include "server/service/session.h"
 
-namespace stoker {
+namespace stoker::service {
 
 /// Tells how the daemon and its job are doing: on request, as CSV, and in the log at the end. For
 /// the event loop only.
@@ -16,8 +16,8 @@ class Reporter {
  public:
   struct Subject {
     const std::string& service;
-    Workshop& workshop;
-    const Drain& drain;
+    const OpenStream::Shared& parts;
+    const cluster::Drain& drain;
     const std::set<std::shared_ptr<Session>>& sessions;
   };
 
@@ -38,11 +38,11 @@ class Reporter {
 
   Subject subject_;
   int usable_cpus_;
-  std::optional<StatsCsv> csv_;
+  std::optional<control::StatsCsv> csv_;
   std::vector<proto::Gpu> gpus_;
   bool may_read_gpus_ = true;
   /// A silent daemon is not sent one question after another.
   std::set<int> yet_to_answer_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::service

@@ -6,8 +6,9 @@
 #include "common/failure.h"
 #include "common/mounts.h"
 #include "common/versions.h"
+#include "server/dataset/inline_dataset.h"
 
-namespace stoker {
+namespace stoker::service {
 namespace {
 
 /// Small, so that what is not a Stoker client is refused at once.
@@ -19,7 +20,7 @@ constexpr std::size_t kMaxConnections = 4096;
 }  // namespace
 
 Session::Session(const Host& host, Descriptor socket)
-    : host_(host), socket_(host.workshop.loop, std::move(socket)), channel_(socket_.fd()) {}
+    : host_(host), socket_(host.streams.loop, std::move(socket)), channel_(socket_.fd()) {}
 
 void Session::start(std::size_t connections) {
   if (connections <= kMaxConnections) return await_input();
@@ -48,7 +49,8 @@ void Session::handle(proto::ClientMessage& message) {
     throw ServiceError("malformed frame: a conversation has one Hello, at its start");
   }
   // Each may cost a thread or a listing, so a flood of them would harm other clients.
-  const bool is_question = message.has_describe() || message.has_fetch() || message.has_inspect();
+  const bool is_question = message.has_describe() || message.has_fetch() || message.has_inspect() ||
+                           message.has_render();
   if (is_question && std::exchange(is_answering_, true)) {
     throw ServiceError("malformed frame: the last question has not been answered yet");
   }
@@ -62,11 +64,9 @@ void Session::handle(proto::ClientMessage& message) {
       break;
     case proto::ClientMessage::kOpen:
       if (stream_) throw ServiceError("malformed frame: the connection has a stream already");
-      stream_ = std::make_shared<Stream>(
-          host_.workshop, pipeline_for(message.open().pipeline()),
-          host_.workshop.numa.node_of_cpus(
-              {message.open().cpus().begin(), message.open().cpus().end()}),
-          Stream::Outlet{
+      stream_.emplace(
+          host_.streams, message.open(), described(),
+          stream::Stream::Callbacks{
               [this](const auto& ready, Descriptor ring) { send(ready, std::move(ring)); },
               [this](const std::exception_ptr& error) { end(error); }});
       reply.mutable_opened();
@@ -75,22 +75,30 @@ void Session::handle(proto::ClientMessage& message) {
     case proto::ClientMessage::kSeek:
       open_stream().seek(message.seek());
       break;
+    case proto::ClientMessage::kSubmit:
+      open_stream().submit(std::move(*message.mutable_submit()));
+      break;
+    case proto::ClientMessage::kRender:
+      host_.samples.render(std::move(*message.mutable_render()),
+                           dataset_ ? dataset_->dataset->name() : dataset::kPythonDatasetName,
+                           answer_later());
+      break;
     case proto::ClientMessage::kPark:
-      open_stream().park(message.park().keep_ring());
+      open_stream().stream().park(message.park().keep_ring());
       break;
     case proto::ClientMessage::kRelease:
-      open_stream().release(message.release());
+      open_stream().stream().release(message.release());
       break;
     case proto::ClientMessage::kFetch:
-      fetch_sample(host_.workshop, pipeline_for(message.fetch().pipeline()),
-                   message.fetch().sample(), answer_later());
+      host_.samples.fetch(pipeline_for(message.fetch().pipeline()), message.fetch().sample(),
+                          answer_later());
       break;
     case proto::ClientMessage::kInspect:
-      inspect_samples(host_.workshop, pipeline_for(message.inspect().pipeline()),
-                      message.inspect().first(), message.inspect().count(), answer_later());
+      host_.samples.inspect(pipeline_for(message.inspect().pipeline()), message.inspect().first(),
+                            message.inspect().count(), answer_later());
       break;
     case proto::ClientMessage::kUsage:
-      open_stream().note_usage(message.usage());
+      open_stream().stream().note_usage(message.usage());
       break;
     case proto::ClientMessage::kJoin:
       join(message.join());
@@ -111,7 +119,7 @@ void Session::greet(const proto::Hello& hello) {
         hello.version(), kProtocolVersion);
   }
   greeted_ = true;
-  const Membership& membership = host_.cluster.membership();
+  const cluster::Membership& membership = host_.streams.cluster.membership();
   proto::DaemonMessage reply;
   proto::Welcome& welcome = *reply.mutable_welcome();
   welcome.set_version(kProtocolVersion);
@@ -119,27 +127,27 @@ void Session::greet(const proto::Hello& hello) {
   welcome.set_size(membership.size);
   welcome.set_host_rank(membership.host_rank);
   welcome.set_host_size(membership.host_size);
-  welcome.set_is_cut_off(host_.cluster.is_cut_off());
-  welcome.set_threads(host_.workshop.workers.threads());
+  welcome.set_is_cut_off(host_.streams.cluster.is_cut_off());
+  welcome.set_threads(host_.streams.workers.threads());
   welcome.set_has_other_mounts(hello.mounts() != 0 && hello.mounts() != own_mounts());
   send(reply);
 }
 
 void Session::describe(proto::Describe request) {
-  if (request.sightings().empty()) return open_dataset(std::move(request), {});
+  if (request.sightings().empty()) return describe_dataset(std::move(request), {});
   const auto held = std::make_shared<proto::Describe>(std::move(request));
   const auto description = std::make_shared<proto::Description>();
-  host_.workshop.loop.offload(
-      [held, description] { check_sightings(*held, *description); },
+  host_.streams.loop.offload(
+      [held, description] { check_paths(*held, *description); },
       [held, description, weak = weak_from_this()](const std::exception_ptr& error) {
         const auto self = weak.lock();
-        if (self) error ? self->end(error) : self->open_dataset(std::move(*held), *description);
+        if (self) error ? self->end(error) : self->describe_dataset(std::move(*held), *description);
       });
 }
 
-void Session::open_dataset(proto::Describe request, const proto::Description& description) {
+void Session::describe_dataset(proto::Describe request, const proto::Description& description) {
   const auto take = [weak = weak_from_this(), description, with_samples = request.with_samples(),
-                     with_snapshot = request.wants_snapshot()](const Catalog::Store& store,
+                     with_snapshot = request.wants_snapshot()](const Catalog::Opened& opened,
                                                                const std::exception_ptr& error) {
     const auto self = weak.lock();
     if (!self) return;
@@ -147,13 +155,13 @@ void Session::open_dataset(proto::Describe request, const proto::Description& de
     proto::Description& answer = *reply.mutable_description() = description;
     try {
       if (error) std::rethrow_exception(error);
-      self->store_ = store;
-      answer.set_size(store->dataset().size());
-      answer.set_fingerprint(store->dataset().fingerprint());
-      store->dataset().describe(with_samples, answer);
-      if (with_snapshot && store->snapshot) {
-        *answer.mutable_snapshot() = *store->snapshot;
-        answer.mutable_snapshot()->set_is_own_copy(store->is_own_copy);
+      self->dataset_ = opened;
+      answer.set_size(opened->dataset->size());
+      answer.set_fingerprint(opened->dataset->fingerprint());
+      opened->dataset->describe(with_samples, answer);
+      if (with_snapshot && opened->snapshot) {
+        *answer.mutable_snapshot() = *opened->snapshot;
+        answer.mutable_snapshot()->set_is_own_copy(opened->is_own_copy);
       }
     } catch (const MissingContent&) {
       answer.set_wants_content(true);
@@ -170,37 +178,44 @@ void Session::open_dataset(proto::Describe request, const proto::Description& de
   host_.catalog.open(std::move(request), take);
 }
 
-Answer Session::answer_later() {
+SampleRequests::Answer Session::answer_later() {
   return [weak = weak_from_this()](const proto::DaemonMessage& reply) {
     if (const auto self = weak.lock()) self->send(reply);
   };
 }
 
 void Session::join(const proto::Join& request) {
-  if (host_.cluster.is_cut_off()) {
+  if (host_.streams.cluster.is_cut_off()) {
     throw ConfigError(
         "ranks cannot meet, since the daemons run without MPI; launch them with `srun --mpi=pmix`");
   }
   proto::PeerRequest question;
   *question.mutable_join() = request;
-  meeting_ = host_.cluster.ask_revocably(Cluster::kLeader, question, [this](auto& answer, auto&) {
-    proto::DaemonMessage reply;
-    if (answer.has_failure()) {
-      *reply.mutable_failure() = answer.failure();
-    } else {
-      *reply.mutable_joined() = answer.joined();
-    }
-    send(reply);
-  });
+  rendezvous_ = host_.streams.cluster.ask_revocably(cluster::Cluster::kLeader, question,
+                                                    [this](auto& answer, auto&) {
+                                                      proto::DaemonMessage reply;
+                                                      if (answer.has_failure()) {
+                                                        *reply.mutable_failure() = answer.failure();
+                                                      } else {
+                                                        *reply.mutable_joined() = answer.joined();
+                                                      }
+                                                      send(reply);
+                                                    });
 }
 
-std::shared_ptr<const SamplePipeline> Session::pipeline_for(const proto::Pipeline& spec) const {
-  if (!store_) throw ServiceError("malformed frame: no dataset has been described");
-  return std::make_shared<SamplePipeline>(spec, store_, host_.workshop.cache, host_.cluster.rank(),
-                                          host_.cluster.size());
+std::shared_ptr<const stream::SamplePipeline> Session::pipeline_for(
+    const proto::Pipeline& spec) const {
+  return std::make_shared<stream::SamplePipeline>(spec, described().dataset, host_.streams.cache,
+                                                  host_.streams.cluster.rank(),
+                                                  host_.streams.cluster.size());
 }
 
-Stream& Session::open_stream() const {
+const OpenDataset& Session::described() const {
+  if (!dataset_) throw ServiceError("malformed frame: no dataset has been described");
+  return *dataset_;
+}
+
+OpenStream& Session::open_stream() {
   if (!stream_) throw ServiceError("malformed frame: no stream has been opened");
   return *stream_;
 }
@@ -237,4 +252,4 @@ void Session::end(const std::exception_ptr& error) {
   host_.forget(shared_from_this());
 }
 
-}  // namespace stoker
+}  // namespace stoker::service

@@ -5,19 +5,19 @@
 
 #include "common/channel.h"
 #include "server/service/catalog.h"
-#include "server/service/errands.h"
-#include "server/stream/stream.h"
+#include "server/service/open_stream.h"
+#include "server/service/sample_requests.h"
 
-namespace stoker {
+namespace stoker::service {
 
 /// One client's connection. Whatever goes wrong in it is told to that client and ends that session
 /// alone. With the session go its stream and all slots. For the event loop only.
 class Session : public std::enable_shared_from_this<Session> {
  public:
   struct Host {
-    Workshop& workshop;
+    OpenStream::Shared& streams;
     Catalog& catalog;
-    Cluster& cluster;
+    const SampleRequests& samples;
     /// Lets go of the session, though not before the current callback has returned.
     std::function<void(const std::shared_ptr<Session>&)> forget;
     std::function<void()> stop_service;
@@ -27,7 +27,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   /// It is one of so many.
   void start(std::size_t connections);
-  Stream* stream() const { return stream_.get(); }
+  stream::Stream* stream() const { return stream_ ? &stream_->stream() : nullptr; }
 
  private:
   void await_input();
@@ -35,27 +35,28 @@ class Session : public std::enable_shared_from_this<Session> {
   void greet(const proto::Hello& hello);
   void describe(proto::Describe request);
   /// `description` has what is known before the dataset is.
-  void open_dataset(proto::Describe request, const proto::Description& description);
-  Answer answer_later();
+  void describe_dataset(proto::Describe request, const proto::Description& description);
+  SampleRequests::Answer answer_later();
   void join(const proto::Join& request);
-  std::shared_ptr<const SamplePipeline> pipeline_for(const proto::Pipeline& spec) const;
-  Stream& open_stream() const;
+  std::shared_ptr<const stream::SamplePipeline> pipeline_for(const proto::Pipeline& spec) const;
+  const OpenDataset& described() const;
+  OpenStream& open_stream();
 
   void send(const proto::DaemonMessage& message, Descriptor attached = {});
   void flush();
   void end(const std::exception_ptr& error = nullptr);
 
   const Host& host_;
-  EventLoop::Watch socket_;
+  system::EventLoop::Watch socket_;
   Channel channel_;
   bool greeted_ = false;
   /// A question has been asked and not yet answered.
   bool is_answering_ = false;
   bool awaiting_room_ = false;
   bool ended_ = false;
-  Catalog::Store store_;
-  std::shared_ptr<Stream> stream_;
-  std::shared_ptr<void> meeting_;
+  Catalog::Opened dataset_;
+  std::optional<OpenStream> stream_;
+  std::shared_ptr<void> rendezvous_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::service

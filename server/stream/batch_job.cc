@@ -2,54 +2,50 @@
 
 #include "common/fail.h"
 #include "common/failure.h"
-#include "server/augment/mixing.h"
 #include "server/stream/gauges.h"
 #include "server/system/memory_claim.h"
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
 
 bool is_out_of_memory(const std::exception_ptr& error) {
   try {
     std::rethrow_exception(error);
   } catch (const std::exception& caught) {
-    return dynamic_cast<const OutOfMemory*>(&caught) != nullptr;
+    return dynamic_cast<const system::OutOfMemory*>(&caught) != nullptr;
   }
 }
 
 }  // namespace
 
-BatchJob::BatchJob(std::shared_ptr<const SamplePipeline> pipeline, std::shared_ptr<BatchPlan> plan,
-                   const Shapes& guess)
-    : pipeline_(std::move(pipeline)),
-      cursor_(plan->cursor()),
-      plan_(std::move(plan)),
+BatchJob::BatchJob(BatchSource::Next batch, const Shapes& guess)
+    : writer_(std::move(batch.writer)),
+      cursor_(batch.plan->cursor()),
+      plan_(std::move(batch.plan)),
       rows_(plan_->rows()),
-      efforts_(rows_.size()) {
-  if (are_known(guess) && pipeline_->spec().mixers().empty()) shapes_ = guess;
+      stats_(rows_.size()) {
+  if (are_known(guess) && !writer_->mixes()) shapes_ = guess;
   // The count runs on from batch to batch, however small those are.
   static int until_timed = 0;
-  for (; until_timed < rows(); until_timed += kRowsPerTimedRow)
-    efforts_[until_timed].is_timed = true;
+  for (; until_timed < rows(); until_timed += kRowsPerTimedRow) stats_[until_timed].is_timed = true;
   until_timed -= rows();
 }
 
 void BatchJob::begin_round(std::shared_ptr<const Slot> slot) {
   slot_ = std::move(slot);
-  if (shapes_) layout_ = pipeline_->writer().layout(*shapes_, rows());
+  if (shapes_) layout_ = writer_->layout(*shapes_, rows());
   state_ = State::kRunning;
 }
 
 void BatchJob::run_row(int index) {
   if (cancelled_ || row_without_memory_ >= 0) return;
   Row& row = rows_[index];
-  thread_effort = efforts_[index];
+  system::thread_stats = stats_[index];
   try {
     if (plan_) row = plan_->row(index);
     if (!row.error && shapes_ && row.content.has_shapes(*shapes_)) {
-      pipeline_->writer().write(row.content,
-                                partners_.empty() ? BatchWriter::Partner() : partners_[index],
-                                layout_, index, slot_->data);
+      writer_->write(row.content, partners_.empty() ? BatchWriter::Partner() : partners_[index],
+                     layout_, index, slot_->data);
       if (partners_.empty()) row.content.let_go();
     } else {
       row.content.keep();
@@ -57,29 +53,29 @@ void BatchJob::run_row(int index) {
   } catch (...) {
     row.error = std::current_exception();
   }
-  efforts_[index] = thread_effort;
+  stats_[index] = system::thread_stats;
   if (row.error && is_out_of_memory(row.error)) row_without_memory_ = index;
 }
 
 proto::Totals BatchJob::cost() const {
   proto::Totals totals;
   if (error_) return totals;
-  for (const Effort& effort : efforts_) book(effort, totals);
+  for (const system::SampleStats& stats : stats_) book(stats, totals);
   return totals;
 }
 
 void BatchJob::end_round() {
-  plan_.reset();
+  const auto plan = std::exchange(plan_, nullptr);
   if (cancelled_) {
     slot_.reset();
-  } else if (const auto error = first_error()) {
+  } else if (const auto error = first_error(plan.get())) {
     fail_with(error);
   } else if (shapes_ && rows_.front().content.has_shapes(*shapes_)) {
     for (Row& row : rows_) row.content.let_go();
     state_ = State::kDone;
   } else {
     shapes_ = rows_.front().content.shapes();
-    if (!pipeline_->spec().mixers().empty()) pair_rows();
+    if (writer_->mixes()) pair_rows();
     slot_.reset();
     state_ = State::kWaiting;
   }
@@ -87,12 +83,7 @@ void BatchJob::end_round() {
 
 /// As torch's roll() would, among the valid rows alone.
 void BatchJob::pair_rows() {
-  // Apart from the samples' own random numbers.
-  constexpr std::uint64_t kMixSalt = std::uint64_t{1} << 62;
-  const proto::Pipeline& spec = pipeline_->spec();
-  const Mix mix = draw_mix(spec.mixers(), rows_.front().content.shapes().front(),
-                           Random(spec.augment_seed(), spec.augment_salt() ^ kMixSalt,
-                                  cursor_.epoch, cursor_.consumed + spec.share().rank()));
+  const Mix mix = writer_->draw_mix(cursor_, rows_.front().content.shapes().front());
   partners_.resize(rows_.size());
   int previous = rows() - 1;
   while (previous > 0 && !rows_[previous].valid) --previous;
@@ -103,7 +94,8 @@ void BatchJob::pair_rows() {
   }
 }
 
-std::exception_ptr BatchJob::first_error() const {
+/// Shapes can differ only in the first round, which still has the plan.
+std::exception_ptr BatchJob::first_error(const BatchPlan* plan) const {
   if (row_without_memory_ >= 0) return rows_[row_without_memory_].error;
   const Row& first = rows_.front();
   const Shapes usual = first.content.shapes();
@@ -115,8 +107,8 @@ std::exception_ptr BatchJob::first_error() const {
     return std::make_exception_ptr(ConfigError(fmt::format(
         "images of unequal size cannot share a batch: {} gives {} x {}, and {} gives {} x {}; "
         "resize or crop them to one size",
-        pipeline_->dataset().path(first.sample), one->height, one->width,
-        pipeline_->dataset().path(row.sample), other->height, other->width)));
+        plan->name_of(first), one->height, one->width, plan->name_of(row), other->height,
+        other->width)));
   }
   return nullptr;
 }
@@ -139,7 +131,7 @@ std::shared_ptr<const Slot> BatchJob::deliver(proto::Ready& ready) {
   for (const Row& row : rows_) {
     ready.add_indices(row.sample);
     ready.add_valid(row.valid);
-    if (pipeline_->dataset().schema().has_captions) ready.add_captions(row.content.caption);
+    if (writer_->has_captions()) ready.add_captions(row.content.caption);
     if (!row.skipped) continue;
     proto::Damage& damage = *ready.add_skipped();
     damage.set_sample(row.skipped->sample);
@@ -148,4 +140,4 @@ std::shared_ptr<const Slot> BatchJob::deliver(proto::Ready& ready) {
   return std::move(slot_);
 }
 
-}  // namespace stoker
+}  // namespace stoker::stream

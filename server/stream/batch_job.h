@@ -6,13 +6,14 @@
 
 #include "server/stream/batch_plan.h"
 #include "server/stream/ring.h"
+#include "server/system/sample_stats.h"
 
-namespace stoker {
-
-namespace proto {
+namespace stoker::proto {
 class Ready;
 class Totals;
-}  // namespace proto
+}  // namespace stoker::proto
+
+namespace stoker::stream {
 
 /// Fills one slot from a plan. The slot is laid out for a guess at the images' shape. Where the
 /// guess is wrong or there is none, or rows are mixed, they are kept aside and written in a second
@@ -22,9 +23,9 @@ class BatchJob {
  public:
   enum class State : std::uint8_t { kWaiting, kRunning, kDone };
 
-  BatchJob(std::shared_ptr<const SamplePipeline> pipeline, std::shared_ptr<BatchPlan> plan,
-           const Shapes& guess);
+  BatchJob(BatchSource::Next batch, const Shapes& guess);
 
+  const BatchWriter& writer() const { return *writer_; }
   State state() const { return state_; }
   int rows() const { return static_cast<int>(rows_.size()); }
   /// None if the next round takes no slot.
@@ -45,15 +46,15 @@ class BatchJob {
   std::shared_ptr<const Slot> deliver(proto::Ready& ready);
 
  private:
-  std::exception_ptr first_error() const;
+  std::exception_ptr first_error(const BatchPlan* plan) const;
   void pair_rows();
 
-  std::shared_ptr<const SamplePipeline> pipeline_;
+  std::shared_ptr<const BatchWriter> writer_;
   Cursor cursor_;
   /// Null after the first round.
   std::shared_ptr<BatchPlan> plan_;
   std::vector<Row> rows_;
-  std::vector<Effort> efforts_;
+  std::vector<system::SampleStats> stats_;
   std::optional<Shapes> shapes_;
   /// Empty unless the rows are mixed.
   std::vector<BatchWriter::Partner> partners_;
@@ -66,4 +67,4 @@ class BatchJob {
   std::atomic<int> row_without_memory_ = -1;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -1,28 +1,12 @@
 #include "server/stream/batch_writer.h"
 
 #include "common/fail.h"
-#include "server/augment/finish.h"
-#include "server/augment/mixing.h"
-#include "server/augment/touch_up.h"
-#include "server/augment/validation.h"
-#include "server/system/effort.h"
+#include "server/ops/erase_mix.h"
+#include "server/ops/finish.h"
+#include "server/system/sample_stats.h"
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
-
-bool erases_floats(const Transforms& transforms);
-
-bool any_erases_floats(const google::protobuf::RepeatedPtrField<proto::Steps>& branches) {
-  return std::ranges::any_of(branches,
-                             [](const auto& steps) { return erases_floats(steps.transforms()); });
-}
-
-bool erases_floats(const Transforms& transforms) {
-  return std::ranges::any_of(transforms, [](const proto::Transform& transform) {
-    return transform.erase().stage() != proto::Transform::Erase::LEVELS ||
-           any_erases_floats(transform.choice().branches());
-  });
-}
 
 std::uint8_t* row_of(const ArrayLayout& array, int row, std::uint8_t* batch) {
   return batch + array.offset_bytes + row * (array.size_bytes() / array.shape[0]);
@@ -30,44 +14,60 @@ std::uint8_t* row_of(const ArrayLayout& array, int row, std::uint8_t* batch) {
 
 }  // namespace
 
-BatchWriter::BatchWriter(const proto::Pipeline& spec, const Schema& schema, const Shapes& shapes)
-    : schema_(schema),
-      has_views_(!spec.views().empty()),
+BatchWriter::BatchWriter(const proto::Pipeline& spec, Contents contents)
+    : contents_(std::move(contents)),
       is_unfinished_(spec.finish_on_device()),
       narrows_masks_(spec.narrow_masks()),
-      mixes_(!spec.mixers().empty()),
-      has_touches_(mixes_ || erases_floats(spec.transforms()) || any_erases_floats(spec.views())),
-      fields_(schema.fields) {
-  for (const Shape& shape : std::span(shapes).first(shapes.size() - (schema.has_masks ? 1 : 0))) {
+      erases_or_mixes_(!spec.mixers().empty()),
+      mixers_(spec.mixers()),
+      seed_(spec.augment_seed()),
+      salt_(spec.augment_salt()),
+      rank_(spec.share().rank()),
+      fields_(contents_.fields) {
+  for (const program::Output& output : contents_.outputs) {
+    expected_shapes_.push_back(output.shape);
     // Checked here even where the client will apply it.
-    const Finishing finishing = make_finishing(spec.finish(), shape.channels);
+    const Finishing finishing =
+        output.is_mask ? Finishing() : make_finishing(spec.finish(), output.shape.channels);
+    if (output.may_be_erased && finishing.dtype == DType::kUint8) {
+      throw ConfigError("erasing finished values needs a floating dtype");
+    }
+    erases_or_mixes_ = erases_or_mixes_ || output.may_be_erased;
     finishings_.push_back(is_unfinished_ ? Finishing() : finishing);
   }
-  if (!mixes_) return;
-  if (shapes.size() != 1 || has_views_) {
+  if (!mixes()) return;
+  if (contents_.outputs.size() != 1 || !spec.views().empty()) {
     throw ConfigError("MixUp and CutMix need one image in a sample, and no views or mask");
   }
-  fields_ = {validate(spec.mixers(), schema, static_cast<DType>(spec.finish().dtype()))};
+  fields_ = {mixed_label(mixers_, contents_.fields, static_cast<DType>(spec.finish().dtype()))};
+}
+
+Mix BatchWriter::draw_mix(Cursor batch, const Shape& shape) const {
+  // Apart from the samples' own random numbers.
+  constexpr std::uint64_t kMixSalt = std::uint64_t{1} << 62;
+  return stream::draw_mix(mixers_, shape,
+                          Random(seed_, salt_ ^ kMixSalt, batch.epoch, batch.consumed + rank_));
 }
 
 std::vector<ArrayLayout> BatchWriter::layout(const Shapes& shapes, int rows) const {
   std::vector<ArrayLayout> arrays;
-  for (const Finishing& finishing : finishings_) {
-    const Shape& shape = shapes[arrays.size()];
-    arrays.push_back({.name = has_views_ ? fmt::format("view{}", arrays.size()) : "image",
-                      .dtype = finishing.dtype,
-                      .shape = {rows, shape.channels, shape.height, shape.width},
-                      .channels_last = finishing.channels_last,
-                      .unfinished = is_unfinished_,
-                      .has_touches = is_unfinished_ && has_touches_});
+  for (std::size_t i = 0; i < finishings_.size(); ++i) {
+    const Shape& shape = shapes[i];
+    if (contents_.outputs[i].is_mask) {
+      arrays.push_back({.name = contents_.names[i],
+                        .dtype = narrows_masks_ ? DType::kUint8 : DType::kInt64,
+                        .shape = {rows, shape.height, shape.width},
+                        .is_narrowed = narrows_masks_});
+    } else {
+      arrays.push_back({.name = contents_.names[i],
+                        .dtype = finishings_[i].dtype,
+                        .shape = {rows, shape.channels, shape.height, shape.width},
+                        .channels_last = finishings_[i].channels_last,
+                        .unfinished = is_unfinished_,
+                        .has_params = is_unfinished_ && erases_or_mixes_});
+    }
   }
-  if (schema_.has_masks) {
-    arrays.push_back({.name = "mask",
-                      .dtype = narrows_masks_ ? DType::kUint8 : DType::kInt64,
-                      .shape = {rows, shapes.back().height, shapes.back().width},
-                      .is_narrowed = narrows_masks_});
-  }
-  for (const Field& field : fields_) {
+  for (const dataset::Field& field : fields_) {
     auto& shape = arrays.emplace_back(ArrayLayout{field.name, field.dtype, field.shape}).shape;
     shape.insert(shape.begin(), rows);
   }
@@ -78,52 +78,58 @@ std::vector<ArrayLayout> BatchWriter::layout(const Shapes& shapes, int rows) con
 void BatchWriter::write(const Rendered& sample, const Partner& partner,
                         const std::vector<ArrayLayout>& layout, int row,
                         std::uint8_t* batch) const {
-  const StageTimer timer(Stage::kFinish);
+  const system::StageTimer timer(system::Stage::kFinish);
   auto array = layout.begin();
-  for (std::size_t view = 0; view < finishings_.size(); ++view) {
-    write_image(view, sample, partner, *array++, row, batch);
-  }
-  if (schema_.has_masks) {
-    const ImageView& mask = sample.pictures.back().image;
-    std::uint8_t* out = row_of(*array++, row, batch);
-    if (narrows_masks_) {
-      std::copy_n(mask.data, mask.shape.pixels(), out);
+  for (std::size_t i = 0; i < finishings_.size(); ++i, ++array) {
+    if (contents_.outputs[i].is_mask) {
+      write_mask(sample.pictures[i].image, row_of(*array, row, batch));
     } else {
-      std::copy_n(mask.data, mask.shape.pixels(), reinterpret_cast<std::int64_t*>(out));
+      write_image(i, sample, partner, *array, row, batch);
     }
   }
-  if (mixes_) {
+  if (mixes()) {
     const std::span soft(reinterpret_cast<float*>(row_of(*array, row, batch)), array->shape[1]);
     std::ranges::fill(soft, 0);
     if (partner.sample != nullptr) {
-      add_label(schema_.fields[0], partner.sample->fields, partner.mix.partner_weight, soft);
+      add_label(contents_.fields[0], partner.sample->fields, partner.mix.partner_weight, soft);
     }
-    add_label(schema_.fields[0], sample.fields, partner.mix.own_weight, soft);
+    add_label(contents_.fields[0], sample.fields, partner.mix.own_weight, soft);
     return;
   }
   const char* values = sample.fields.data();
-  for (const Field& field : fields_) {
+  for (const dataset::Field& field : fields_) {
     std::memcpy(row_of(*array++, row, batch), values, field.size_bytes());
     values += field.size_bytes();
   }
 }
 
-void BatchWriter::write_image(std::size_t view, const Rendered& sample, const Partner& partner,
-                              const ArrayLayout& array, int row, std::uint8_t* batch) const {
-  thread_local Buffer scratch;
-  const Rendered::Picture& own = sample.pictures[view];
-  const Rendered::Picture& other = partner.sample != nullptr ? partner.sample->pictures[view] : own;
-  const Touch touch{own.erasure, partner.mix, partner.sample != nullptr ? partner.row : row};
-  std::uint8_t* out = row_of(array, row, batch);
-  if (!is_unfinished_) {
-    finish_touched(own.image, touch, other.image, other.erasure, finishings_[view], scratch, out);
-    return;
-  }
-  finish_image(own.image, finishings_[view], scratch, out);
-  if (array.has_touches) {
-    std::memcpy(batch + array.offset_bytes - array.touches_bytes() + row * sizeof touch, &touch,
-                sizeof touch);
+void BatchWriter::write_mask(const ImageView& mask, std::uint8_t* out) const {
+  if (narrows_masks_) {
+    std::copy_n(mask.data, mask.shape.pixels(), out);
+  } else {
+    std::copy_n(mask.data, mask.shape.pixels(), reinterpret_cast<std::int64_t*>(out));
   }
 }
 
-}  // namespace stoker
+void BatchWriter::write_image(std::size_t output, const Rendered& sample, const Partner& partner,
+                              const ArrayLayout& array, int row, std::uint8_t* batch) const {
+  thread_local Buffer scratch;
+  const program::Picture& own = sample.pictures[output];
+  const program::Picture& other =
+      partner.sample != nullptr ? partner.sample->pictures[output] : own;
+  const EraseMixParams params{own.erasure, partner.mix,
+                              partner.sample != nullptr ? partner.row : row};
+  std::uint8_t* out = row_of(array, row, batch);
+  if (!is_unfinished_) {
+    ops::finish_erased_mixed(own.image, params, other.image, other.erasure, finishings_[output],
+                             scratch, out);
+    return;
+  }
+  ops::finish_image(own.image, finishings_[output], scratch, out);
+  if (array.has_params) {
+    std::memcpy(batch + array.offset_bytes - array.params_bytes() + row * sizeof params, &params,
+                sizeof params);
+  }
+}
+
+}  // namespace stoker::stream

@@ -3,15 +3,25 @@
 #include <vector>
 
 #include "common/ring_layout.h"
-#include "proto/pipeline.pb.h"
-#include "server/dataset/dataset.h"
+#include "common/schedule.h"
+#include "server/program/validation.h"
+#include "server/stream/mixing.h"
 #include "server/stream/rendered.h"
 
-namespace stoker {
+namespace stoker::stream {
 
-/// Lays out a pipeline's batches, and writes samples into them. Any thread may use it.
+/// Lays out batches, and finishes samples into them. Any thread may use it.
 class BatchWriter {
  public:
+  /// What each row has.
+  struct Contents {
+    std::vector<program::Output> outputs;
+    /// Of the outputs' arrays.
+    std::vector<std::string> names;
+    std::vector<dataset::Field> fields;
+    bool has_captions = false;
+  };
+
   /// Whom a row is mixed with. The default is nobody.
   struct Partner {
     const Rendered* sample = nullptr;
@@ -19,27 +29,37 @@ class BatchWriter {
     Mix mix;
   };
 
-  /// The shapes are those of a sample's pictures. Throws ConfigError.
-  BatchWriter(const proto::Pipeline& spec, const Schema& schema, const Shapes& shapes);
+  /// `spec` says how to finish and mix. Throws ConfigError.
+  BatchWriter(const proto::Pipeline& spec, Contents contents);
+
+  /// Of a row's pictures, as far as they are known in advance.
+  const Shapes& expected_shapes() const { return expected_shapes_; }
+  bool has_captions() const { return contents_.has_captions; }
+  bool mixes() const { return !mixers_.empty(); }
+  Mix draw_mix(Cursor batch, const Shape& shape) const;
 
   std::vector<ArrayLayout> layout(const Shapes& shapes, int rows) const;
   void write(const Rendered& sample, const Partner& partner, const std::vector<ArrayLayout>& layout,
              int row, std::uint8_t* batch) const;
 
  private:
-  void write_image(std::size_t view, const Rendered& sample, const Partner& partner,
+  void write_image(std::size_t output, const Rendered& sample, const Partner& partner,
                    const ArrayLayout& array, int row, std::uint8_t* batch) const;
+  void write_mask(const ImageView& mask, std::uint8_t* out) const;
 
-  const Schema& schema_;
-  bool has_views_;
+  Contents contents_;
+  Shapes expected_shapes_;
   bool is_unfinished_;
   bool narrows_masks_;
-  bool mixes_;
-  bool has_touches_;
-  /// For each view.
+  bool erases_or_mixes_;
+  Mixers mixers_;
+  std::uint64_t seed_;
+  std::uint64_t salt_;
+  int rank_;
+  /// For each output.
   std::vector<Finishing> finishings_;
   /// As they are in the batch.
-  std::vector<Field> fields_;
+  std::vector<dataset::Field> fields_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

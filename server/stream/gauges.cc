@@ -4,13 +4,15 @@
 
 #include "common/text.h"
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
 
 constexpr std::size_t kKeptWaits = 1024;
 constexpr std::chrono::seconds kStallWindow{2};
 
-double seconds(Effort::Clock::duration time) { return std::chrono::duration<double>(time).count(); }
+double seconds(system::SampleStats::Clock::duration time) {
+  return std::chrono::duration<double>(time).count();
+}
 
 /// A client's figures go into the whole node's totals.
 double plausible(double given_seconds) {
@@ -19,35 +21,35 @@ double plausible(double given_seconds) {
 
 }  // namespace
 
-void book(const Effort& effort, proto::Totals& totals) {
-  switch (effort.origin) {
-    case Origin::kMemory:
-    case Origin::kKeptPixels:
+void book(const system::SampleStats& stats, proto::Totals& totals) {
+  switch (stats.origin) {
+    case system::Origin::kMemory:
+    case system::Origin::kCachedPixels:
       totals.set_pixel_hits(totals.pixel_hits() + 1);
       break;
-    case Origin::kKeptFile:
+    case system::Origin::kCachedFile:
       totals.set_file_hits(totals.file_hits() + 1);
       break;
-    case Origin::kPeer:
+    case system::Origin::kPeer:
       totals.set_files_borrowed(totals.files_borrowed() + 1);
       break;
-    case Origin::kStorage:
+    case system::Origin::kStorage:
       totals.set_files_read(totals.files_read() + 1);
       break;
   }
-  if (effort.origin != Origin::kMemory) {
-    totals.set_index_hits(totals.index_hits() + (effort.had_index ? 1 : 0));
-    totals.set_peer_bytes(totals.peer_bytes() + effort.peer_bytes);
-    totals.set_storage_wait_seconds(totals.storage_wait_seconds() + seconds(effort.storage_wait));
-    totals.set_peer_wait_seconds(totals.peer_wait_seconds() + seconds(effort.peer_wait));
+  if (stats.origin != system::Origin::kMemory) {
+    totals.set_index_hits(totals.index_hits() + (stats.had_index ? 1 : 0));
+    totals.set_peer_bytes(totals.peer_bytes() + stats.peer_bytes);
+    totals.set_storage_wait_seconds(totals.storage_wait_seconds() + seconds(stats.storage_wait));
+    totals.set_peer_wait_seconds(totals.peer_wait_seconds() + seconds(stats.peer_wait));
   }
-  if (!effort.is_timed) return;
+  if (!stats.is_timed) return;
   const auto scaled = [](auto time) { return kRowsPerTimedRow * std::max(seconds(time), 0.0); };
-  totals.set_read_seconds(totals.read_seconds() +
-                          scaled(effort[Stage::kRead] - effort.storage_wait - effort.peer_wait));
-  totals.set_decode_seconds(totals.decode_seconds() + scaled(effort[Stage::kDecode]));
-  totals.set_augment_seconds(totals.augment_seconds() + scaled(effort[Stage::kAugment]));
-  totals.set_finish_seconds(totals.finish_seconds() + scaled(effort[Stage::kFinish]));
+  totals.set_read_seconds(totals.read_seconds() + scaled(stats[system::Stage::kRead] -
+                                                         stats.storage_wait - stats.peer_wait));
+  totals.set_decode_seconds(totals.decode_seconds() + scaled(stats[system::Stage::kDecode]));
+  totals.set_augment_seconds(totals.augment_seconds() + scaled(stats[system::Stage::kAugment]));
+  totals.set_finish_seconds(totals.finish_seconds() + scaled(stats[system::Stage::kFinish]));
 }
 
 StreamGauges::StreamGauges(NodeGauges& node, int max_workers, const std::string& python_step)
@@ -67,7 +69,7 @@ void StreamGauges::note_batch(const proto::Ready& ready, std::size_t size_bytes,
   cost.set_samples(ready.indices_size());
   cost.set_bytes(static_cast<double>(size_bytes));
   cost.set_batches(ready.has_failure() ? 0 : 1);
-  ledger_.add(cost);
+  counters_.add(cost);
   node_.note_batch(cost);
 }
 
@@ -82,7 +84,7 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
     more.set_samples(static_cast<double>(std::max<std::int64_t>(usage.own_samples(), 0)));
     more.set_batches(usage.waits_size());
   }
-  ledger_.add(more);
+  counters_.add(more);
   node_.note_trainer(id_, more, max_workers_);
 
   epoch_ = usage.epoch();
@@ -96,7 +98,7 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
 
 void StreamGauges::note_held_up(std::chrono::milliseconds time) {
   if (ready_batches_ > 0) return;
-  const auto now = Ledger::Clock::now();
+  const auto now = system::RollingCounters::Clock::now();
   stalls_.emplace_back(now, time);
   while (now - stalls_.front().first > kStallWindow) stalls_.pop_front();
 }
@@ -108,8 +110,8 @@ void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const 
   status.set_position(static_cast<double>(position_));
   status.set_ring_fill(ready_batches_ / static_cast<double>(slots));
   status.set_last_damage(as_text(last_damage_));
-  *status.mutable_flow() = ledger_.flow();
-  for (const auto now = Ledger::Clock::now(); const auto& [end, time] : stalls_) {
+  *status.mutable_flow() = counters_.flow();
+  for (const auto now = system::RollingCounters::Clock::now(); const auto& [end, time] : stalls_) {
     if (now - end > kStallWindow) continue;
     status.set_stalled_seconds(status.stalled_seconds() + seconds(time));
   }
@@ -125,4 +127,4 @@ void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const 
   status.set_wait_p99_seconds(percentile(99));
 }
 
-}  // namespace stoker
+}  // namespace stoker::stream

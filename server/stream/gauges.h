@@ -4,14 +4,14 @@
 
 #include "proto/protocol.pb.h"
 #include "server/stream/node_gauges.h"
-#include "server/system/effort.h"
+#include "server/system/sample_stats.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 /// One in so many rows is timed. It is prime, so as not to fall in step with a batch or a shard.
 inline constexpr int kRowsPerTimedRow = 17;
 
-void book(const Effort& effort, proto::Totals& totals);
+void book(const system::SampleStats& stats, proto::Totals& totals);
 
 /// What is known of one stream, from its batches and from its trainer. For the event loop only.
 class StreamGauges {
@@ -31,7 +31,7 @@ class StreamGauges {
   int id_;
   int max_workers_;
   std::string python_step_;
-  Ledger ledger_;
+  system::RollingCounters counters_;
   std::string last_damage_;
   /// The trainer's last word on these.
   std::int64_t epoch_ = 0;
@@ -39,7 +39,8 @@ class StreamGauges {
   int ready_batches_ = 0;
   std::deque<float> waits_;
   /// When each ended, and its length.
-  std::deque<std::pair<Ledger::Clock::time_point, std::chrono::milliseconds>> stalls_;
+  std::deque<std::pair<system::RollingCounters::Clock::time_point, std::chrono::milliseconds>>
+      stalls_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

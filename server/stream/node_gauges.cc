@@ -4,7 +4,7 @@
 #include <ctime>
 #include <utility>
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
 
 /// Long beside the time between two reports of a trainer.
@@ -14,17 +14,18 @@ constexpr double kBusyShare = 0.4;
 
 }  // namespace
 
-void NodeGauges::note_batch(const proto::Totals& cost, Ledger::Clock::time_point now) {
-  ledger_.add(cost, now);
-  accumulate(round_.totals, cost);
+void NodeGauges::note_batch(const proto::Totals& cost,
+                            system::RollingCounters::Clock::time_point now) {
+  counters_.add(cost, now);
+  system::accumulate(round_.totals, cost);
   // Only a batch ends a round, since only a batch tells what the wait for it was due to.
   if (now - round_.began < kRound) return;
-  ledger_.add(blame(), now);
+  counters_.add(blame(), now);
   round_ = {now};
 }
 
 void NodeGauges::note_trainer(int stream, proto::Totals spent, int max_workers,
-                              Ledger::Clock::time_point now) {
+                              system::RollingCounters::Clock::time_point now) {
   const double active = spent.trainer_wait_seconds() + spent.trainer_step_seconds();
   const std::chrono::duration<double> passed = now - last_activity_;
   if (active > 0 && passed.count() > 0) {
@@ -37,8 +38,8 @@ void NodeGauges::note_trainer(int stream, proto::Totals spent, int max_workers,
   const double own_wait = round_.waits[stream] += spent.trainer_wait_seconds();
   spent.set_longest_wait_seconds(std::max(own_wait - round_.totals.longest_wait_seconds(), 0.0));
   round_.max_workers[stream] = max_workers > 0 ? max_workers : workers_;
-  ledger_.add(spent, now);
-  accumulate(round_.totals, spent);
+  counters_.add(spent, now);
+  system::accumulate(round_.totals, spent);
 }
 
 proto::Totals NodeGauges::blame() const {
@@ -63,12 +64,12 @@ proto::Totals NodeGauges::blame() const {
   return blamed;
 }
 
-proto::Flow NodeGauges::flow(Ledger::Clock::time_point now) const {
-  proto::Flow flow = ledger_.flow(now);
+proto::Flow NodeGauges::flow(system::RollingCounters::Clock::time_point now) const {
+  proto::Flow flow = counters_.flow(now);
   const proto::Totals so_far = blame();
-  accumulate(*flow.mutable_totals(), so_far);
-  if (flow.recent().trainer_wait_seconds() > 0) accumulate(*flow.mutable_recent(), so_far);
+  system::accumulate(*flow.mutable_totals(), so_far);
+  if (flow.recent().trainer_wait_seconds() > 0) system::accumulate(*flow.mutable_recent(), so_far);
   return flow;
 }
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -5,9 +5,9 @@
 
 #include <map>
 
-#include "server/system/ledger.h"
+#include "server/system/rolling_counters.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 /// The sum of a daemon's streams, past and present. For the event loop only.
 class NodeGauges {
@@ -15,18 +15,21 @@ class NodeGauges {
   explicit NodeGauges(int workers) : workers_(workers) {}
 
   int next_stream_id() { return ++streams_; }
-  void note_batch(const proto::Totals& cost, Ledger::Clock::time_point now = Ledger::Clock::now());
+  void note_batch(const proto::Totals& cost, system::RollingCounters::Clock::time_point now =
+                                                 system::RollingCounters::Clock::now());
   /// `spent` is the trainer's time up to now. Its stream may occupy `max_workers`, or all if 0.
-  void note_trainer(int stream, proto::Totals spent, int max_workers,
-                    Ledger::Clock::time_point now = Ledger::Clock::now());
-  proto::Flow flow(Ledger::Clock::time_point now = Ledger::Clock::now()) const;
+  void note_trainer(
+      int stream, proto::Totals spent, int max_workers,
+      system::RollingCounters::Clock::time_point now = system::RollingCounters::Clock::now());
+  proto::Flow flow(
+      system::RollingCounters::Clock::time_point now = system::RollingCounters::Clock::now()) const;
 
   /// Of the latest stream that had one.
   std::string python_step;
 
  private:
   struct Round {
-    Ledger::Clock::time_point began;
+    system::RollingCounters::Clock::time_point began;
     proto::Totals totals;
     /// By stream.
     std::map<int, double> waits;
@@ -37,10 +40,10 @@ class NodeGauges {
 
   int workers_;
   int streams_ = 0;
-  Ledger ledger_;
+  system::RollingCounters counters_;
   Round round_;
-  Ledger::Clock::time_point last_activity_;
+  system::RollingCounters::Clock::time_point last_activity_;
   double cpu_seconds_then_ = 0;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -12,7 +12,7 @@
 
 #include "server/system/threads.h"
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
 
 /// For each dataset.
@@ -23,20 +23,25 @@ constexpr std::int64_t kBudgetBytes = std::int64_t{24} << 20;
 
 }  // namespace
 
-struct ReadAhead::Storage {
+struct ReadAhead::DatasetLoads {
   std::list<std::weak_ptr<Group>> groups;
   /// Loads in a row that did not block.
   int calm_loads = kCalmLoads;
   /// Listed groups of run_all().
   int unattended = 0;
   int readers = 0;
+  /// Atomic, since budgets are destroyed without the mutex.
+  std::atomic<int> budgets = 0;
   std::chrono::steady_clock::time_point last_use;
 
   bool is_fast() const { return calm_loads >= kCalmLoads; }
 };
 
 struct ReadAhead::Budget {
-  std::shared_ptr<Storage> storage;
+  explicit Budget(std::shared_ptr<DatasetLoads> of) : storage(std::move(of)) { ++storage->budgets; }
+  ~Budget() { --storage->budgets; }
+
+  std::shared_ptr<DatasetLoads> storage;
   /// Atomic, since groups are destroyed without the mutex.
   std::atomic<std::int64_t> used_bytes = 0;
   /// Charged for a load until its real size is known.
@@ -49,7 +54,7 @@ class ReadAhead::Group {
     bool begun = false;
     bool done = false;
     std::int64_t charged_bytes = 0;
-    Loaded result;
+    RowInputs result;
     std::exception_ptr error;
   };
 
@@ -61,7 +66,7 @@ class ReadAhead::Group {
     budget->used_bytes += size_bytes - std::exchange(load.charged_bytes, size_bytes);
   }
 
-  std::function<Loaded(int)> run;
+  std::function<RowInputs(int)> run;
   std::shared_ptr<Budget> budget;
   std::vector<Load> loads;
   std::deque<int> queued;
@@ -79,21 +84,20 @@ ReadAhead::~ReadAhead() {
   reader_ended_.wait(lock, [&] { return readers_ == 0; });
 }
 
-std::shared_ptr<ReadAhead::Budget> ReadAhead::new_budget(const Dataset& dataset) {
+std::shared_ptr<ReadAhead::Budget> ReadAhead::new_budget(const std::string& dataset) {
   const auto now = std::chrono::steady_clock::now();
   const std::lock_guard lock(mutex_);
-  std::erase_if(storages_, [&](const auto& entry) {
-    return entry.second.use_count() == 1 && now - entry.second->last_use > kReadersLinger;
+  std::erase_if(datasets_, [&](const auto& entry) {
+    return entry.second->budgets == 0 && now - entry.second->last_use > kReadersLinger;
   });
-  std::shared_ptr<Storage>& storage = storages_[&dataset];
-  if (!storage) storage = std::make_shared<Storage>();
+  std::shared_ptr<DatasetLoads>& storage = datasets_[dataset];
+  if (!storage) storage = std::make_shared<DatasetLoads>();
   storage->last_use = now;
-  auto budget = std::make_shared<Budget>();
-  budget->storage = storage;
-  return budget;
+  return std::make_shared<Budget>(storage);
 }
 
-std::shared_ptr<ReadAhead::Group> ReadAhead::new_group(int count, std::function<Loaded(int)> load,
+std::shared_ptr<ReadAhead::Group> ReadAhead::new_group(int count,
+                                                       std::function<RowInputs(int)> load,
                                                        std::shared_ptr<Budget> budget) {
   auto group = std::make_shared<Group>();
   group->run = std::move(load);
@@ -105,7 +109,7 @@ std::shared_ptr<ReadAhead::Group> ReadAhead::new_group(int count, std::function<
 void ReadAhead::queue(const std::shared_ptr<Group>& group, std::span<const int> indexes) {
   const std::lock_guard lock(mutex_);
   group->queued.insert(group->queued.end(), indexes.begin(), indexes.end());
-  Storage& storage = *group->budget->storage;
+  DatasetLoads& storage = *group->budget->storage;
   if (!std::exchange(group->is_listed, true)) {
     storage.groups.remove_if([](const auto& listed) { return listed.expired(); });
     storage.groups.push_back(group);
@@ -115,12 +119,12 @@ void ReadAhead::queue(const std::shared_ptr<Group>& group, std::span<const int> 
 }
 
 void ReadAhead::run_all(int count, std::function<void(int)> step, std::function<void()> done,
-                        const Dataset& dataset) {
+                        const std::string& dataset) {
   const auto left = std::make_shared<std::atomic<int>>(count);
   const auto load = [left, step = std::move(step), done = std::move(done)](int index) {
     step(index);
     if (--*left == 0) done();
-    return Loaded();
+    return RowInputs();
   };
   const auto group = new_group(count, load, new_budget(dataset));
   group->budget->typical_bytes = 0;
@@ -130,20 +134,20 @@ void ReadAhead::run_all(int count, std::function<void(int)> step, std::function<
   queue(group, all);
 }
 
-Loaded ReadAhead::take(Group& group, int index) {
+RowInputs ReadAhead::take(Group& group, int index) {
   Group::Load& load = group.loads[index];
-  Storage& storage = *group.budget->storage;
+  DatasetLoads& storage = *group.budget->storage;
   std::unique_lock lock(mutex_);
   if (!load.begun) {
-    std::optional<Blocking> blocking;
+    std::optional<system::Blocking> blocking;
     if (!storage.is_fast()) blocking.emplace();
     run_load(group, index, lock);
   }
   if (!load.done) {
-    const Blocking blocking;
-    const auto began = Effort::Clock::now();
+    const system::Blocking blocking;
+    const auto began = system::SampleStats::Clock::now();
     group.finished.wait(lock, [&] { return load.done; });
-    thread_effort.storage_wait += Effort::Clock::now() - began;
+    system::thread_stats.storage_wait += system::SampleStats::Clock::now() - began;
   }
   group.charge(load, 0);
   if (next_group(storage)) wake_reader();
@@ -154,32 +158,32 @@ Loaded ReadAhead::take(Group& group, int index) {
 
 void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& lock) {
   Group::Load& load = group.loads[index];
-  Storage& storage = *group.budget->storage;
+  DatasetLoads& storage = *group.budget->storage;
   load.begun = true;
   ++group.running;
   group.charge(load, group.budget->typical_bytes);
   if (next_group(storage)) wake_reader();
   lock.unlock();
 
-  const auto waited_before = thread_effort.storage_wait;
+  const auto waited_before = system::thread_stats.storage_wait;
   try {
     load.result = group.run(index);
   } catch (...) {
     load.error = std::current_exception();
   }
-  const bool blocked = thread_effort.storage_wait > waited_before;
+  const bool blocked = system::thread_stats.storage_wait > waited_before;
 
   lock.lock();
   --group.running;
   storage.calm_loads = blocked ? 0 : std::min(storage.calm_loads + 1, kCalmLoads);
-  const auto size_bytes = static_cast<std::int64_t>(load.result.size_bytes);
+  const auto size_bytes = static_cast<std::int64_t>(load.result.size_bytes());
   group.charge(load, size_bytes);
   group.budget->typical_bytes += (size_bytes - group.budget->typical_bytes) / 8;
   load.done = true;
   group.finished.notify_all();
 }
 
-std::shared_ptr<ReadAhead::Group> ReadAhead::next_group(Storage& storage) {
+std::shared_ptr<ReadAhead::Group> ReadAhead::next_group(DatasetLoads& storage) {
   if ((storage.is_fast() && storage.unattended == 0) || storage.readers >= kMaxReaders) {
     return nullptr;
   }
@@ -205,7 +209,7 @@ std::shared_ptr<ReadAhead::Group> ReadAhead::next_group(Storage& storage) {
 /// Where threads are scarce, the storage that has the fewest comes first.
 std::shared_ptr<ReadAhead::Group> ReadAhead::next_group() {
   std::shared_ptr<Group> next;
-  for (const auto& [dataset, storage] : storages_) {
+  for (const auto& [name, storage] : datasets_) {
     if (next && next->budget->storage->readers <= storage->readers) continue;
     if (auto group = next_group(*storage)) next = std::move(group);
   }
@@ -219,7 +223,8 @@ void ReadAhead::wake_reader() {
   if (idle_readers_ > 0) {
     reader_is_waking_ = true;
     work_.notify_one();
-  } else if (start_extra_thread("stoker-reader", Urgency::kLow, [this] { read_until_idle(); })) {
+  } else if (system::start_extra_thread("stoker-reader", system::Urgency::kLow,
+                                        [this] { read_until_idle(); })) {
     reader_is_waking_ = true;
     ++readers_;
   }
@@ -230,7 +235,7 @@ void ReadAhead::read_until_idle() {
   reader_is_waking_ = false;
   for (bool has_timed_out = false; !stopping_;) {
     if (const auto group = next_group()) {
-      Storage& storage = *group->budget->storage;
+      DatasetLoads& storage = *group->budget->storage;
       const int index = group->queued.front();
       group->loads[index].begun = true;
       ++storage.readers;
@@ -251,4 +256,4 @@ void ReadAhead::read_until_idle() {
   reader_ended_.notify_all();
 }
 
-}  // namespace stoker
+}  // namespace stoker::stream

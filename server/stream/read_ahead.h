@@ -13,9 +13,9 @@
 #include <memory>
 #include <mutex>
 
-#include "server/cache/sample_source.h"
+#include "server/stream/row_inputs.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 class ReadAhead {
  public:
@@ -27,30 +27,31 @@ class ReadAhead {
   ReadAhead() = default;
   ~ReadAhead();
 
-  std::shared_ptr<Budget> new_budget(const Dataset& dataset);
+  /// `dataset` is a name.
+  std::shared_ptr<Budget> new_budget(const std::string& dataset);
   /// Readers begin a load only once it has been queued.
-  std::shared_ptr<Group> new_group(int count, std::function<Loaded(int)> load,
+  std::shared_ptr<Group> new_group(int count, std::function<RowInputs(int)> load,
                                    std::shared_ptr<Budget> budget);
   void queue(const std::shared_ptr<Group>& group, std::span<const int> indexes);
   /// Has readers do all the steps, however fast storage is, and the last one call `done`.
   void run_all(int count, std::function<void(int)> step, std::function<void()> done,
-               const Dataset& dataset);
+               const std::string& dataset);
   /// Waits for one load, and throws what it threw. Call at most once per index.
-  Loaded take(Group& group, int index);
+  RowInputs take(Group& group, int index);
 
  private:
   /// What is known of one dataset's storage, and the loads that wait for it.
-  struct Storage;
+  struct DatasetLoads;
 
   void run_load(Group& group, int index, std::unique_lock<std::mutex>& lock);
-  static std::shared_ptr<Group> next_group(Storage& storage);
+  static std::shared_ptr<Group> next_group(DatasetLoads& storage);
   std::shared_ptr<Group> next_group();
   void wake_reader();
   void read_until_idle();
 
   std::mutex mutex_;
   std::condition_variable work_;
-  std::map<const Dataset*, std::shared_ptr<Storage>> storages_;
+  std::map<std::string, std::shared_ptr<DatasetLoads>> datasets_;
   int readers_ = 0;
   int idle_readers_ = 0;
   bool reader_is_waking_ = false;
@@ -58,4 +59,4 @@ class ReadAhead {
   std::condition_variable reader_ended_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -5,17 +5,17 @@
 
 #include "server/system/memory_claim.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 void Rendered::keep() {
   // Rows are small and many, so they are claimed together.
   static std::atomic<std::size_t> unclaimed_bytes = 0;
-  for (Picture& picture : pictures) {
+  for (program::Picture& picture : pictures) {
     if (picture.kept) continue;
     const std::size_t size_bytes = picture.image.shape.size_bytes();
-    if ((unclaimed_bytes += size_bytes) >= MemoryClaim::kLargeBytes) {
-      const MemoryClaim claim(
-          MemoryClaim::kLargeBytes,
+    if ((unclaimed_bytes += size_bytes) >= system::MemoryClaim::kLargeBytes) {
+      const system::MemoryClaim claim(
+          system::MemoryClaim::kLargeBytes,
           {"the rest of the batch", "lower batch_size or prefetch_factor", false});
       unclaimed_bytes = 0;
     }
@@ -26,4 +26,4 @@ void Rendered::keep() {
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -4,11 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "common/touch.h"
-#include "server/codec/buffer.h"
-#include "server/codec/image.h"
+#include "server/program/executor.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 /// Of a sample's pictures. A width of 0 stands for a size that only the image can tell.
 using Shapes = std::vector<Shape>;
@@ -19,15 +17,7 @@ inline bool are_known(const Shapes& shapes) {
 
 /// A sample that only has to be written into its batch.
 struct Rendered {
-  struct Picture {
-    /// Lies in the rendering thread's scratch until keep() is called.
-    ImageView image;
-    Erasure erasure;
-    std::shared_ptr<const Buffer> kept;
-  };
-
-  /// The image or its views, and then the mask.
-  std::vector<Picture> pictures;
+  std::vector<program::Picture> pictures;
   std::string fields;
   std::string caption;
 
@@ -42,14 +32,14 @@ struct Rendered {
                               [](auto& picture) { return picture.image.shape; });
   }
 
-  /// Throws OutOfMemory.
+  /// Copies the pictures out of the executing thread's scratch memory. Throws OutOfMemory.
   void keep();
 
   /// Once it has been written. The shapes and the caption stay.
   void let_go() {
-    for (Picture& picture : pictures) picture.kept.reset();
+    for (program::Picture& picture : pictures) picture.kept.reset();
     std::string().swap(fields);
   }
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace stoker {
+namespace stoker::stream {
 
 std::shared_ptr<ReplicaGroup> ReplicaGroup::join(Registry& registry,
                                                  const SamplePipeline& pipeline) {
@@ -36,4 +36,4 @@ std::shared_ptr<BatchPlan> ReplicaGroup::plan_at(
   return plan;
 }
 
-}  // namespace stoker
+}  // namespace stoker::stream

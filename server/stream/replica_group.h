@@ -7,8 +7,9 @@
 #include <string>
 
 #include "server/stream/batch_plan.h"
+#include "server/stream/sample_pipeline.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 /// The recent plans of streams that ask for the same batches. No stream ever waits for another:
 /// one that falls too far behind renders the same bytes for itself. For the event loop only.
@@ -33,4 +34,4 @@ class ReplicaGroup {
   std::deque<Offer> offers_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -7,7 +7,7 @@
 #include "common/ring_layout.h"
 #include "server/system/memory_claim.h"
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
 
 constexpr std::size_t kMaxRingBytes = std::size_t{64} << 30;
@@ -18,7 +18,7 @@ Descriptor reserve_memory(std::size_t size_bytes, std::size_t aside_bytes) {
         "the ring needs {} bytes, over the limit of {}; lower batch_size or prefetch_factor",
         size_bytes, kMaxRingBytes);
   }
-  const MemoryClaim claim(
+  const system::MemoryClaim claim(
       size_bytes + aside_bytes,
       {aside_bytes > 0 ? "the ring, with the rows that wait for it," : "the ring",
        "lower batch_size or prefetch_factor", true});
@@ -58,4 +58,4 @@ std::shared_ptr<const Slot> Ring::take_slot() {
   return nullptr;
 }
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -6,7 +6,7 @@
 #include "common/descriptor.h"
 #include "common/mapping.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 class Ring;
 
@@ -38,4 +38,4 @@ class Ring : public std::enable_shared_from_this<Ring> {
   std::vector<std::weak_ptr<const Slot>> slots_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

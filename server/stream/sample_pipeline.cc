@@ -1,165 +1,146 @@
 #include "server/stream/sample_pipeline.h"
 
-#include <deque>
-
-#include "common/fail.h"
 #include "common/versions.h"
-#include "server/augment/augmenter.h"
-#include "server/codec/decode.h"
-#include "server/codec/orientation.h"
-#include "server/stream/keeping.h"
-#include "server/stream/timed_reader.h"
-#include "server/system/crash_note.h"
-#include "server/system/memory_claim.h"
+#include "server/stream/cache_policy.h"
+#include "server/stream/named_errors.h"
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
 
-constexpr int kMaxViews = 64;
+using dataset::Schema;
 
-Shapes checked_shapes(const proto::Pipeline& spec, const Schema& schema) {
+std::optional<transform::ProgramPlanner> planner_for(const proto::Pipeline& spec,
+                                                     const dataset::Schema& schema) {
   if (spec.version() != kPipelineVersion) {
     fail<ConfigError>("the pipeline has version {}, and this daemon reads version {}",
                       spec.version(), kPipelineVersion);
   }
-  if (schema.images == Schema::Images::kNone) {
-    if (spec.transforms().empty() && spec.views().empty() && spec.finish().dtype() == proto::UINT8)
-      return {};
-    throw ConfigError("the dataset has no images, so it takes no transform and no dtype");
+  if (schema.images != dataset::Schema::Images::kNone) {
+    return transform::ProgramPlanner(
+        spec, schema.has_files() ? Shape{.channels = spec.grayscale() ? 1 : 3} : schema.raw_shape,
+        schema.has_masks);
   }
-  const Shape shape =
-      validate(spec.transforms(),
-               schema.has_files() ? Shape{.channels = spec.grayscale() ? 1 : 3} : schema.raw_shape);
-  if (schema.has_masks) {
-    if (!spec.views().empty()) throw ConfigError("a sample with a mask cannot have Views");
-    if (spec.mask_fill() < 0 || spec.mask_fill() > 255) {
-      fail<ConfigError>("mask_fill is {}, but must be from 0 to 255", spec.mask_fill());
-    }
-    return {shape, {shape.width, shape.height, 1}};
+  if (spec.transforms().empty() && spec.views().empty() && spec.finish().dtype() == proto::UINT8) {
+    return std::nullopt;
   }
-  if (spec.views_size() > kMaxViews) {
-    fail<ConfigError>("{} views are over the limit of {}", spec.views_size(), kMaxViews);
-  }
-  Shapes views;
-  for (const proto::Steps& view : spec.views()) views.push_back(validate(view.transforms(), shape));
-  return views.empty() ? Shapes{shape} : views;
+  throw ConfigError("the dataset has no images, so it takes no transform and no dtype");
 }
 
-/// A mask is taken to be stored as its image is, unless it has a tag of its own or fits only the
-/// upright image.
-ImageView upright_mask(const ImageView& mask, const Loaded& loaded, const Shape& upright) {
-  constexpr int kFirstSideways = 5;
-  thread_local Buffer turned;
-  int orientation = orientation_of(loaded.record.mask->bytes());
-  if (orientation == kUpright) {
-    orientation = orientation_of(loaded.bytes);
-    if (orientation >= kFirstSideways && mask.shape.width != upright.height) return mask;
-  }
-  return orientation == kUpright ? mask : turn_upright(mask, orientation, turned);
+proto::Decoding decoding_of(const proto::Pipeline& spec, proto::Decoding::Mode mode) {
+  proto::Decoding decoding;
+  decoding.set_mode(mode);
+  decoding.set_exif_transpose(spec.exif_transpose());
+  return decoding;
 }
+
+cache::Policy with_variants(cache::Policy policy, cache::PixelDigests digests) {
+  policy.variants = digests;
+  return policy;
+}
+
+std::string mask_label(const storage::Source& mask) { return "its mask " + mask.location; }
 
 }  // namespace
 
-SamplePipeline::SamplePipeline(proto::Pipeline spec, const std::shared_ptr<SampleStore>& store,
-                               Cache& cache, int rank, int daemons)
+SamplePipeline::SamplePipeline(proto::Pipeline spec,
+                               std::shared_ptr<const dataset::Dataset> dataset, cache::Cache& cache,
+                               int rank, int daemons)
     : spec_(std::move(spec)),
-      expected_shapes_(checked_shapes(spec_, store->dataset().schema())),
-      borrows_(store->dataset().schema().has_files() && is_borrowing(spec_, daemons)),
-      source_(store, cache, {spec_.grayscale() ? 1 : 3, spec_.exif_transpose()},
-              plan_keeping(spec_, store->dataset(), rank, daemons)),
-      writer_(spec_, store->dataset().schema(), expected_shapes_) {}
+      dataset_(std::move(dataset)),
+      planner_(planner_for(spec_, dataset_->schema())),
+      image_decoding_(
+          decoding_of(spec_, spec_.grayscale() ? proto::Decoding::GRAY : proto::Decoding::RGB)),
+      mask_decoding_(decoding_of(spec_, proto::Decoding::MASK)),
+      digests_(
+          program::pixel_digests(image_decoding_, planner_ ? planner_->fixed_transforms() : "")),
+      sources_(cache, dataset_->schema().has_files()
+                          ? with_variants(cache_policy(spec_, *dataset_, rank, daemons), digests_)
+                          : cache::Policy()) {
+  BatchWriter::Contents contents{.fields = dataset_->schema().fields,
+                                 .has_captions = dataset_->schema().has_captions};
+  if (planner_) contents.outputs = planner_->outputs();
+  for (const program::Output& output : contents.outputs) {
+    contents.names.push_back(output.is_mask ? "mask"
+                             : spec_.views().empty()
+                                 ? "image"
+                                 : fmt::format("view{}", contents.names.size()));
+  }
+  writer_ = std::make_shared<BatchWriter>(spec_, std::move(contents));
+}
 
 template <class Action>
 auto SamplePipeline::naming(std::int64_t sample, const Action& action) const {
-  const CrashNote note(dataset().schema().has_files() ? dataset().path(sample) : "");
-  try {
-    return action();
-  } catch (const SampleError& error) {
-    fail<SampleError>("cannot read {}: {}", dataset().path(sample), error.what());
-  } catch (const OutOfMemory& error) {
-    fail<SampleError>("cannot read {}: {}", dataset().path(sample), error.what());
-  } catch (const ConfigError& error) {
-    fail<ConfigError>("cannot transform {}: {}", dataset().path(sample), error.what());
-  }
+  const system::CrashNote note(dataset_->schema().has_files() ? dataset_->path(sample) : "");
+  return with_named_errors([&] { return dataset_->path(sample); }, action);
 }
 
-Loaded SamplePipeline::load(std::int64_t sample) const {
+std::optional<storage::Source> SamplePipeline::source_to_borrow(std::int64_t sample) const {
+  storage::Source source = dataset_->image(sample);
+  if (!sources_.is_worth_borrowing(source, digests_)) return std::nullopt;
+  return source;
+}
+
+RowInputs SamplePipeline::load(std::int64_t sample, cache::Loaded* lent) const {
   return naming(sample, [&] {
-    Loaded loaded = source_.load(sample);
-    loaded.record = dataset().read_record(sample);
-    loaded.size_bytes += loaded.record.size_bytes();
-    return loaded;
+    RowInputs inputs;
+    if (dataset_->schema().has_files()) {
+      inputs.files.push_back(lent != nullptr ? std::move(*lent)
+                                             : sources_.load(dataset_->image(sample), digests_));
+      inputs.files.front().digests = digests_;
+    }
+    if (dataset_->schema().has_masks) {
+      const storage::Source mask = dataset_->mask(sample);
+      try {
+        inputs.files.push_back(cache::read_directly(mask));
+      } catch (const SampleError& error) {
+        fail<SampleError>("{}: {}", mask_label(mask), error.what());
+      }
+    }
+    inputs.record = dataset_->read_record(sample);
+    return inputs;
   });
 }
 
-Record SamplePipeline::load_record(std::int64_t sample) const {
-  return naming(sample, [&] { return dataset().read_record(sample); });
-}
-
-Rendered SamplePipeline::render(std::int64_t sample, Loaded& loaded, std::int64_t epoch,
+Rendered SamplePipeline::render(std::int64_t sample, RowInputs& inputs, std::int64_t epoch,
                                 std::int64_t position, Shape* decoded) const {
-  const StageTimer timer(Stage::kDecode);
-  thread_effort.origin = loaded.origin;
-  Rendered rendered{.fields = std::move(loaded.record.fields),
-                    .caption = std::move(loaded.record.caption)};
-  if (expected_shapes_.empty()) return rendered;
+  using system::Origin;
+  system::thread_stats.origin = !inputs.files.empty()           ? inputs.files.front().origin
+                                : dataset_->schema().pins_files ? system::Origin::kStorage
+                                                                : system::Origin::kMemory;
+  Rendered rendered{.fields = std::move(inputs.record.fields),
+                    .caption = std::move(inputs.record.caption)};
+  if (!planner_) return rendered;
   const Random random(spec_.augment_seed(), spec_.augment_salt(), epoch, position);
-  const int part = dataset().part(sample);
-  Shape shape;
-  naming(sample, [&] {
-    source_.decode(sample, loaded, [&](ImageReader& image, int transforms_done) {
-      shape = image.shape();
-      rendered.pictures.clear();
-      draw(image, transforms_done, random, part, rendered);
-    });
-    if (loaded.record.mask) rendered.pictures.push_back({draw_mask(loaded, shape, random, part)});
-  });
-  if (decoded != nullptr) *decoded = shape;
+  rendered.pictures =
+      naming(sample, [&] { return plan_and_execute(sample, inputs, random, decoded); });
   return rendered;
 }
 
-void SamplePipeline::draw(ImageReader& image, int first, Random random, int part,
-                          Rendered& rendered) const {
-  const StageTimer timer(Stage::kAugment);
-  thread_local Canvas canvas;
-  thread_local std::deque<Canvas> view_canvases;
-  TimedReader timed(image);
-  canvas.begin(timed);
-  Augmenter augmenter(canvas, random, part);
-  augmenter.apply(spec_.transforms(), first);
-  if (spec_.views().empty()) rendered.pictures.push_back({canvas.view(), augmenter.erasure()});
+std::vector<program::Picture> SamplePipeline::plan_and_execute(std::int64_t sample,
+                                                               const RowInputs& inputs,
+                                                               Random random,
+                                                               Shape* decoded) const {
+  const system::StageTimer timer(system::Stage::kAugment);
+  program::SourceImage image =
+      inputs.files.empty() ? program::SourceImage(inputs.record.raw_image)
+                           : program::SourceImage(inputs.files[0], image_decoding_, sources_);
+  if (decoded != nullptr) *decoded = image.shape();
 
-  for (const proto::Steps& view : spec_.views()) {
-    if (view_canvases.size() == rendered.pictures.size()) view_canvases.emplace_back();
-    Canvas& own = view_canvases[rendered.pictures.size()];
-    MemoryReader shared(canvas.view());
-    own.begin(shared);
-    Augmenter further(own, random, part);
-    further.apply(view.transforms());
-    rendered.pictures.push_back({own.view(), further.erasure()});
-  }
+  // A usual program fits here, and so takes nothing from the heap.
+  alignas(std::max_align_t) std::array<char, 4096> memory;
+  google::protobuf::Arena arena(memory.data(), memory.size());
+#if GOOGLE_PROTOBUF_VERSION < 5026000
+  auto& plan = *google::protobuf::Arena::CreateMessage<proto::Program>(&arena);
+#else
+  auto& plan = *google::protobuf::Arena::Create<proto::Program>(&arena);
+#endif
+  planner_->plan(image.shape(), random, dataset_->part(sample), plan);
+  if (!dataset_->schema().has_masks) return program::execute(plan, std::array{&image});
+
+  program::SourceImage mask(inputs.files[1], mask_decoding_, sources_);
+  mask.pair_with(image);
+  mask.label = mask_label(dataset_->mask(sample));
+  return program::execute(plan, std::array{&image, &mask});
 }
 
-ImageView SamplePipeline::draw_mask(const Loaded& loaded, const Shape& image, Random random,
-                                    int part) const {
-  thread_local Buffer scratch;
-  thread_local Canvas canvas;
-  ImageView mask;
-  try {
-    mask = decode_mask(loaded.record.mask->bytes(), scratch);
-    if (spec_.exif_transpose()) mask = upright_mask(mask, loaded, image);
-    if (mask.shape.width != image.width || mask.shape.height != image.height) {
-      fail<SampleError>("it is {} x {}, and the image {} x {}", mask.shape.height, mask.shape.width,
-                        image.height, image.width);
-    }
-  } catch (const SampleError& error) {
-    fail<SampleError>("its mask {}: {}", loaded.record.mask_path, error.what());
-  }
-  const StageTimer timer(Stage::kAugment);
-  MemoryReader reader(mask);
-  canvas.begin(reader);
-  Augmenter(canvas, random, part, spec_.mask_fill()).apply(spec_.transforms());
-  return canvas.view();
-}
-
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -11,27 +11,35 @@
 
 #include "proto/protocol.pb.h"
 #include "server/stream/batch_job.h"
-#include "server/stream/planner.h"
+#include "server/stream/gauges.h"
+#include "server/stream/worker_pool.h"
+#include "server/system/event_loop.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 /// One trainer's flow of batches. For the event loop only.
 class Stream : public std::enable_shared_from_this<Stream> {
  public:
-  struct Outlet {
+  struct Callbacks {
     std::function<void(const proto::DaemonMessage&, Descriptor)> send;
     /// The stream cannot go on.
     std::function<void(std::exception_ptr)> abort;
   };
 
-  /// These three throw if the client asks for something impossible.
-  Stream(Workshop& workshop, std::shared_ptr<const SamplePipeline> pipeline,
-         std::optional<int> numa_node, Outlet outlet);
-  void seek(const proto::Seek& seek);
-  void release(const proto::Release& release);
-  void park(bool keeps_ring);
+  /// `spec` says how many slots and workers it has. Throws ConfigError.
+  Stream(system::EventLoop& loop, WorkerPool& workers, NodeGauges& node,
+         const proto::Pipeline& spec, std::string dataset_name, std::int64_t dataset_size,
+         std::optional<int> numa_node, Callbacks client);
   ~Stream();
 
+  /// Drops what is in the making, and takes its batches from there. Each Ready echoes `run`.
+  void start(std::uint64_t run, std::shared_ptr<BatchSource> source);
+  std::uint64_t run() const { return run_; }
+  /// Throws if the client does not hold the ticket.
+  void release(const proto::Release& release);
+  void park(bool keeps_ring);
+
+  void set_epoch_size(std::int64_t size) { status_.set_epoch_size(static_cast<double>(size)); }
   void note_usage(const proto::Usage& usage) { gauges_.note_usage(usage); }
   /// Once in each of the pool's check intervals.
   void check_for_stall();
@@ -43,20 +51,21 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void deliver(BatchJob& job);
   void begin_round(const std::shared_ptr<BatchJob>& job);
   /// If not, it has one made.
-  bool has_ring_for(const Shapes& shapes, int rows);
+  bool has_ring_for(const BatchJob& job, const Shapes& shapes);
   void make_ring(std::size_t slot_bytes, std::size_t aside_bytes);
 
-  Workshop& workshop_;
-  std::shared_ptr<const SamplePipeline> pipeline_;
-  Outlet outlet_;
+  system::EventLoop& loop_;
+  WorkerPool& workers_;
+  Callbacks client_;
   std::size_t slot_count_;
+  int batch_size_;
+  bool has_replicas_;
   /// The trainer's, if it is bound to one.
   std::optional<int> numa_node_;
-  std::shared_ptr<WorkerPool::Lane> lane_;
-  std::shared_ptr<Borrower> borrower_;
+  std::shared_ptr<WorkerPool::Queue> queue_;
 
   std::uint64_t run_ = 0;
-  std::shared_ptr<Planner> planner_;
+  std::shared_ptr<BatchSource> source_;
   /// In the order of delivery.
   std::deque<std::shared_ptr<BatchJob>> jobs_;
   Shapes last_shapes_;
@@ -68,9 +77,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   /// A failed batch's ticket has no slot.
   std::map<std::uint64_t, std::shared_ptr<const Slot>> tickets_;
   std::uint64_t last_ticket_ = 0;
-  std::int64_t epoch_size_ = 0;
-  StreamGauges gauges_{workshop_.gauges, pipeline_->spec().threads(),
-                       pipeline_->spec().dataset().python().step()};
+  /// The part that the gauges do not have.
+  proto::StreamStatus status_;
+  StreamGauges gauges_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -16,7 +16,7 @@
 #include "server/system/threads.h"
 #include "stoker/error.h"
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
 
 using Clock = std::chrono::steady_clock;
@@ -52,7 +52,7 @@ struct Progress {
 
 }  // namespace
 
-struct WorkerPool::Lane {
+struct WorkerPool::Queue {
   int max_threads = 0;
   std::optional<int> node;
   int busy_threads = 0;
@@ -65,13 +65,13 @@ struct WorkerPool::Lane {
   bool has_backlog() const { return tasks.size() > 1; }
 };
 
-WorkerPool::WorkerPool(int threads, const Numa& numa) : numa_(numa), nodes_(numa.nodes()) {
-  const int affordable = std::clamp(affordable_threads(), 1, threads);
+WorkerPool::WorkerPool(int threads, const system::Numa& numa) : numa_(numa), nodes_(numa.nodes()) {
+  const int affordable = std::clamp(system::affordable_threads(), 1, threads);
   const std::lock_guard lock(mutex_);
   for (; threads_ < affordable; ++threads_) {
     const int node = numa.node_of_worker(threads_, affordable);
     try {
-      start_thread("stoker-worker", [this, node] { work_until_stopped(node); }).detach();
+      system::start_thread("stoker-worker", [this, node] { work_until_stopped(node); }).detach();
     } catch (const ServiceError&) {
       if (threads_ == 0) throw;
       break;
@@ -93,57 +93,58 @@ WorkerPool::~WorkerPool() {
   for (Node& node : nodes_) thread_ended_.wait(lock, [&] { return node.threads == 0; });
 }
 
-std::shared_ptr<WorkerPool::Lane> WorkerPool::new_lane(int max_threads,
-                                                       std::optional<int> numa_node) const {
+std::shared_ptr<WorkerPool::Queue> WorkerPool::new_queue(int max_threads,
+                                                         std::optional<int> numa_node) const {
   if (numa_node && nodes_[*numa_node].share == 0) numa_node.reset();
-  return std::make_shared<Lane>(
-      Lane{max_threads > 0 ? std::min(max_threads, threads_) : threads_, numa_node});
+  return std::make_shared<Queue>(
+      Queue{max_threads > 0 ? std::min(max_threads, threads_) : threads_, numa_node});
 }
 
-void WorkerPool::submit(const std::shared_ptr<Lane>& lane, Task task) {
+void WorkerPool::submit(const std::shared_ptr<Queue>& queue, Task task) {
   const std::lock_guard lock(mutex_);
-  const int wanted = std::min(task.rows, lane->max_threads - lane->busy_threads);
-  if (lane->tasks.empty()) lanes_.push_back(lane);
-  lane->tasks.push_back(std::make_shared<Progress>(Progress{std::move(task)}));
+  const int wanted = std::min(task.rows, queue->max_threads - queue->busy_threads);
+  if (queue->tasks.empty()) queues_.push_back(queue);
+  queue->tasks.push_back(std::make_shared<Progress>(Progress{std::move(task)}));
   wake_workers();
   for (int node = 0; node < std::ssize(nodes_); ++node) {
-    if (!lane->is_home(node) && !lane->has_backlog()) continue;
+    if (!queue->is_home(node) && !queue->has_backlog()) continue;
     const int free = nodes_[node].share - nodes_[node].running;
     for (int i = 1; i < std::min(wanted, free); ++i) nodes_[node].work.notify_one();
   }
 }
 
-bool WorkerPool::has_room(const Lane& lane) const {
-  return lane.busy_threads < lane.max_threads &&
-         (busy_ < threads_ || lane.blocked_threads < kMaxBlockedOnExtraThreads);
+bool WorkerPool::has_room(const Queue& queue) const {
+  return queue.busy_threads < queue.max_threads &&
+         (busy_ < threads_ || queue.blocked_threads < kMaxBlockedOnExtraThreads);
 }
 
-WorkerPool::Lanes::iterator WorkerPool::find_lane(int node) {
-  if (nodes_[node].running >= nodes_[node].share) return lanes_.end();
+WorkerPool::Queues::iterator WorkerPool::find_queue(int node) {
+  if (nodes_[node].running >= nodes_[node].share) return queues_.end();
   const auto home = std::ranges::find_if(
-      lanes_, [&](const auto& lane) { return has_room(*lane) && lane->is_home(node); });
-  if (home != lanes_.end() || nodes_.size() == 1) return home;
+      queues_, [&](const auto& queue) { return has_room(*queue) && queue->is_home(node); });
+  if (home != queues_.end() || nodes_.size() == 1) return home;
   return std::ranges::find_if(
-      lanes_, [&](const auto& lane) { return has_room(*lane) && lane->has_backlog(); });
+      queues_, [&](const auto& queue) { return has_room(*queue) && queue->has_backlog(); });
 }
 
 void WorkerPool::wake_workers() {
   for (int number = 0; number < std::ssize(nodes_); ++number) {
     Node& node = nodes_[number];
-    if (stopping_ || find_lane(number) == lanes_.end()) continue;
+    if (stopping_ || find_queue(number) == queues_.end()) continue;
     if (node.idle > 0) {
       node.work.notify_one();
     } else if (node.threads - node.blocked < node.share &&
-               start_extra_thread(
-                   "stoker-worker", Urgency::kHigh, [=, this] { work_until_stopped(number); })) {
+               system::start_extra_thread(
+                   "stoker-worker", system::Urgency::kHigh,
+                   [=, this] { work_until_stopped(number); })) {
       ++node.threads;
     }
   }
 }
 
-std::chrono::duration<double> WorkerPool::take_time_spent(Lane& lane) {
+std::chrono::duration<double> WorkerPool::take_time_spent(Queue& queue) {
   const std::lock_guard lock(mutex_);
-  return std::exchange(lane.time_spent, {});
+  return std::exchange(queue.time_spent, {});
 }
 
 Clock::duration WorkerPool::longest_turn() const {
@@ -151,21 +152,21 @@ Clock::duration WorkerPool::longest_turn() const {
   const auto now = Clock::now();
   Clock::duration longest{};
   for (const Worker& worker : workers_) {
-    if (worker.lane != nullptr) longest = std::max(longest, now - worker.turn_began);
+    if (worker.queue != nullptr) longest = std::max(longest, now - worker.turn_began);
   }
   return longest;
 }
 
-bool WorkerPool::is_held_up(const Lane& lane) const {
+bool WorkerPool::is_held_up(const Queue& queue) const {
   const std::lock_guard lock(mutex_);
-  return lane.busy_threads > 0 && lane.blocked_threads == lane.busy_threads;
+  return queue.busy_threads > 0 && queue.blocked_threads == queue.busy_threads;
 }
 
 void WorkerPool::find_blocked() {
   std::unique_lock lock(mutex_);
   const auto long_ago = Clock::now() - kCheckInterval / 2;
   const auto is_suspect = [&](const Worker& worker) {
-    return worker.lane != nullptr && worker.turn_began < long_ago && !worker.has_said_so;
+    return worker.queue != nullptr && worker.turn_began < long_ago && !worker.has_said_so;
   };
   std::map<pid_t, bool> asleep;
   for (const Worker& worker : workers_) {
@@ -192,7 +193,7 @@ void WorkerPool::set_blocked(Worker& worker, bool is_blocked) {
   node.running -= change;
   node.blocked += change;
   node.last_blocked = Clock::now();
-  worker.lane->blocked_threads += change;
+  worker.queue->blocked_threads += change;
 }
 
 void WorkerPool::work_until_stopped(int node) {
@@ -201,14 +202,14 @@ void WorkerPool::work_until_stopped(int node) {
   std::unique_lock lock(mutex_);
   const auto worker =
       workers_.insert(workers_.end(), {node, static_cast<pid_t>(syscall(SYS_gettid))});
-  Blocking::listener = [&](bool is_blocked) {
+  system::Blocking::listener = [&](bool is_blocked) {
     const std::lock_guard changing(mutex_);
-    if (worker->lane == nullptr) return;
+    if (worker->queue == nullptr) return;
     set_blocked(*worker, worker->has_said_so = is_blocked);
     wake_workers();
   };
   while (!stopping_) {
-    if (const auto found = find_lane(node); found != lanes_.end()) {
+    if (const auto found = find_queue(node); found != queues_.end()) {
       take_turn(*worker, found, lock);
     } else if (!await_work(nodes_[node], lock)) {
       break;
@@ -235,28 +236,28 @@ bool WorkerPool::await_work(Node& node, std::unique_lock<std::mutex>& lock) {
   return true;
 }
 
-void WorkerPool::take_turn(Worker& worker, Lanes::iterator found,
+void WorkerPool::take_turn(Worker& worker, Queues::iterator found,
                            std::unique_lock<std::mutex>& lock) {
-  const std::shared_ptr<Lane> lane = *found;
-  std::shared_ptr<Progress> progress = lane->tasks.front();
+  const std::shared_ptr<Queue> queue = *found;
+  std::shared_ptr<Progress> progress = queue->tasks.front();
   const int first = progress->begun;
-  const int count = std::min(lane->rows_per_turn, progress->task.rows - first);
+  const int count = std::min(queue->rows_per_turn, progress->task.rows - first);
   progress->begun += count;
   const auto count_busy = [&](int change) {
-    lane->busy_threads += change;
+    queue->busy_threads += change;
     nodes_[worker.node].running += change;
     busy_ += change;
   };
   count_busy(1);
-  if (progress->begun == progress->task.rows) lane->tasks.pop_front();
-  if (lane->tasks.empty()) {
-    lanes_.erase(found);
+  if (progress->begun == progress->task.rows) queue->tasks.pop_front();
+  if (queue->tasks.empty()) {
+    queues_.erase(found);
   } else {
-    lanes_.splice(lanes_.end(), lanes_, found);
+    queues_.splice(queues_.end(), queues_, found);
   }
-  // This worker may have left a lane that only it had room in.
+  // This worker may have left a queue that only it had room in.
   wake_workers();
-  worker.lane = lane.get();
+  worker.queue = queue.get();
   const auto began = worker.turn_began = Clock::now();
   lock.unlock();
 
@@ -265,10 +266,10 @@ void WorkerPool::take_turn(Worker& worker, Lanes::iterator found,
 
   lock.lock();
   set_blocked(worker, false);
-  worker.lane = nullptr;
+  worker.queue = nullptr;
   count_busy(-1);
-  lane->time_spent += row_time * count;
-  lane->rows_per_turn = std::clamp(static_cast<int>(kTurn / row_time), 1, kMaxRowsPerTurn);
+  queue->time_spent += row_time * count;
+  queue->rows_per_turn = std::clamp(static_cast<int>(kTurn / row_time), 1, kMaxRowsPerTurn);
   progress->finished += count;
   if (progress->finished == progress->task.rows) {
     lock.unlock();
@@ -277,4 +278,4 @@ void WorkerPool::take_turn(Worker& worker, Lanes::iterator found,
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::stream

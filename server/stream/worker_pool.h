@@ -1,12 +1,12 @@
 #pragma once
 
-// Workers visit the lanes that have work in turn, so streams share the pool fairly however large
-// their batches are. Within a lane, rows are begun in order. Each worker stays on one NUMA node,
-// and serves a lane of another only while that has a backlog and its own node has nothing to do.
+// Workers visit the queues that have work in turn, so streams share the pool fairly however large
+// their batches are. Within a queue, rows are begun in order. Each worker stays on one NUMA node,
+// and serves a queue of another only while that has a backlog and its own node has nothing to do.
 //
 // A worker that is blocked does not count among the pool's threads: an extra one serves the other
-// lanes meanwhile. No lane gets more workers than the pool's size, blocked or not, so one stream's
-// storage cannot take the pool from another. One mutex guards all state.
+// queues meanwhile. No queue gets more workers than the pool's size, blocked or not, so one
+// stream's storage cannot take the pool from another. One mutex guards all state.
 
 #include <sys/types.h>
 
@@ -21,12 +21,12 @@
 
 #include "server/system/numa.h"
 
-namespace stoker {
+namespace stoker::stream {
 
 class WorkerPool {
  public:
-  /// One stream's queue.
-  struct Lane;
+  /// One stream's tasks.
+  struct Queue;
 
   struct Task {
     int rows = 0;
@@ -40,26 +40,27 @@ class WorkerPool {
 
   /// Has fewer threads, with a warning, if the job's limits ask for that. Throws ServiceError if
   /// it can have none.
-  WorkerPool(int threads, const Numa& numa);
+  WorkerPool(int threads, const system::Numa& numa);
   /// Waits for running rows, and drops the others.
   ~WorkerPool();
 
   int threads() const { return threads_; }
+  const system::Numa& numa() const { return numa_; }
   /// For how long the slowest worker has been on its present rows.
   std::chrono::steady_clock::duration longest_turn() const;
   /// By all workers together, since the last call.
-  std::chrono::duration<double> take_time_spent(Lane& lane);
-  /// Whether the lane has workers, and all of them are blocked.
-  bool is_held_up(const Lane& lane) const;
+  std::chrono::duration<double> take_time_spent(Queue& queue);
+  /// Whether the queue has workers, and all of them are blocked.
+  bool is_held_up(const Queue& queue) const;
 
   /// `max_threads` is 0 for all.
-  std::shared_ptr<Lane> new_lane(int max_threads, std::optional<int> numa_node = {}) const;
-  void submit(const std::shared_ptr<Lane>& lane, Task task);
+  std::shared_ptr<Queue> new_queue(int max_threads, std::optional<int> numa_node = {}) const;
+  void submit(const std::shared_ptr<Queue>& queue, Task task);
   /// Notices the workers that have blocked without saying so by a Blocking.
   void find_blocked();
 
  private:
-  using Lanes = std::list<std::shared_ptr<Lane>>;
+  using Queues = std::list<std::shared_ptr<Queue>>;
 
   struct Node {
     /// How many may run at once.
@@ -77,7 +78,7 @@ class WorkerPool {
     int node = 0;
     pid_t thread_id = 0;
     /// Null between turns.
-    Lane* lane = nullptr;
+    Queue* queue = nullptr;
     std::chrono::steady_clock::time_point turn_began;
     bool is_blocked = false;
     bool has_said_so = false;
@@ -85,26 +86,26 @@ class WorkerPool {
     int checks_awake = 0;
   };
 
-  bool has_room(const Lane& lane) const;
-  Lanes::iterator find_lane(int node);
+  bool has_room(const Queue& queue) const;
+  Queues::iterator find_queue(int node);
   void wake_workers();
   void set_blocked(Worker& worker, bool is_blocked);
   void work_until_stopped(int node);
   /// False if the thread is to end.
   bool await_work(Node& node, std::unique_lock<std::mutex>& lock);
-  void take_turn(Worker& worker, Lanes::iterator found, std::unique_lock<std::mutex>& lock);
+  void take_turn(Worker& worker, Queues::iterator found, std::unique_lock<std::mutex>& lock);
 
-  const Numa& numa_;
+  const system::Numa& numa_;
   int threads_ = 0;
   mutable std::mutex mutex_;
   std::vector<Node> nodes_;
   std::list<Worker> workers_;
   /// Those that are on rows, blocked or not.
   int busy_ = 0;
-  /// The lanes with rows not yet begun; the one served last is at the back.
-  Lanes lanes_;
+  /// The queues with rows not yet begun; the one served last is at the back.
+  Queues queues_;
   bool stopping_ = false;
   std::condition_variable thread_ended_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::stream

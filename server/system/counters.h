@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-namespace stoker {
+namespace stoker::system {
 
 /// What a daemon counts apart from its streams. Those that are not atomic belong to the event loop.
 struct Counters {
@@ -18,4 +18,4 @@ struct Counters {
   std::atomic<std::int64_t> late_loans = 0;
 };
 
-}  // namespace stoker
+}  // namespace stoker::system

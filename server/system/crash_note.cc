@@ -7,7 +7,7 @@
 #include <csignal>
 #include <string_view>
 
-namespace stoker {
+namespace stoker::system {
 namespace {
 
 thread_local std::string_view current_path;
@@ -38,4 +38,4 @@ CrashNote::CrashNote(std::string path) : path_(std::move(path)) { current_path =
 
 CrashNote::~CrashNote() { current_path = {}; }
 
-}  // namespace stoker
+}  // namespace stoker::system

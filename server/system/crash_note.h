@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace stoker {
+namespace stoker::system {
 
 /// While this lives, a crash of its thread names the file in the log.
 class CrashNote {
@@ -19,4 +19,4 @@ class CrashNote {
   std::string path_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::system

@@ -10,7 +10,7 @@
 #include "server/system/threads.h"
 #include "stoker/error.h"
 
-namespace stoker {
+namespace stoker::system {
 
 namespace asio = boost::asio;
 using boost::system::error_code;
@@ -115,4 +115,4 @@ void EventLoop::start_offloaded(const std::shared_ptr<Offloaded>& task, int atte
   }
 }
 
-}  // namespace stoker
+}  // namespace stoker::system

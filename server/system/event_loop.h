@@ -8,7 +8,7 @@
 
 #include "common/descriptor.h"
 
-namespace stoker {
+namespace stoker::system {
 
 /// Boost.Asio behind a light header. Sessions and streams live on this one thread and need no
 /// locks. Only post() and stop() may be called from others. Callbacks must not throw.
@@ -53,4 +53,4 @@ class EventLoop {
   std::shared_ptr<State> state_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::system

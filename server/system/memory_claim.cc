@@ -13,7 +13,7 @@
 #include "common/service_socket.h"
 #include "server/system/resources.h"
 
-namespace stoker {
+namespace stoker::system {
 namespace {
 
 using namespace std::chrono_literals;
@@ -130,4 +130,4 @@ std::shared_ptr<void> MemoryClaim::hold() const {
 
 MemoryClaim::~MemoryClaim() { all_pending_bytes -= pending_bytes_; }
 
-}  // namespace stoker
+}  // namespace stoker::system

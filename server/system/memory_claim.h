@@ -11,7 +11,7 @@
 #include "common/descriptor.h"
 #include "stoker/error.h"
 
-namespace stoker {
+namespace stoker::system {
 
 class OutOfMemory : public ServiceError {
  public:
@@ -63,4 +63,4 @@ class MemoryClaim {
   std::optional<FirstToBeKilled> first_to_be_killed_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::system

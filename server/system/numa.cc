@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <vector>
 
-namespace stoker {
+namespace stoker::system {
 namespace {
 
 struct FreeSet {
@@ -78,4 +78,4 @@ void Numa::bind_thread(int node) const {
   hwloc_set_cpubind(state_->topology, state_->nodes[node].usable.get(), HWLOC_CPUBIND_THREAD);
 }
 
-}  // namespace stoker
+}  // namespace stoker::system

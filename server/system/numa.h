@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-namespace stoker {
+namespace stoker::system {
 
 /// The NUMA nodes on which this process may run, numbered from 0. There is at least one.
 /// Thread-safe.
@@ -27,4 +27,4 @@ class Numa {
   std::unique_ptr<State> state_;
 };
 
-}  // namespace stoker
+}  // namespace stoker::system

@@ -18,7 +18,7 @@
 #include "common/environment.h"
 #include "common/launcher.h"
 
-namespace stoker {
+namespace stoker::system {
 namespace {
 
 namespace fs = std::filesystem;
@@ -193,4 +193,4 @@ std::size_t default_cache_bytes(const fs::path& root) {
   return room_bytes / 4 / tasks_on_host();
 }
 
-}  // namespace stoker
+}  // namespace stoker::system

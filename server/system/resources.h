@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace stoker {
+namespace stoker::system {
 
 /// The CPUs in this process's affinity mask, or fewer under a cgroup's quota.
 int usable_cpus(const std::filesystem::path& root = "/");
@@ -61,4 +61,4 @@ inline MemoryRoom memory_room(const std::filesystem::path& root = "/") {
 /// A quarter of what is available within the Slurm allocation, shared among this host's tasks.
 std::size_t default_cache_bytes(const std::filesystem::path& root = "/");
 
-}  // namespace stoker
+}  // namespace stoker::system

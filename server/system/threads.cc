@@ -11,7 +11,7 @@
 #include "common/fail.h"
 #include "server/system/resources.h"
 
-namespace stoker {
+namespace stoker::system {
 namespace {
 
 using namespace std::chrono_literals;
@@ -73,4 +73,4 @@ bool start_extra_thread(const char* name, Urgency urgency, std::function<void()>
   return false;
 }
 
-}  // namespace stoker
+}  // namespace stoker::system

@@ -4,7 +4,7 @@
 #include <functional>
 #include <thread>
 
-namespace stoker {
+namespace stoker::system {
 
 /// For a thread that the daemon cannot do without. Throws ServiceError.
 std::thread start_thread(const char* name, std::function<void()> run);
@@ -35,4 +35,4 @@ class Blocking {
   }
 };
 
-}  // namespace stoker
+}  // namespace stoker::system

@@ -6,18 +6,22 @@
 
 #include "common/environment.h"
 #include "proto/pipeline.pb.h"
-#include "server/augment/finish.h"
-#include "server/augment/framing.h"
-#include "server/augment/renderer.h"
 #include "server/codec/formats.h"
 #include "server/codec/jpeg/reader.h"
-#include "server/dataset/file.h"
+#include "server/ops/finish.h"
+#include "server/ops/operations.h"
+#include "server/ops/renderer.h"
+#include "server/storage/source.h"
+#include "server/transform/transform.h"
 
 namespace stoker {
 namespace {
 
+using namespace codec;
+using namespace ops;
+
 struct Photo {
-  FileContent file;
+  storage::FileContent file;
   std::vector<jpeg::Mark> index;
   Buffer pixels;
   Shape shape;
@@ -34,7 +38,7 @@ const std::vector<Photo>& photos() {
     const std::string root = env_text("STOKER_TEST_DATA").value_or(".") + "/photos";
     for (const std::filesystem::path& path : std::filesystem::recursive_directory_iterator(root)) {
       if (path.extension() != ".jpg" && path.extension() != ".JPEG") continue;
-      Photo& photo = found.emplace_back(Photo{read_file(path)});
+      Photo& photo = found.emplace_back(Photo{storage::Source{path}.read()});
       own_reader().open(photo.file.bytes(), 3);
       photo.index = thin_out(own_reader().index(), photo.file.size_bytes);
       photo.shape = own_reader().shape();
@@ -48,9 +52,9 @@ const std::vector<Photo>& photos() {
 }
 
 Geometry random_crop(const Shape& shape, std::uint64_t draw) {
-  static const proto::Transform transform = [] {
-    proto::Transform made;
-    auto& crop = *made.mutable_random_resized_crop();
+  static const proto::Steps steps = [] {
+    proto::Steps made;
+    auto& crop = *made.add_transforms()->mutable_random_resized_crop();
     crop.mutable_size()->set_height(224);
     crop.mutable_size()->set_width(224);
     crop.set_min_scale(0.08);
@@ -60,9 +64,15 @@ Geometry random_crop(const Shape& shape, std::uint64_t draw) {
     return made;
   }();
   Random random(0, 0, 0, draw);
-  Geometry geometry(shape);
-  reframe(transform, random, geometry);
-  return geometry;
+  proto::Chain chain;
+  transform::ChainBuilder builder(chain, shape, random, 0);
+  transform::Images images{shape};
+  transform::Sequence(steps.transforms(), images).plan(builder);
+  // Neither operation looks at a pixel.
+  static Canvas canvas;
+  canvas.geometry() = Geometry(shape);
+  for (const proto::Operation& operation : chain.operations()) apply(operation, canvas);
+  return canvas.geometry();
 }
 
 void read_window(ImageReader& reader, const Box& window) {

@@ -4,8 +4,10 @@
 
 #include "server/stream/gauges.h"
 
-namespace stoker {
+namespace stoker::stream {
 namespace {
+
+using namespace system;
 
 constexpr int kRows = 128;
 
@@ -16,8 +18,8 @@ void count_sample(std::int64_t strips) {
   {
     const StageTimer decoding(Stage::kDecode);
     const StageTimer augmenting(Stage::kAugment);
-    thread_effort.origin = Origin::kKeptFile;
-    for (std::int64_t strip = 0; thread_effort.is_timed && strip < strips; ++strip) {
+    thread_stats.origin = Origin::kCachedFile;
+    for (std::int64_t strip = 0; thread_stats.is_timed && strip < strips; ++strip) {
       const StageTimer timer(Stage::kDecode);
     }
   }
@@ -30,16 +32,16 @@ void count_batch(benchmark::State& state) {
   proto::Ready ready;
   ready.mutable_indices()->Resize(kRows, 0);
   for ([[maybe_unused]] auto round : state) {
-    std::vector<Effort> efforts(kRows);
+    std::vector<SampleStats> statss(kRows);
     for (int row = 0; row < kRows; ++row) {
-      efforts[row].is_timed = row % kRowsPerTimedRow == 0;
-      thread_effort = efforts[row];
+      statss[row].is_timed = row % kRowsPerTimedRow == 0;
+      thread_stats = statss[row];
       count_sample(state.range(0));
       benchmark::ClobberMemory();
-      efforts[row] = thread_effort;
+      statss[row] = thread_stats;
     }
     proto::Totals cost;
-    for (const Effort& effort : efforts) book(effort, cost);
+    for (const SampleStats& stats : statss) book(stats, cost);
     stream.note_batch(ready, 1, cost);
   }
   state.counters["seconds_per_sample"] = {
@@ -48,4 +50,4 @@ void count_batch(benchmark::State& state) {
 BENCHMARK(count_batch)->Arg(2)->Arg(48);
 
 }  // namespace
-}  // namespace stoker
+}  // namespace stoker::stream

@@ -15,7 +15,7 @@
 #include <thread>
 
 #include "client/cuda/driver.h"
-#include "client/cuda/touch_kernel.h"
+#include "client/cuda/erase_mix_kernel.h"
 
 namespace stoker::cuda_double {
 namespace {
@@ -239,10 +239,10 @@ cudaError_t release(void* data) {
 
 template <class Element>
 void run_kernel(const FinishJob& job) {
-  if (job.touches != nullptr) {
+  if (job.params != nullptr) {
     for (int image = 0; image < job.images; ++image) {
       for (int at = 0; at < job.channels * job.pixels; ++at)
-        touch_kernel::store_element<Element>(job, image, at);
+        erase_mix_kernel::store_element<Element>(job, image, at);
     }
     return;
   }

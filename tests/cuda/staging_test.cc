@@ -10,7 +10,7 @@
 #include <future>
 #include <random>
 #include "client/cuda/fence.h"
-#include "client/src/engine_pass.h"
+#include "client/src/epochs/native_epoch.h"
 #include "tests/cuda/double.h"
 #include "tests/support/noise_dataset.h"
 
@@ -51,20 +51,21 @@ class CachingAllocator {
   std::multimap<std::size_t, void*> free_;
 };
 
-enum class Route : std::uint8_t { kOwnPool, kFramework, kDlpack, kPinnedHost };
+enum class BatchCursor : std::uint8_t { kOwnPool, kFramework, kDlpack, kPinnedHost };
 
 /// Never waits for its GPU. It queues a read of each batch, and drops the batch at once.
 class Trainer {
  public:
-  Trainer(const Dataset& data, LoaderOptions options, Route route,
+  Trainer(const Dataset& data, LoaderOptions options, BatchCursor route,
           const gpu::Behaviour& behaviour) {
     gpu::reset(behaviour);
     cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking);
-    options.pin_memory = route == Route::kPinnedHost;
+    options.pin_memory = route == BatchCursor::kPinnedHost;
     if (options.device == "cpu" && !options.pin_memory) options.device = "cuda";
     engine_ = std::make_shared<Engine>(DatasetState::of(data), options, Sampling{});
-    if (route == Route::kOwnPool || route == Route::kFramework) consumer_.stream = stream_;
-    if (route == Route::kFramework) consumer_.allocate = std::ref(allocator_);
+    if (route == BatchCursor::kOwnPool || route == BatchCursor::kFramework)
+      consumer_.stream = stream_;
+    if (route == BatchCursor::kFramework) consumer_.allocate = std::ref(allocator_);
   }
   ~Trainer() { gpu::drain(); }
 
@@ -72,16 +73,16 @@ class Trainer {
   cudaStream_t stream() const { return stream_; }
 
   void train(int most_steps = 1000, const std::function<void()>& after_step = [] {}) {
-    EnginePass pass(engine_);
+    NativeEpoch pass(engine_);
     for (int step = 0; step < most_steps; ++step) {
-      auto handed = pass.next(consumer_);
-      if (!handed) break;
-      if (!consumer_.stream && handed->order_before) handed->order_before(stream_);
-      for (const Array& array : handed->batch.arrays) {
+      auto staged = pass.next(consumer_);
+      if (!staged) break;
+      if (!consumer_.stream && staged->order_before) staged->order_before(stream_);
+      for (const Array& array : staged->batch.arrays) {
         cudaMemcpyAsync(seen_.emplace_back(array.size_bytes(), '\0').data(), array.data.get(),
                         array.size_bytes(), cudaMemcpyDefault, stream_);
       }
-      handed.reset();
+      staged.reset();
       after_step();
     }
   }
@@ -118,13 +119,13 @@ class Staging : public testing::Test {
     EXPECT_TRUE(poll_for(Seconds(20), [&] { return watch.expired(); }));
   }
 
-  bool is_right(Route route, const gpu::Behaviour& behaviour) {
+  bool is_right(BatchCursor route, const gpu::Behaviour& behaviour) {
     Trainer trainer(data_, options_, route, behaviour);
     trainer.train();
     return trainer.take_seen() == expected_;
   }
 
-  bool ever_goes_wrong(Route route, gpu::Behaviour behaviour) {
+  bool ever_goes_wrong(BatchCursor route, gpu::Behaviour behaviour) {
     for (behaviour.seed = 0; behaviour.seed < 60; ++behaviour.seed) {
       behaviour.starved_stream = 1 + static_cast<int>(behaviour.seed % 3);
       if (!is_right(route, behaviour)) return true;
@@ -140,8 +141,8 @@ class Staging : public testing::Test {
 };
 
 TEST_F(Staging, EveryRouteGivesTheHostsBytesWhicheverStreamIsLate) {
-  for (const Route route :
-       {Route::kOwnPool, Route::kFramework, Route::kDlpack, Route::kPinnedHost}) {
+  for (const BatchCursor route : {BatchCursor::kOwnPool, BatchCursor::kFramework,
+                                  BatchCursor::kDlpack, BatchCursor::kPinnedHost}) {
     for (unsigned seed = 0; seed < 12; ++seed) {
       EXPECT_TRUE(is_right(route, {seed, static_cast<int>(seed % 4)}))
           << "route " << static_cast<int>(route) << ", seed " << seed;
@@ -166,13 +167,13 @@ TEST_F(Staging, ErasingMixingAndViewsGiveTheHostsBytes) {
       if (!has_views) options_.batch_transform = {T::MixUp{1, 10}, T::CutMix{1, 10}};
       Loader on_host(data_, options_);
       expected_ = bytes_of_pass(on_host);
-      EXPECT_TRUE(is_right(Route::kFramework, {})) << dtype_name(dtype) << has_views;
+      EXPECT_TRUE(is_right(BatchCursor::kFramework, {})) << dtype_name(dtype) << has_views;
     }
   }
 }
 
 TEST_F(Staging, EachOfItsEventWaitsIsNeeded) {
-  for (const Route route : {Route::kOwnPool, Route::kFramework}) {
+  for (const BatchCursor route : {BatchCursor::kOwnPool, BatchCursor::kFramework}) {
     ASSERT_TRUE(is_right(route, {}));
     ASSERT_THAT(gpu::record().waits, testing::UnorderedElementsAreArray(kWaits));
     for (const Wait& wait : kWaits) {
@@ -184,16 +185,16 @@ TEST_F(Staging, EachOfItsEventWaitsIsNeeded) {
 
 TEST_F(Staging, SoIsHoldingASlotUntilItsCopyHasCompleted) {
   options_.prefetch_factor = 1;
-  EXPECT_TRUE(ever_goes_wrong(Route::kOwnPool, {.events_seem_complete = true}));
+  EXPECT_TRUE(ever_goes_wrong(BatchCursor::kOwnPool, {.events_seem_complete = true}));
 }
 
 TEST_F(Staging, SoIsTheFenceForMemoryOnUnknownStreams) {
-  EXPECT_TRUE(ever_goes_wrong(Route::kPinnedHost, {.synchronizing_does_nothing = true}));
-  EXPECT_TRUE(ever_goes_wrong(Route::kDlpack, {.synchronizing_does_nothing = true}));
+  EXPECT_TRUE(ever_goes_wrong(BatchCursor::kPinnedHost, {.synchronizing_does_nothing = true}));
+  EXPECT_TRUE(ever_goes_wrong(BatchCursor::kDlpack, {.synchronizing_does_nothing = true}));
 }
 
 TEST_F(Staging, TheSteadyStateNeitherAllocatesNorSynchronises) {
-  Trainer trainer(data_, options_, Route::kOwnPool, {.starved_stream = kTrainer});
+  Trainer trainer(data_, options_, BatchCursor::kOwnPool, {.starved_stream = kTrainer});
   trainer.train();
   trainer.train();
   const gpu::Record before = gpu::record();
@@ -209,7 +210,7 @@ TEST_F(Staging, TheSteadyStateNeitherAllocatesNorSynchronises) {
 }
 
 TEST_F(Staging, TheFenceNeverBlocksTheTrainersThread) {
-  Trainer trainer(data_, options_, Route::kPinnedHost, {.starved_stream = kTrainer});
+  Trainer trainer(data_, options_, BatchCursor::kPinnedHost, {.starved_stream = kTrainer});
   trainer.train();
   EXPECT_GT(gpu::record().synchronizations, 0);
   EXPECT_EQ(gpu::record().trainer_synchronizations, 0);
@@ -220,7 +221,7 @@ TEST_F(Staging, TheNextBatchIsFinishedWhileTheTrainerIsAway) {
   std::vector<const char*> offered;
   CachingAllocator allocator;
   options_.device = "cuda";
-  EnginePass pass(std::make_shared<Engine>(DatasetState::of(data_), options_, Sampling{}));
+  NativeEpoch pass(std::make_shared<Engine>(DatasetState::of(data_), options_, Sampling{}));
   const auto first = pass.next({nullptr, [&](const ArrayLayout& layout) {
                                   auto memory = allocator(layout);
                                   offered.push_back(static_cast<char*>(memory.get()));
@@ -237,7 +238,8 @@ TEST_F(Staging, TheNextBatchIsFinishedWhileTheTrainerIsAway) {
 
 TEST_F(Staging, AbandonedPassesLeaveNothingInALaterOne) {
   for (unsigned seed = 0; seed < 9; ++seed) {
-    Trainer trainer(data_, options_, Route::kFramework, {seed, 1 + static_cast<int>(seed % 3)});
+    Trainer trainer(data_, options_, BatchCursor::kFramework,
+                    {seed, 1 + static_cast<int>(seed % 3)});
     for (const int steps : {1, 3, 24, 2}) trainer.train(steps);
     trainer.take_seen();
     trainer.engine().set_epoch(0);
@@ -267,21 +269,22 @@ TEST_F(Staging, WaitsNeverNestSinceEachReleasesPythonsLock) {
 }
 
 TEST_F(Staging, FailedPinningWarnsAndWorks) {
-  EXPECT_TRUE(is_right(Route::kOwnPool, {.starved_stream = kCopy, .pinning_fails = true}));
+  EXPECT_TRUE(is_right(BatchCursor::kOwnPool, {.starved_stream = kCopy, .pinning_fails = true}));
   EXPECT_THAT(warnings_, testing::ElementsAre(testing::HasSubstr("cannot pin")));
 }
 
 TEST_F(Staging, OnlyTheChosenOfTheVisibleGpusGetsAContext) {
-  for (const Route route : {Route::kOwnPool, Route::kDlpack, Route::kPinnedHost}) {
+  for (const BatchCursor route :
+       {BatchCursor::kOwnPool, BatchCursor::kDlpack, BatchCursor::kPinnedHost}) {
     gpu::reset({});
     // Like Stoker's own threads, this one starts out on GPU 0 with no context.
     std::thread([&] {
-      options_.pin_memory = route == Route::kPinnedHost;
+      options_.pin_memory = route == BatchCursor::kPinnedHost;
       options_.device = options_.pin_memory ? "cpu" : "cuda:1";
       if (options_.pin_memory) cudaSetDevice(1);
       Consumer consumer;
-      if (route == Route::kOwnPool) consumer.stream = nullptr;
-      EnginePass pass(std::make_shared<Engine>(DatasetState::of(data_), options_, Sampling{}));
+      if (route == BatchCursor::kOwnPool) consumer.stream = nullptr;
+      NativeEpoch pass(std::make_shared<Engine>(DatasetState::of(data_), options_, Sampling{}));
       while (pass.next(consumer)) continue;
     }).join();
     EXPECT_THAT(gpu::record().gpus_used, testing::ElementsAre(1)) << static_cast<int>(route);
@@ -291,8 +294,8 @@ TEST_F(Staging, OnlyTheChosenOfTheVisibleGpusGetsAContext) {
 
 TEST_F(Staging, TheFenceSleepsWhileItWaitsOnOldAndNewDrivers) {
   for (const bool is_new : {false, true}) {
-    EXPECT_TRUE(
-        is_right(Route::kPinnedHost, {.starved_stream = kTrainer, .has_context_events = is_new}));
+    EXPECT_TRUE(is_right(BatchCursor::kPinnedHost,
+                         {.starved_stream = kTrainer, .has_context_events = is_new}));
     EXPECT_GT(gpu::record().synchronizations, 0);
     EXPECT_EQ(gpu::record().spinning_synchronizations, 0);
     unsigned flags = ~0U;
@@ -302,7 +305,7 @@ TEST_F(Staging, TheFenceSleepsWhileItWaitsOnOldAndNewDrivers) {
 }
 
 TEST_F(Staging, AnIdleLoaderLeavesTheGpuAlone) {
-  Trainer trainer(data_, options_, Route::kFramework, {});
+  Trainer trainer(data_, options_, BatchCursor::kFramework, {});
   trainer.train();
   trainer.take_seen();
   // Long enough for the stream to be parked.
@@ -316,7 +319,8 @@ TEST_F(Staging, AnIdleLoaderLeavesTheGpuAlone) {
 
 TEST_F(Staging, ClosingGivesUpOnAGpuThatHangs) {
   options_.timeout = Seconds(1);
-  for (const Route route : {Route::kOwnPool, Route::kFramework, Route::kPinnedHost}) {
+  for (const BatchCursor route :
+       {BatchCursor::kOwnPool, BatchCursor::kFramework, BatchCursor::kPinnedHost}) {
     Trainer trainer(data_, options_, route, {});
     trainer.train(3);
     warnings_.clear();
@@ -331,7 +335,7 @@ TEST_F(Staging, ClosingGivesUpOnAGpuThatHangs) {
 
 TEST_F(Staging, ClosingGivesUpOnAnUnpinnedCopyThatHangs) {
   options_.timeout = Seconds(1);
-  Trainer trainer(data_, options_, Route::kOwnPool, {.pinning_fails = true});
+  Trainer trainer(data_, options_, BatchCursor::kOwnPool, {.pinning_fails = true});
   auto kernel = gpu::launch_endless_kernel(trainer.stream());
   EXPECT_THROW(trainer.train(), ServiceError);
   auto closing = std::async(std::launch::async, [&] { trainer.engine().close(); });
@@ -343,7 +347,7 @@ TEST_F(Staging, ClosingGivesUpOnAnUnpinnedCopyThatHangs) {
 }
 
 TEST_F(Staging, ClosingFreesWhatWasPinned) {
-  for (const Route route : {Route::kFramework, Route::kPinnedHost}) {
+  for (const BatchCursor route : {BatchCursor::kFramework, BatchCursor::kPinnedHost}) {
     Trainer trainer(data_, options_, route, {});
     trainer.train(3);
     trainer.engine().close();
@@ -367,7 +371,7 @@ TEST_F(Staging, MasksCrossAsBytes) {
                                 {T::ToTensor{}});
   options_.prefetch_factor = 1;
   Loader on_host(data, options_);
-  Trainer trainer(data, options_, Route::kFramework, {});
+  Trainer trainer(data, options_, BatchCursor::kFramework, {});
   trainer.train();
   EXPECT_TRUE(trainer.take_seen() == bytes_of_pass(on_host));
   // Three channels and the mask, of this epoch and what is prefetched of the next.
@@ -376,7 +380,7 @@ TEST_F(Staging, MasksCrossAsBytes) {
 }
 
 TEST_F(Staging, AGraphCaptureBetweenStepsIsNotDisturbed) {
-  Trainer trainer(data_, options_, Route::kFramework, {.starved_stream = kCopy});
+  Trainer trainer(data_, options_, BatchCursor::kFramework, {.starved_stream = kCopy});
   trainer.train(1000, [] {
     gpu::set_capturing(true);
     std::this_thread::sleep_for(std::chrono::milliseconds(3));
@@ -386,12 +390,13 @@ TEST_F(Staging, AGraphCaptureBetweenStepsIsNotDisturbed) {
 }
 
 TEST_F(Staging, AForkedChildLeavesTheGpuAlone) {
-  auto trainer = std::make_unique<Trainer>(data_, options_, Route::kOwnPool, gpu::Behaviour{});
+  auto trainer =
+      std::make_unique<Trainer>(data_, options_, BatchCursor::kOwnPool, gpu::Behaviour{});
   trainer->train(1000, [&] {
     const pid_t child = fork();
     if (child == 0) {
       trainer->engine().close();
-      _exit(gpu_obstacle().find("forked") == std::string::npos ? 1 : 0);
+      _exit(why_no_gpu().find("forked") == std::string::npos ? 1 : 0);
     }
     int status = -1;
     waitpid(child, &status, 0);

@@ -6,13 +6,10 @@
 #include <cstdlib>
 
 #include "common/descriptor.h"
-#include "server/dataset/arrays.h"
-#include "server/dataset/idx.h"
-#include "server/dataset/tokens.h"
-#include "server/dataset/web_dataset.h"
+#include "server/dataset/registry.h"
 #include "stoker/error.h"
 
-namespace stoker {
+namespace stoker::dataset {
 namespace {
 
 class MemoryFile {
@@ -27,11 +24,10 @@ class MemoryFile {
 };
 
 /// What opens must also be readable, with records of the size that its schema names.
-template <class Open>
-void check(const Open& open) {
+void check(const proto::Dataset& spec) {
   std::shared_ptr<Dataset> dataset;
   try {
-    dataset = open();
+    dataset = open_dataset(spec, false);
   } catch (const ConfigError&) {
     return;
   }
@@ -39,7 +35,7 @@ void check(const Open& open) {
   for (const Field& field : dataset->schema().fields) fields_bytes += field.size_bytes();
   for (const std::int64_t sample : {std::int64_t{0}, dataset->size() - 1}) {
     if (dataset->read_record(sample).fields.size() != fields_bytes) std::abort();
-    if (dataset->schema().has_files()) dataset->read_image(sample);
+    if (dataset->schema().has_files()) dataset->image(sample).read();
   }
 }
 
@@ -49,22 +45,24 @@ void check_all(Bytes content) {
   spec.mutable_arrays()->add_files(file.path());
   for (const bool has_images : {false, true}) {
     spec.mutable_arrays()->set_has_images(has_images);
-    check([&] { return open_arrays(spec.arrays()); });
+    check(spec);
   }
   spec.mutable_tokens()->add_files(file.path());
   spec.mutable_tokens()->set_seq_len(3);
   if (content.size() % 4 == 0) spec.mutable_tokens()->set_dtype(proto::UINT16);
-  check([&] { return open_tokens(spec.tokens()); });
+  check(spec);
   spec.mutable_web_dataset()->add_shards(file.path());
-  check([&] { return open_web_dataset(spec.web_dataset(), false); });
+  check(spec);
   static const MemoryFile kLabels(bytes_of({"\0\0\x08\x01\0\0\0\x02\x01\x02", 10}));
-  check([&] { return open_idx(file.path(), kLabels.path()); });
+  spec.mutable_idx()->set_images(file.path());
+  spec.mutable_idx()->set_labels(kLabels.path());
+  check(spec);
 }
 
 }  // namespace
-}  // namespace stoker
+}  // namespace stoker::dataset
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  stoker::check_all({data, size});
+  stoker::dataset::check_all({data, size});
   return 0;
 }

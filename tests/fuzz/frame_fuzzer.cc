@@ -1,47 +1,83 @@
-// An input passes through a socket as a client's frames. Transforms that validate are applied to a
-// small image, and must give the shape that was promised.
+// An input passes through a socket as a client's frames. Transforms and programs that validate are
+// run on a small image, and must give the shapes that were promised.
 
 #include <sys/socket.h>
 
 #include <cstdlib>
+#include <deque>
 
 #include "common/channel.h"
 #include "proto/protocol.pb.h"
-#include "server/augment/augmenter.h"
-#include "server/dataset/given.h"
+#include "server/dataset/inline_dataset.h"
 #include "server/dataset/snapshot.h"
+#include "server/ops/erase_mix.h"
+#include "server/ops/operations.h"
+#include "server/program/executor.h"
+#include "server/transform/program_planner.h"
 #include "stoker/error.h"
 
 namespace stoker {
 namespace {
 
-void transform(const Transforms& transforms) {
-  constexpr Shape kShape{13, 9, 3};
-  const Shape promised = validate(transforms, kShape);
+constexpr Shape kShape{13, 9, 3};
+
+/// Larger images would only slow the fuzzer down.
+bool stays_small(const proto::Chain& chain, Shape shape) {
+  for (const proto::Operation& operation : chain.operations()) {
+    shape = ops::result_shape(operation, shape);
+    if (shape.pixels() > 1 << 16) return false;
+  }
+  return std::ranges::all_of(chain.branches(),
+                             [&](const auto& branch) { return stays_small(branch, shape); });
+}
+
+void check_outputs(const proto::Program& plan, const std::vector<program::Output>& promised,
+                   const proto::Finish& finish) {
   Buffer pixels;
   std::memset(pixels.resize(kShape.size_bytes()), 0x5a, kShape.size_bytes());
-  MemoryReader reader(packed_view(pixels.data(), kShape));
-  Canvas canvas;
-  canvas.begin(reader);
-  Random random(0, 0, 0, 0);
-  for (const proto::Transform& step : transforms) {
-    Transforms one;
-    *one.Add() = step;
-    Augmenter(canvas, random, 0).apply(one);
-    if (canvas.shape().pixels() > 1 << 16) return;
+  std::deque<program::SourceImage> images;
+  std::vector<program::SourceImage*> inputs;
+  for (const proto::Program::Input& input : plan.inputs()) {
+    const Shape shape{kShape.width, kShape.height,
+                      input.decoding().mode() == proto::Decoding::RGB ? 3 : 1};
+    if (!stays_small(input.chain(), shape)) return;
+    inputs.push_back(&images.emplace_back(packed_view(pixels.data(), shape)));
   }
-  if (promised.width != 0 && canvas.view().shape != promised) std::abort();
+  const std::vector<program::Picture> pictures = program::execute(plan, inputs);
+  if (pictures.size() != promised.size()) std::abort();
+  for (std::size_t i = 0; i < pictures.size(); ++i) {
+    const auto& [image, erasure, kept] = pictures[i];
+    const Shape& shape = promised[i].shape;
+    if (shape.channels != image.shape.channels) std::abort();
+    if (shape.width != 0 && shape != image.shape) std::abort();
+    Buffer scratch;
+    Buffer out;
+    ops::finish_erased_mixed(image, {erasure}, image, erasure,
+                             make_finishing(finish, shape.channels), scratch,
+                             out.resize(sizeof(float) * image.shape.size_bytes()));
+  }
 }
 
 void handle(const proto::ClientMessage& message) {
-  transform(message.open().pipeline().transforms());
+  if (message.has_open()) {
+    const transform::ProgramPlanner planner(message.open().pipeline(), kShape, false);
+    proto::Program plan;
+    planner.plan(kShape, Random(0, 0, 0, 0), 0, plan);
+    check_outputs(plan, planner.outputs(), message.open().pipeline().finish());
+  }
+  if (const proto::Render& render = message.render(); message.has_render()) {
+    check_outputs(render.program(), program::validate(render.program()), render.finish());
+  }
+  for (const proto::Program& row : message.submit().rows()) {
+    check_outputs(row, program::validate(row), message.submit().finish());
+  }
   if (const proto::Describe& request = message.describe(); request.has_snapshot()) {
-    restore_snapshot(request.dataset(), request.fingerprint(), request.snapshot());
+    dataset::restore_snapshot(request.dataset(), request.fingerprint(), request.snapshot());
   }
   if (!message.describe().has_content()) return;
-  const auto dataset =
-      assemble("given", message.describe().content(),
-               [](const auto&) -> std::shared_ptr<Dataset> { throw ConfigError(""); });
+  const auto dataset = dataset::assemble(
+      "inline", message.describe().content(),
+      [](const auto&) -> std::shared_ptr<dataset::Dataset> { throw ConfigError(""); });
   dataset->read_record(dataset->size() - 1);
   dataset->path(0);
 }

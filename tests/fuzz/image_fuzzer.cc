@@ -8,6 +8,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace stoker;
+  using namespace stoker::codec;
   const Bytes file(data, size);
   try {
     Buffer scratch;

@@ -5,9 +5,9 @@
 #include <cstring>
 
 #include "server/codec/jpeg/reader.h"
-#include "tests/server/jpeg_oracle.h"
+#include "tests/server/codec/jpeg_oracle.h"
 
-namespace stoker {
+namespace stoker::codec {
 namespace {
 
 constexpr std::size_t kChoiceBytes = 5;
@@ -58,9 +58,9 @@ void check(Bytes file) {
 }
 
 }  // namespace
-}  // namespace stoker
+}  // namespace stoker::codec
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  if (size >= 64) stoker::check({data, size});
+  if (size >= 64) stoker::codec::check({data, size});
   return 0;
 }

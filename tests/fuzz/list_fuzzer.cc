@@ -8,6 +8,7 @@
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace stoker;
+  using namespace stoker::dataset;
   proto::Dataset::ImageList spec;
   // tests/fuzz/seeds.py puts the files that its lists name there.
   spec.set_root("listed");
@@ -17,11 +18,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   } catch (const ConfigError&) {
     return 0;
   }
-  const FileList list("list", listing);
-  const auto& fields = list.schema().fields;
-  for (std::int64_t sample = 0; sample < list.size(); ++sample) {
+  const FileList files("list", listing);
+  const auto& fields = files.schema().fields;
+  for (std::int64_t sample = 0; sample < files.size(); ++sample) {
     const std::size_t label_bytes = fields.empty() ? 0 : fields[0].size_bytes();
-    if (list.path(sample) == "listed/" || list.read_record(sample).fields.size() != label_bytes) {
+    if (files.path(sample) == "listed/" || files.read_record(sample).fields.size() != label_bytes) {
       std::abort();
     }
   }

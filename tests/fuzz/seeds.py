@@ -74,6 +74,21 @@ def frame():
         "choice { weights: 1 branches { transforms { grayscale { channels: 1 } } } }",
     ):
         yield HELLO + encoded(f"open {{ pipeline {{ transforms {{ {step} }} }} }}")
+    for operation in (
+        "crop { left: 1 top: 2 width: 5 height: 4 }",
+        "flip: VERTICAL",
+        "resize { size { width: 20 height: 3 } interpolation: BICUBIC }",
+        "pad { left: 30 bottom: 2 mode: REFLECT fill: 7 }",
+        "warp { size { width: 9 height: 9 } matrix: [1, 0.5, 2, 0, 1, -3] fill: [1, 2, 3] }",
+        "blur { kernel { width: 3 height: 5 } sigma: 1 }",
+        "paint { box { width: 2 height: 3 } fill: 9 }",
+        *("contrast: 1.5", "sharpness: 2", "hue: 0.1", "grayscale: 1", "equalize {}"),
+    ):
+        erased = "branches { erasure { box { width: 1 height: 1 } } } branches {}"
+        chain = f"chain {{ operations {{ {operation} }} {erased} }}"
+        program = f'{{ inputs {{ source {{ location: "/a" }} {chain} fixed_operations: 1 }} }}'
+        yield encoded(f"render {{ program {program} finish {{ dtype: FLOAT16 }} }}")
+        yield encoded(f"submit {{ rows {program} rows {program} }}")
     for part in (
         'tensors { has_images: true tensors { shape: [1, 1, 1, 3] data: "abc" } }',
         r'files { paths: "a\0b\0" labels: [1, 2] }',

@@ -49,8 +49,8 @@ void measure(int images, int side) {
 }  // namespace stoker
 
 int main() try {
-  if (const std::string obstacle = stoker::gpu_obstacle(); !obstacle.empty()) {
-    fmt::print("SKIPPED the kernel's measurement: {}\n", obstacle);
+  if (const std::string reason = stoker::why_no_gpu(); !reason.empty()) {
+    fmt::print("SKIPPED the kernel's measurement: {}\n", reason);
     return 0;
   }
   stoker::measure(512, 224);

@@ -1,4 +1,4 @@
-"""Jobs on the cluster of tests/system/slurm_cluster."""
+"""Jobs on the cluster of tests/system/cluster/slurm_cluster."""
 
 import os
 import re
@@ -77,7 +77,13 @@ class Job:
 def cluster_in(scratch):
     if run("unshare", "--net", "--mount", "true", check=False).returncode != 0:
         lacking("a test cluster needs root, and the right to make namespaces")
-    command = [ROOT / "tests/system/slurm_cluster", scratch, "sh", "-c", "echo up && read line"]
+    command = [
+        ROOT / "tests/system/cluster/slurm_cluster",
+        scratch,
+        "sh",
+        "-c",
+        "echo up && read line",
+    ]
     with started(command) as process:
         assert process.stdout.readline() == "up\n"
         yield Cluster(scratch, psutil.Process(process.pid).children()[0].pid)

@@ -1,19 +1,20 @@
-"""Watches and disturbs a daemon's calls on ".jpg" files, through storage_shim.cc."""
+"""Watches and disturbs a daemon's storage, through faulty_storage.cc."""
 
 from collections import Counter
 
 from support.processes import BUILD
 
 
-def storage(delay_ms=None, log=None, folder=None, hang_while=None):
+def storage(delay_ms=None, log=None, folder=None, hang_while=None, fail_while=None):
     """Variables for the daemon, which will also crash on crash.jpg, and hang while hang.jpg exists.
 
-    The delay is added to each open, read and stat, as on a busy network file system. All calls
-    hang while the file `hang_while` exists. With `folder`, only what is below that is affected.
+    They affect ".jpg" and ".tar" files, or with `folder` only those below it. The delay is added to
+    each open, read and stat, as on a busy network file system. Opens and stats hang while the file
+    `hang_while` exists, and reads fail while `fail_while` does.
     """
-    variables = {"LD_PRELOAD": BUILD / "lib/libstorage_shim.so"}
-    variables |= {"SHIM_DELAY_MS": delay_ms, "SHIM_LOG": log}
-    variables |= {"SHIM_FOLDER": folder, "SHIM_HANG_WHILE": hang_while}
+    variables = {"STOKER_STORAGE_MODULE": BUILD / "lib/libfaulty_storage.so"}
+    variables |= {"FAULTS_DELAY_MS": delay_ms, "FAULTS_LOG": log, "FAULTS_FOLDER": folder}
+    variables |= {"FAULTS_HANG_WHILE": hang_while, "FAULTS_FAIL_WHILE": fail_while}
     return {name: str(value) for name, value in variables.items() if value is not None}
 
 

@@ -58,6 +58,11 @@ class Client(socket.socket):
         self.sendall(frames)
         return self.take()
 
+    def take_text(self):
+        """The next frame, in protobuf's text format on one line."""
+        lines = protoc("decode", "DaemonMessage", self.take()).decode().splitlines()
+        return " ".join(line.strip() for line in lines)
+
     def take_until(self, text):
         while text not in self.take():
             pass

@@ -15,6 +15,12 @@ namespace stoker {
 
 class DatasetState;
 
+struct Decoding {
+  /// "RGB" or "L".
+  std::string mode = "RGB";
+  bool exif_transpose = false;
+};
+
 /// A handle: copies share everything. A daemon lists the samples when they are first asked for, and
 /// that listing then holds for the dataset's life. Any thread may use it.
 class STOKER_EXPORT Dataset {
@@ -36,7 +42,13 @@ class STOKER_EXPORT Dataset {
   void set_transform(transforms::Compose transform);
 
  protected:
+  /// `kind` names a field of the Dataset message, and `fields` are that message's.
+  Dataset(const std::string& kind, const std::vector<detail::Field>& fields,
+          const transforms::Compose& transform, const Decoding& decoding = {}, int mask_fill = 0);
   explicit Dataset(std::shared_ptr<DatasetState> state) : state_(std::move(state)) {}
+
+  /// Absolute. Throws ConfigError if there is no such file or folder.
+  static std::string existing(const std::filesystem::path& path);
 
  private:
   friend class DatasetState;
@@ -44,12 +56,6 @@ class STOKER_EXPORT Dataset {
 };
 
 // docs/datasets.md describes each kind's files and arrays.
-
-struct Decoding {
-  /// "RGB" or "L".
-  std::string mode = "RGB";
-  bool exif_transpose = false;
-};
 
 using Paths = std::vector<std::filesystem::path>;
 

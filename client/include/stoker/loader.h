@@ -16,7 +16,7 @@
 namespace stoker {
 
 class Engine;
-class EnginePass;
+class NativeEpoch;
 
 /// Batches from this node's daemon:
 ///
@@ -26,7 +26,7 @@ class EnginePass;
 /// Everything throws a stoker::Error.
 class STOKER_EXPORT Loader {
  public:
-  /// One walk through an epoch. Its epoch and position are bound at the first next().
+  /// One pass over an epoch. Its epoch and position are bound at the first next().
   class STOKER_EXPORT Pass {
    public:
     /// Nothing at the epoch's end. On a GPU, the batch is ready on `stream`. After a SampleError
@@ -35,8 +35,8 @@ class STOKER_EXPORT Loader {
 
    private:
     friend class Loader;
-    explicit Pass(std::shared_ptr<EnginePass> pass) : pass_(std::move(pass)) {}
-    std::shared_ptr<EnginePass> pass_;
+    explicit Pass(std::shared_ptr<NativeEpoch> pass) : pass_(std::move(pass)) {}
+    std::shared_ptr<NativeEpoch> pass_;
   };
 
   class Iterator {

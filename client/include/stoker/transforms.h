@@ -1,6 +1,7 @@
 #pragma once
 
-// torchvision's transforms, with its names, arguments and defaults.
+// torchvision's transforms, with its names, arguments and defaults. Their step() is for the
+// library.
 
 #include <cstdint>
 #include <optional>
@@ -8,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "stoker/detail/step.h"
 #include "stoker/dtype.h"
 
 namespace stoker::transforms {
@@ -30,10 +32,22 @@ struct Resize {
   std::variant<int, Size> size;
   Interpolation interpolation = Interpolation::kBilinear;
   std::optional<int> max_size = std::nullopt;
+
+  detail::Step step() const {
+    const int* side = std::get_if<int>(&size);
+    return {
+        "Resize",
+        "resize",
+        {side ? detail::Field("shorter_side", *side) : detail::Field("size", std::get<Size>(size)),
+         {"max_size", max_size},
+         {"interpolation", interpolation}}};
+  }
 };
 
 struct CenterCrop {
   Size size;
+
+  detail::Step step() const { return {"CenterCrop", "center_crop", {{"size", size}}}; }
 };
 
 struct RandomCrop {
@@ -45,6 +59,16 @@ struct RandomCrop {
   /// One value for all channels, or one for each.
   std::vector<int> fill = {0};
   PaddingMode padding_mode = PaddingMode::kConstant;
+
+  detail::Step step() const {
+    return {"RandomCrop",
+            "random_crop",
+            {{"size", size},
+             {"pad_if_needed", pad_if_needed},
+             {"padding", padding},
+             {"padding.fill", fill},
+             {"padding.mode", padding_mode}}};
+  }
 };
 
 struct RandomResizedCrop {
@@ -52,14 +76,33 @@ struct RandomResizedCrop {
   Interval scale = {0.08, 1.0};
   Interval ratio = {3.0 / 4, 4.0 / 3};
   Interpolation interpolation = Interpolation::kBilinear;
+
+  detail::Step step() const {
+    return {"RandomResizedCrop",
+            "random_resized_crop",
+            {{"size", size},
+             {"min_scale", scale.first},
+             {"max_scale", scale.second},
+             {"min_ratio", ratio.first},
+             {"max_ratio", ratio.second},
+             {"interpolation", interpolation}}};
+  }
 };
 
 struct RandomHorizontalFlip {
   double p = 0.5;
+
+  detail::Step step() const {
+    return {"RandomHorizontalFlip", "random_flip", {{"probability", p}}};
+  }
 };
 
 struct RandomVerticalFlip {
   double p = 0.5;
+
+  detail::Step step() const {
+    return {"RandomVerticalFlip", "random_flip", {{"probability", p}, {"vertical", true}}};
+  }
 };
 
 struct Pad {
@@ -67,6 +110,10 @@ struct Pad {
   std::vector<int> padding;
   std::vector<int> fill = {0};
   PaddingMode padding_mode = PaddingMode::kConstant;
+
+  detail::Step step() const {
+    return {"Pad", "pad", {{"", padding}, {"fill", fill}, {"mode", padding_mode}}};
+  }
 };
 
 /// The ranges of its factors: torchvision's brightness=0.4 is {0.6, 1.4}, and hue=0.1 {-0.1, 0.1}.
@@ -75,25 +122,48 @@ struct ColorJitter {
   std::optional<Interval> contrast = std::nullopt;
   std::optional<Interval> saturation = std::nullopt;
   std::optional<Interval> hue = std::nullopt;
+
+  detail::Step step() const {
+    return {"ColorJitter",
+            "color_jitter",
+            {{"brightness", brightness},
+             {"contrast", contrast},
+             {"saturation", saturation},
+             {"hue", hue}}};
+  }
 };
 
 struct Grayscale {
   int num_output_channels = 1;
+
+  detail::Step step() const {
+    return {"Grayscale", "grayscale", {{"channels", num_output_channels}}};
+  }
 };
 
 struct RandomGrayscale {
   double p = 0.1;
+
+  detail::Step step() const { return {"RandomGrayscale", "grayscale", {}, p}; }
 };
 
 struct GaussianBlur {
   /// Height first, like every Size, though torchvision has the width first here.
   Size kernel_size;
   Interval sigma = {0.1, 2.0};
+
+  detail::Step step() const {
+    return {"GaussianBlur", "gaussian_blur", {{"kernel", kernel_size}, {"sigma", sigma}}};
+  }
 };
 
 struct RandomSolarize {
   double threshold;
   double p = 0.5;
+
+  detail::Step step() const {
+    return {"RandomSolarize", "solarize", {{"threshold", threshold}}, p};
+  }
 };
 
 struct RandomRotation {
@@ -102,6 +172,16 @@ struct RandomRotation {
   bool expand = false;
   std::optional<Point> center = std::nullopt;
   std::vector<int> fill = {0};
+
+  detail::Step step() const {
+    return {"RandomRotation",
+            "random_rotation",
+            {{"degrees", degrees},
+             {"expand", expand},
+             {"warp.interpolation", interpolation},
+             {"warp.fill", fill},
+             {"warp.center", center}}};
+  }
 };
 
 struct RandomAffine {
@@ -113,6 +193,20 @@ struct RandomAffine {
   Interpolation interpolation = Interpolation::kNearest;
   std::vector<int> fill = {0};
   std::optional<Point> center = std::nullopt;
+
+  detail::Step step() const {
+    return {"RandomAffine",
+            "random_affine",
+            {{"degrees", degrees},
+             {"translate_x", translate.first},
+             {"translate_y", translate.second},
+             {"scale", scale},
+             {"shear_x", shear_x},
+             {"shear_y", shear_y},
+             {"warp.interpolation", interpolation},
+             {"warp.fill", fill},
+             {"warp.center", center}}};
+  }
 };
 
 struct RandAugment {
@@ -121,12 +215,31 @@ struct RandAugment {
   int num_magnitude_bins = 31;
   Interpolation interpolation = Interpolation::kNearest;
   std::vector<int> fill = {0};
+
+  detail::Step step() const {
+    return {"RandAugment",
+            "rand_augment",
+            {{"operations", num_ops},
+             {"magnitude", magnitude},
+             {"bins", num_magnitude_bins},
+             {"warp.interpolation", interpolation},
+             {"warp.fill", fill}}};
+  }
 };
 
 struct TrivialAugmentWide {
   int num_magnitude_bins = 31;
   Interpolation interpolation = Interpolation::kNearest;
   std::vector<int> fill = {0};
+
+  detail::Step step() const {
+    return {"TrivialAugmentWide",
+            "rand_augment",
+            {{"operations", 1},
+             {"bins", num_magnitude_bins},
+             {"warp.interpolation", interpolation},
+             {"warp.fill", fill}}};
+  }
 };
 
 struct RandomErasing {
@@ -135,18 +248,28 @@ struct RandomErasing {
   Interval ratio = {0.3, 3.3};
   /// None for noise.
   std::vector<float> value = {0};
+
+  detail::Step step() const {
+    return {"RandomErasing", "erase", {{"scale", scale}, {"ratio", ratio}, {"values", value}}, p};
+  }
 };
 
-struct ToTensor {};
+struct ToTensor {
+  static detail::Step step() { return {"ToTensor", "to_dtype", {{"dtype", DType::kFloat32}}}; }
+};
 
 /// ToTensor, with another floating dtype.
 struct ToDtype {
   DType dtype = DType::kFloat32;
+
+  detail::Step step() const { return {"ToDtype", "to_dtype", {{"dtype", dtype}}}; }
 };
 
 struct Normalize {
   std::vector<float> mean;
   std::vector<float> std;
+
+  detail::Step step() const { return {"Normalize", "normalize", {{"mean", mean}, {"std", std}}}; }
 };
 
 struct RandomApply;

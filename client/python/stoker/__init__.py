@@ -3,42 +3,27 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from stoker import transforms
-from stoker._datasets import (
-    Arrays,
-    Idx,
-    ImageFolder,
-    ImageList,
-    SegmentationFolder,
-    Tokens,
-    WebDataset,
-)
-from stoker._errors import ConfigError, Error, SampleError, ServiceError
+from stoker import _moved
+from stoker import transforms as transforms
+from stoker._datasets import kinds as _kinds
+from stoker._datasets.kinds import *
+from stoker._errors import *
 
 if TYPE_CHECKING:
-    from stoker._batch import Batch
-    from stoker._loader import DataLoader
+    from stoker._batch import Batch as Batch
+    from stoker._loader.data_loader import DataLoader as DataLoader
 
-__all__ = [
-    "Arrays",
-    "Batch",
-    "ConfigError",
-    "DataLoader",
-    "Error",
-    "Idx",
-    "ImageFolder",
-    "ImageList",
-    "SampleError",
-    "SegmentationFolder",
-    "ServiceError",
-    "Tokens",
-    "WebDataset",
-    "transforms",
-]
+# These import torch, which takes seconds that the `stoker` command must not spend.
+_LAZY = {"Batch": "stoker._batch", "DataLoader": "stoker._loader.data_loader"}
+
+# A type checker would take a computed __all__ for an empty one.
+globals()["__all__"] = sorted(
+    [*_kinds.__all__, *_LAZY, "ConfigError", "Error", "SampleError", "ServiceError", "transforms"]
+)
+_moved.keep_old_names()
 
 
 def __getattr__(name: str) -> Any:
-    # These import torch, which takes seconds that the `stoker` command must not spend.
-    if name not in ("Batch", "DataLoader"):
+    if name not in _LAZY:
         raise AttributeError(f"module 'stoker' has no attribute {name!r}")
-    return getattr(importlib.import_module("stoker._loader"), name)
+    return getattr(importlib.import_module(_LAZY[name]), name)

@@ -1,5 +1,7 @@
 from stoker._core import shortened
 
+__all__ = ["ConfigError", "Error", "SampleError", "ServiceError"]
+
 
 class Error(Exception):
     """Base of all that Stoker raises."""

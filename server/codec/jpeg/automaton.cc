@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 namespace {
 
 constexpr int kTableSize = 1 << Automaton::kLookupBits;
@@ -143,4 +143,4 @@ void Automaton::add_states(const Frame& frame, const std::array<Tables, 3>& tabl
   }
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

@@ -10,7 +10,7 @@
 
 #include "server/codec/jpeg/frame.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 /// Coefficients of a few neighbouring MCUs, as [block of the MCU][row][MCU][column]. So one vector
 /// holds the same row of several blocks, which share their quantizers.
@@ -91,4 +91,4 @@ class Automaton {
   bool has_skim_tables_ = false;
 };
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

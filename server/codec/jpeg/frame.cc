@@ -6,7 +6,7 @@
 #include <optional>
 #include <string_view>
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 namespace {
 
 enum Marker : std::uint8_t {
@@ -189,4 +189,4 @@ void Bitstream::assign(const Frame& frame) {
   require(size_bits() / 2 / frame.blocks() >= static_cast<std::uint32_t>(frame.mcus()));
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

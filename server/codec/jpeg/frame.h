@@ -8,10 +8,10 @@
 #include <exception>
 #include <vector>
 
-#include "server/codec/buffer.h"
-#include "server/codec/image.h"
+#include "server/image/buffer.h"
+#include "server/image/image.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 /// The file is not one of those, or the index is not its own.
 class Unusual : public std::exception {};
@@ -88,4 +88,4 @@ class Bitstream {
   std::vector<std::uint32_t> interval_ends_;
 };
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

@@ -11,10 +11,10 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace stoker::jpeg::HWY_NAMESPACE {
+namespace stoker::codec::jpeg::HWY_NAMESPACE {
 namespace {
 
-#include "server/codec/vector_ops-inl.h"
+#include "server/image/vector_ops-inl.h"
 
 constexpr hn::CappedTag<std::int16_t, Tile::kRow> kShorts;
 constexpr hn::RebindToUnsigned<decltype(kShorts)> kMagnitudes;
@@ -106,11 +106,11 @@ bool transform(Tile& tile, std::span<const BlockTarget> targets, int first) {
                      (excess | hn::ShiftRight<14>(between_passes)) == hn::Zero(kMagnitudes));
 }
 
-}  // namespace stoker::jpeg::HWY_NAMESPACE
+}  // namespace stoker::codec::jpeg::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 HWY_EXPORT(transform);
 
@@ -126,5 +126,5 @@ bool transform_tile(Tile& tile, std::span<const BlockTarget> targets, int first)
   return HWY_DYNAMIC_DISPATCH(transform)(tile, targets, first);
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg
 #endif

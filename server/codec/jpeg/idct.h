@@ -6,7 +6,7 @@
 
 #include "server/codec/jpeg/automaton.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 /// One component's quantizers, ready for vectors.
 struct alignas(16) Scaling {
@@ -32,4 +32,4 @@ struct BlockTarget {
 /// Leaves the tile zero. False if no real image has such coefficients, and the result may differ.
 bool transform_tile(Tile& tile, std::span<const BlockTarget> targets, int first);
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

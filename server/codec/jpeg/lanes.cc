@@ -11,10 +11,10 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace stoker::jpeg::HWY_NAMESPACE {
+namespace stoker::codec::jpeg::HWY_NAMESPACE {
 namespace {
 
-#include "server/codec/vector_ops-inl.h"
+#include "server/image/vector_ops-inl.h"
 
 using Entry = Automaton::Entry;
 using State = Automaton::State;
@@ -86,11 +86,11 @@ Lane* run(const Automaton& automaton, const std::uint8_t* data, std::span<Lane> 
   return &run_up_to<kLanes>(automaton, data, lanes);
 }
 
-}  // namespace stoker::jpeg::HWY_NAMESPACE
+}  // namespace stoker::codec::jpeg::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 HWY_EXPORT(run);
 
@@ -98,5 +98,5 @@ Lane& run_lanes(const Automaton& automaton, const Bitstream& stream, std::span<L
   return *HWY_DYNAMIC_DISPATCH(run)(automaton, stream.data(), lanes);
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg
 #endif

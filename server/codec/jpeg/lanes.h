@@ -7,7 +7,7 @@
 
 #include "server/codec/jpeg/automaton.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 inline constexpr int kLanes = 4;
 
@@ -30,4 +30,4 @@ inline bool has_failed(const Automaton& automaton, const Lane& lane) {
   return automaton.states()[lane.state].origin != 0;
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

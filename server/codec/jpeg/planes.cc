@@ -4,7 +4,7 @@
 
 #include "common/ring_layout.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 namespace {
 
 /// Samples before each row. One is needed, and this many keep rows aligned.
@@ -131,4 +131,4 @@ void Planes::extend_chroma(int row) const {
   }
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

@@ -6,7 +6,7 @@
 #include "server/codec/jpeg/idct.h"
 #include "server/codec/jpeg/seek_index.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 /// The samples of a box of MCUs, decoded from top to bottom, a row of MCUs to each lane. Only a few
 /// such rows are held at a time. It keeps its memory from image to image.
@@ -72,4 +72,4 @@ class Planes {
   int rows_done_ = 0;
 };
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "server/codec/color.h"
 #include "server/codec/jpeg/rows.h"
+#include "server/image/color.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 namespace {
 
 /// Where chroma is halved, a pixel draws on its neighbour's too.
@@ -72,4 +72,4 @@ void Reader::convert_row(int y, std::uint8_t* out) {
   ycbcr_to_rgbx(luma, chroma(1), chroma(2), width, out);
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

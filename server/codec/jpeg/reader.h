@@ -2,7 +2,7 @@
 
 #include "server/codec/jpeg/planes.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 /// Decodes only the blocks that a window needs, to exactly libjpeg-turbo's pixels. Any call may
 /// throw Unusual, and the file must then go to that library. It keeps its memory from file to file.
@@ -35,4 +35,4 @@ class Reader final : public ImageReader {
   Buffer pixels_;
 };
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

@@ -6,10 +6,10 @@
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
-namespace stoker::jpeg::HWY_NAMESPACE {
+namespace stoker::codec::jpeg::HWY_NAMESPACE {
 namespace {
 
-#include "server/codec/vector_ops-inl.h"
+#include "server/image/vector_ops-inl.h"
 
 constexpr hn::ScalableTag<std::int16_t> kShorts;
 constexpr hn::ScalableTag<std::int32_t> kSums;
@@ -73,11 +73,11 @@ void to_gray(const std::int16_t* luma, int count, std::uint8_t* out) {
   }
 }
 
-}  // namespace stoker::jpeg::HWY_NAMESPACE
+}  // namespace stoker::codec::jpeg::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 HWY_EXPORT(upsample);
 HWY_EXPORT(to_rgbx);
@@ -96,5 +96,5 @@ void luma_to_gray(const std::int16_t* luma, int count, std::uint8_t* out) {
   HWY_DYNAMIC_DISPATCH(to_gray)(luma, count, out);
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg
 #endif

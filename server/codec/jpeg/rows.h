@@ -5,7 +5,7 @@
 
 #include <cstdint>
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 /// Doubles a row's width. `far` is the chroma row on the pixel row's other side, or null where the
 /// height is not doubled. The samples just before and after each row are read.
@@ -15,4 +15,4 @@ void ycbcr_to_rgbx(const std::int16_t* luma, const std::int16_t* blue, const std
                    int count, std::uint8_t* out);
 void luma_to_gray(const std::int16_t* luma, int count, std::uint8_t* out);
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

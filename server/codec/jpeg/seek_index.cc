@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 namespace {
 
 constexpr std::uint32_t kSkim = Automaton::start(Automaton::Mode::kSkim);
@@ -127,4 +127,4 @@ std::vector<Mark> thin_out(SeekIndex whole, std::size_t file_bytes) {
   return kept;
 }
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

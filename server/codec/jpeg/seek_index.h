@@ -7,7 +7,7 @@
 
 #include "server/codec/jpeg/lanes.h"
 
-namespace stoker::jpeg {
+namespace stoker::codec::jpeg {
 
 /// All that it takes to start decoding at one MCU.
 struct Mark {
@@ -51,4 +51,4 @@ class Indexer {
   std::vector<Mark> marks_;
 };
 
-}  // namespace stoker::jpeg
+}  // namespace stoker::codec::jpeg

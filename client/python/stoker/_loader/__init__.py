@@ -1,0 +1,1 @@
+"""DataLoader, and what watches over its use."""

@@ -1,0 +1,157 @@
+"""Runs a loader's passes, in the daemon or on Python workers."""
+
+import functools
+import json
+import sys
+import weakref
+from collections.abc import Callable, Iterator, Sized
+from typing import Any
+
+from stoker import _core
+from stoker._batch import Batch, with_rows
+from stoker._checks import dtype_name
+from stoker._loader.epoch_watch import EpochWatch
+from stoker._loader.loops import Loop
+from stoker._loader.output import make_output
+from stoker._loader.repeats import RepeatWatch
+from stoker._settings.arguments import LoaderArguments
+from stoker._settings.engine import engine_settings
+from stoker._settings.samplers import FOREIGN, SamplerReader
+from stoker._translation.translator import Translator
+from stoker._workers.output import PythonOutput
+from stoker._workers.pool import WorkerPool
+
+
+class Driver:
+    """An engine, set up for one way of sampling and batching."""
+
+    def __init__(self, arguments: LoaderArguments) -> None:
+        self.settings = engine_settings(arguments)
+        dtype = None if arguments.dtype is None else dtype_name(arguments.dtype)
+        self._format = arguments.output, self.settings.device, dtype
+        self._output = make_output(*self._format)
+        self.translator = Translator(self.settings)
+        self.translator.refresh(arguments)
+        self.engine = self.translator.engine
+        self._workers: WorkerPool | None = None
+        batching = arguments.without_plain_batch_sampler()
+        self._is_batched = batching.batch_sampler is not None
+        self._sampler = batching.batch_sampler if self._is_batched else batching.sampler
+        self._is_foreign = self.settings.sampler_kind == FOREIGN
+        self._epoch_watch = EpochWatch(self._epoch_keeper())
+        # Those of the passes that are alive.
+        self._loops: weakref.WeakSet[Loop] = weakref.WeakSet()
+        self._repeat_watch = RepeatWatch(arguments, self.settings)
+
+    def size(self, arguments: LoaderArguments) -> int:
+        if self._is_batched:
+            return len(self._sampler)
+        if self._is_foreign:
+            return self.engine.size(len(self._sampler))
+        if len(arguments.dataset) != self.engine.dataset_size():
+            self.translator.refresh(arguments)
+        return self.engine.size(None)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.engine.set_epoch(epoch)
+        if (keeper := self._epoch_keeper()) is not None:
+            keeper.set_epoch(epoch)
+
+    def state(self) -> dict[str, Any]:
+        self._epoch_watch.tell(self.engine)
+        state: dict[str, Any] = json.loads(self.engine.state())
+        return state
+
+    def load_state(self, arguments: LoaderArguments, text: str) -> None:
+        self._epoch_watch.tell(self.engine)
+        self.translator.load_state(arguments, text)
+
+    def close(self) -> None:
+        self.engine.close()
+        self._workers = None
+
+    def prepare(self, arguments: LoaderArguments) -> _core.NativeEpoch | None:
+        """Takes up what the user has changed, and lets the daemon start on the next pass."""
+        self._refresh(arguments, with_samples=True)
+        return None if self.translator.fallback_reason else self._start_daemon()
+
+    def bind(
+        self, arguments: LoaderArguments, epoch: _core.NativeEpoch | None, loop: Loop
+    ) -> Callable[[], Any]:
+        """Gives the function that takes the pass's next batch."""
+        self._refresh(arguments, with_samples=False)
+        is_within_loop = any(other.is_running() for other in self._loops)
+        self._loops.add(loop)
+        self._repeat_watch.begin_pass(self.engine, arguments.dataset)
+        if self.settings.has_random_order or self.translator.is_random:
+            self._repeat_watch.note_randomness()
+        take: Callable[[], Any]
+        if self.translator.fallback_reason:
+            take = self._python_pass(arguments, is_within_loop).__next__
+        else:
+            epoch = epoch or self._start_daemon()
+            epoch.bind(self._sampler_reader(self.engine.dataset_size()), is_within_loop)
+            take = functools.partial(self._output.next, epoch)
+        if self._is_foreign:
+            self._epoch_watch.note_draw()
+        if self.translator.mixes or arguments.batch_transform is None:
+            return take
+        return functools.partial(_transformed, take, arguments.batch_transform)
+
+    def _epoch_keeper(self) -> Any:
+        """The user's sampler, or the one within their batch sampler, if it has set_epoch()."""
+        samplers = (self._sampler, getattr(self._sampler, "sampler", None))
+        return next((sampler for sampler in samplers if hasattr(sampler, "set_epoch")), None)
+
+    def _refresh(self, arguments: LoaderArguments, *, with_samples: bool) -> None:
+        self._epoch_watch.tell(self.engine, is_new_pass=True)
+        self.translator.refresh(arguments, with_samples=with_samples)
+
+    def _start_daemon(self) -> _core.NativeEpoch:
+        self._output.prepare(self.engine)
+        return _core.NativeEpoch(self.engine)
+
+    def _sampler_reader(self, size: int | None) -> SamplerReader | None:
+        if not self._is_foreign or self._sampler is None:
+            return None
+        batch_size = None if self._is_batched else self.settings.batch_size
+        return SamplerReader(self._sampler, batch_size, size, self.engine)
+
+    def _python_pass(self, arguments: LoaderArguments, is_within_loop: bool) -> Iterator[Any]:
+        if self._workers is None or not self._workers.can_serve_again():
+            output = PythonOutput(*self._format, self.settings.channels_last)
+            self._workers = WorkerPool(arguments, output, self._repeat_watch.note_randomness)
+        return self._workers.begin(self.engine, self._sampler_reader(None), is_within_loop)
+
+
+def _transformed(take: Callable[[], Any], batch_transform: Callable[[Any], Any]) -> Any:
+    batch = take()
+    result = batch_transform(batch)
+    if not hasattr(batch, "valid"):
+        return result
+    is_sequence = isinstance(result, list | tuple) and isinstance(batch, Batch)
+    return with_rows(list(result) if is_sequence else result, batch.indices, batch.valid)
+
+
+class PassIterator:
+    """One pass. Its epoch and position are bound at the first next()."""
+
+    def __init__(self, loader: Sized, driver: Driver) -> None:
+        self._loader = loader
+        self._driver = driver
+        self._epoch = driver.prepare(LoaderArguments.among(vars(loader)))
+        self._take: Callable[[], Any] | None = None
+
+    def __iter__(self) -> "PassIterator":
+        return self
+
+    def __len__(self) -> int:
+        return len(self._loader)
+
+    def __next__(self) -> Any:
+        if self._take is None:
+            self._loop = Loop(sys._getframe().f_back or sys._getframe())
+            arguments = LoaderArguments.among(vars(self._loader))
+            self._take = self._driver.bind(arguments, self._epoch, self._loop)
+            self._epoch = None
+        return self._take()

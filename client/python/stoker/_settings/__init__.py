@@ -1,0 +1,1 @@
+"""From a loader's arguments and samplers to the engine's settings."""

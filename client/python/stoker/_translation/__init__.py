@@ -1,0 +1,1 @@
+"""Turns torch's and torchvision's datasets into what the daemon can run."""

@@ -1,0 +1,124 @@
+"""The transforms that make tensors, and those that work on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from stoker._checks import dtype_name, image_dtype_number, pair, reals
+from stoker._errors import ConfigError
+from stoker.transforms._base import Reader, Step, Transform, torchvision_v2
+
+__all__ = [
+    "ConvertImageDtype",
+    "Normalize",
+    "PILToTensor",
+    "RandomErasing",
+    "ToDtype",
+    "ToImage",
+    "ToPureTensor",
+    "ToTensor",
+]
+
+
+def _converted(image: Any, dtype: Any) -> Any:
+    from stoker._torch import torch
+
+    functional = torchvision_v2().functional
+    tensor = image if isinstance(image, torch.Tensor) else functional.pil_to_tensor(image)
+    if dtype_name(dtype) != "uint8" and not tensor.is_floating_point():
+        tensor = tensor / 255
+    return tensor.to(getattr(torch, dtype_name(dtype)))
+
+
+@dataclass(eq=False)
+class ToTensor(Transform):
+    def _steps(self, reader: Reader) -> list[Step]:
+        return ToDtype("float32", scale=True)._steps(reader)
+
+    def _run(self, image: Any) -> Any:
+        return _converted(image, "float32")
+
+
+@dataclass(eq=False)
+class ToDtype(Transform):
+    dtype: Any
+    scale: bool = False
+
+    _kind = "to_dtype"
+
+    def _fields(self) -> dict[str, Any]:
+        number = image_dtype_number(self.dtype)
+        if dtype_name(self.dtype) != "uint8" and not self.scale:
+            raise ConfigError("a floating dtype always has values from 0 to 1; pass scale=True")
+        return {"dtype": number}
+
+    def _run(self, image: Any) -> Any:
+        return _converted(image, self.dtype)
+
+
+@dataclass(eq=False)
+class ConvertImageDtype(Transform):
+    dtype: Any
+
+    def _steps(self, reader: Reader) -> list[Step]:
+        return ToDtype(self.dtype, scale=True)._steps(reader)
+
+    def _run(self, image: Any) -> Any:
+        return _converted(image, self.dtype)
+
+
+class _Unneeded(Transform):
+    """Images arrive as tensors in any case, and until then are treated as Pillow's."""
+
+    def _steps(self, reader: Reader) -> list[Step]:
+        return []
+
+
+@dataclass(eq=False)
+class PILToTensor(_Unneeded):
+    pass
+
+
+@dataclass(eq=False)
+class ToImage(_Unneeded):
+    pass
+
+
+@dataclass(eq=False)
+class ToPureTensor(_Unneeded):
+    pass
+
+
+@dataclass(eq=False)
+class Normalize(Transform):
+    mean: float | Sequence[float]
+    std: float | Sequence[float]
+    inplace: bool = False
+
+    _kind = "normalize"
+
+    def _fields(self) -> dict[str, Any]:
+        return {"mean": reals("mean", self.mean), "std": reals("std", self.std)}
+
+    def _run(self, image: Any) -> Any:
+        return torchvision_v2().functional.normalize(image, **self._fields())
+
+
+@dataclass(eq=False)
+class RandomErasing(Transform):
+    p: float = 0.5
+    scale: Sequence[float] = (0.02, 0.33)
+    ratio: Sequence[float] = (0.3, 3.3)
+    value: float | Sequence[float] | str = 0
+    inplace: bool = False
+
+    _kind = "erase"
+    _is_by_chance = True
+
+    def _fields(self) -> dict[str, Any]:
+        is_noise = isinstance(self.value, str) and self.value == "random"
+        return {
+            "scale": pair("scale", self.scale),
+            "ratio": pair("ratio", self.ratio),
+            "values": [] if is_noise else reals("value", self.value),
+        }

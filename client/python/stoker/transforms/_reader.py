@@ -1,0 +1,171 @@
+"""Turns transforms, Stoker's and torchvision's, into the daemon's steps."""
+
+import enum
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from stoker._checks import dtype_name
+from stoker._errors import ConfigError
+from stoker.transforms._base import Step, Transform, argument_names, is_own, own_kind
+from stoker.transforms._composing import Compose, RandomChoice
+from stoker.transforms._finishing import Normalize, ToTensor
+from stoker.transforms._framing import CenterCrop, Resize
+from stoker.transforms._mixers import Mixer, Mixing
+
+
+class Untranslatable(Exception):
+    """Names what only Python can run."""
+
+
+class _Medium(enum.IntEnum):
+    """What torchvision would have in hand. It gives other pixels on tensors than on Pillow."""
+
+    PILLOW = 0
+    UINT8 = 1
+    FLOAT = 2
+
+
+_ON_ANY_MEDIUM = {
+    "Compose",
+    "RandomApply",
+    "RandomChoice",
+    "CenterCrop",
+    "RandomCrop",
+    "Pad",
+    "RandomHorizontalFlip",
+    "RandomVerticalFlip",
+    "ToImage",
+    "ToPureTensor",
+}
+_ON_TENSORS_ALONE = {"ToDtype", "ConvertImageDtype", "Normalize", "RandomErasing"}
+_LEAVE_UINT8 = {"PILToTensor", "ToImage"}
+
+
+def label_of(step: Any) -> str:
+    """A function's name, or else its class's."""
+    return str(getattr(step, "__qualname__", None) or type(step).__qualname__)
+
+
+def is_unpatched(function: Any) -> bool:
+    """False for a function that the user has put in the place of a library's."""
+    home = getattr(function, "__globals__", {}).get("__name__", "")
+    return function is None or home.partition(".")[0] in ("torch", "torchvision", "stoker")
+
+
+def _library_name(transform: Any) -> str | None:
+    """The name of a transform of torchvision's that nothing has altered."""
+    kind = type(transform)
+    state = getattr(transform, "__dict__", {})
+    alterations = ("forward", "transform", "make_params", "_forward_hooks", "_forward_pre_hooks")
+    if any(state.get(name) for name in alterations):
+        return None
+    if not all(is_unpatched(getattr(kind, name, None)) for name in ("__call__", *alterations[:3])):
+        return None
+    if kind.__module__.startswith("torchvision.transforms."):
+        return kind.__name__
+    nn = getattr(sys.modules.get("torch"), "nn", None)
+    return kind.__name__ if nn and kind in (nn.Sequential, nn.Identity) else None
+
+
+def _is_the_same_on(medium: _Medium, name: str, transform: Any) -> bool:
+    if name in _ON_ANY_MEDIUM:
+        return True
+    if medium == _Medium.PILLOW:
+        return name not in _ON_TENSORS_ALONE
+    if name in ("Resize", "RandomResizedCrop"):
+        mode = getattr(transform.interpolation, "value", transform.interpolation)
+        return mode == "bilinear" and transform.antialias is True
+    return name in _ON_TENSORS_ALONE
+
+
+def _own_equivalent(transform: Any, medium: _Medium) -> Transform:
+    """Raises ConfigError for arguments that Stoker's transform does not take."""
+    name = _library_name(transform)
+    if name in ("Identity", "Sequential"):
+        return Compose(list(transform) if name == "Sequential" else [])
+    if name == "ImageClassification" and medium == _Medium.PILLOW:
+        resize = Resize(transform.resize_size, transform.interpolation)
+        normalize = Normalize(transform.mean, transform.std)
+        return Compose([resize, CenterCrop(transform.crop_size), ToTensor(), normalize])
+    kind = own_kind(name)
+    if name is None or kind is None or issubclass(kind, Mixer):
+        raise Untranslatable(f"the transform {label_of(transform)}")
+    if not _is_the_same_on(medium, name, transform):
+        given = "a Pillow image" if medium == _Medium.PILLOW else "a tensor"
+        raise Untranslatable(f"the transform {name} on {given}")
+    arguments = {each: getattr(transform, each) for each in argument_names(kind)}
+    if isinstance(arguments.get("fill"), dict):
+        raise ConfigError("its fill depends on the input's type")
+    if name in ("ToDtype", "ConvertImageDtype"):
+        dtype = dtype_name(transform.dtype)
+        if dtype not in ("uint8", "float32") or (dtype, medium) == ("uint8", _Medium.FLOAT):
+            raise ConfigError(f"it gives {dtype}; pass dtype= to the loader instead")
+        if medium == _Medium.FLOAT:
+            return Compose([])
+    if name == "RandomErasing" and transform.value is None:
+        arguments["value"] = "random"
+    if name == "RandomCrop" and ".v2." in type(transform).__module__ and transform.padding:
+        if transform.pad_if_needed and transform.padding_mode in ("reflect", "symmetric"):
+            raise ConfigError("it mirrors for both padding and pad_if_needed")
+        left, right, top, bottom = transform.padding
+        arguments["padding"] = left, top, right, bottom
+    own = kind(**arguments)
+    own._adopt(transform)
+    return own
+
+
+class StepReader:
+    """Follows one image through its transforms. Raises Untranslatable."""
+
+    def __init__(self) -> None:
+        self.has_read_torchvision = False
+        self._medium = _Medium.PILLOW
+
+    def read(self, transforms: Iterable[Any]) -> list[Step]:
+        return [step for transform in transforms for step in self._read_one(transform)]
+
+    def read_branches(self, transforms: Iterable[Any]) -> list[list[Step]]:
+        before = after = self._medium
+        branches = []
+        for transform in transforms:
+            self._medium = before
+            branches.append(self._read_one(transform))
+            after = max(after, self._medium)
+        self._medium = after
+        return branches
+
+    def _read_one(self, transform: Any) -> list[Step]:
+        if transform is None:
+            return []
+        if isinstance(transform, Mixer):
+            raise ConfigError(f"{label_of(transform)} mixes batches; pass it as batch_transform")
+        if not is_own(type(transform)):
+            self.has_read_torchvision = True
+            try:
+                transform = _own_equivalent(transform, self._medium)
+            except ConfigError as error:
+                raise Untranslatable(f"the transform {label_of(transform)} ({error})") from error
+        steps: list[Step] = transform._steps(self)
+        if transform._name() in _LEAVE_UINT8:
+            self._medium = max(self._medium, _Medium.UINT8)
+        if any(step.kind == "to_dtype" and step.fields["dtype"] != 0 for step in steps):
+            self._medium = _Medium.FLOAT
+        return steps
+
+
+def read_mixers(batch_transform: Any, weight: float = 1) -> list[Mixing] | None:
+    """None unless it is MixUp, CutMix, or a choice among those."""
+    own = is_own(type(batch_transform))
+    name = type(batch_transform).__name__ if own else _library_name(batch_transform)
+    if name == "RandomChoice":
+        weights = RandomChoice(batch_transform.transforms, batch_transform.p)._fields()["weights"]
+        shares = [weight * share / (sum(weights) or 1) for share in weights]
+        choices = list(map(read_mixers, batch_transform.transforms, shares))
+        return None if None in choices else [mixer for some in choices for mixer in some or ()]
+    if name not in ("MixUp", "CutMix"):
+        return None
+    if not own and label_of(batch_transform._labels_getter) != "_find_labels_default_heuristic":
+        return None
+    fields = Mixer(batch_transform.alpha, batch_transform.num_classes)._fields()
+    return [Mixing(cuts=name == "CutMix", weight=weight, **fields)]

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "client/src/connection/connection.h"
+#include "client/src/connection/host_program.h"
+#include "common/fail.h"
+#include "common/launcher.h"
+
+namespace stoker {
+
+/// Who is looking for a daemon.
+struct Caller {
+  std::optional<std::string> service;
+  Timeouts timeouts;
+  std::optional<Placement> placement = launcher_placement();
+};
+
+/// A named service is waited for, and never started. Without a name it is the Slurm job's if that
+/// listens, and otherwise a private daemon. Of several daemons on a host, it is the caller's own.
+std::unique_ptr<Connection> connect_to_daemon(const Caller& caller);
+
+/// Which of so many daemons serves this one of their trainers.
+inline int daemon_for(Placement::Local trainer, int daemons) {
+  return static_cast<int>(std::int64_t{trainer.rank} * daemons / trainer.size);
+}
+
+/// Runs `action` again if the daemon goes away meanwhile, but not for ever.
+template <class Action>
+auto with_retries(const Action& action) {
+  constexpr int kAttempts = 4;
+  for (int attempt = 1;; ++attempt) {
+    try {
+      return action();
+    } catch (const Disconnected& error) {
+      if (attempt < kAttempts) continue;
+      fail<ServiceError>(
+          "{}. That happened {} times at the same step; if the log names a file that it crashed "
+          "on, remove that file",
+          error.what(), kAttempts);
+    }
+  }
+}
+
+}  // namespace stoker

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "client/src/connection/discovery.h"
+#include "proto/pipeline.pb.h"
+
+namespace stoker {
+
+/// What Python's samplers and torch add to the options.
+struct Sampling {
+  enum class Kind : std::uint8_t { kNone, kTorchDistributed, kForeign };
+
+  Kind kind = Kind::kNone;
+  /// A DistributedSampler's own, or what a foreign one is to read_indices from.
+  std::uint64_t sampler_seed = 0;
+  bool drop_tail = false;
+  /// Stands in for a seed that the user did not give, where ranks need not agree.
+  std::uint64_t default_seed = 0;
+  /// The rank and world size of torch.distributed, where that has been started.
+  std::optional<std::pair<int, int>> process_group;
+};
+
+/// Which positions a loader takes, and what stands at them.
+struct Sharding {
+  proto::Order order;
+  proto::Share share;
+  std::uint64_t augment_seed = 0;
+  std::uint64_t augment_salt = 0;
+  bool is_sharded = false;
+  /// What must be the same for a resume state's position to keep its meaning.
+  std::string layout;
+};
+
+/// From the options, else the process group, else the launcher. Throws ConfigError.
+std::optional<Placement> placement_of(const LoaderOptions& options, const Sampling& sampling = {});
+
+/// Throws ConfigError, and warns of a shuffle that every rank would repeat.
+Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
+                       const proto::Welcome& daemon);
+
+}  // namespace stoker

@@ -1,0 +1,40 @@
+#pragma once
+// A path may name other files on another node, as on local disks. A file system on which lent files
+// have had this node's very versions is shared, and from then on costs no call to storage. On any
+// other, each file's size is compared, and the content of the first few.
+
+#include <map>
+#include <mutex>
+
+#include "server/cache/source_cache.h"
+
+namespace stoker::cluster {
+
+/// Tells whether a lent file is what this node would have read. Thread-safe.
+class CopyCheck {
+ public:
+  enum class Result : std::uint8_t {
+    kSame,
+    /// It has changed meanwhile, or cannot be read here.
+    kDoubtful,
+    kOtherData,
+  };
+
+  /// May wait for storage. Gives a file that is the same the status that it has on this node.
+  Result check(const storage::Source& source, int owner, cache::Loaded& lent);
+
+ private:
+  struct FileSystem {
+    std::atomic<int> equal_versions = 0;
+    std::atomic<int> equal_contents = 0;
+    std::atomic<bool> has_other_data = false;
+  };
+
+  FileSystem& file_system(int owner, std::uint64_t device);
+
+  std::mutex mutex_;
+  /// By owner and its device. The map is guarded by mutex_.
+  std::map<std::pair<int, std::uint64_t>, FileSystem> file_systems_;
+};
+
+}  // namespace stoker::cluster

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "common/fail.h"
+
+namespace stoker::dataset {
+
+/// While a dataset is being opened, a file that cannot be read is the configuration's fault.
+template <class Action>
+auto opening(const std::string& path, const Action& action) {
+  try {
+    return action();
+  } catch (const SampleError& error) {
+    fail<ConfigError>("cannot read {}: {}", path, error.what());
+  }
+}
+
+}  // namespace stoker::dataset

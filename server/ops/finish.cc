@@ -1,0 +1,177 @@
+#include "server/ops/finish.h"
+
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "server/ops/finish.cc"
+#include <hwy/cache_control.h>
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace stoker::ops::HWY_NAMESPACE {
+namespace {
+
+#include "server/image/vector_ops-inl.h"
+
+constexpr hn::ScalableTag<std::uint8_t> kBytes;
+constexpr hn::ScalableTag<std::uint32_t> kWords;
+constexpr hn::ScalableTag<float> kFloats;
+constexpr std::size_t kVectorBytes = hn::MaxLanes(kBytes);
+constexpr std::size_t kFloatLanes = hn::MaxLanes(kFloats);
+using Floats = hn::Vec<decltype(kFloats)>;
+using Words = hn::Vec<decltype(kWords)>;
+
+/// Levels that lie side by side in the output.
+struct Run {
+  const std::uint8_t* levels;
+  std::size_t count;
+  /// Level i belongs to channel first_channel + i % period.
+  int first_channel;
+  int period;
+};
+
+template <int kCount>
+HWY_INLINE Words round_off(Words bits) {
+  const auto odd = hn::ShiftRight<kCount>(bits) & hn::Set(kWords, 1);
+  return hn::ShiftRight<kCount>(bits + hn::Set(kWords, (1U << (kCount - 1)) - 1) + odd);
+}
+
+/// to_float16(), since Highway's own conversion differs between targets.
+HWY_INLINE Words to_float16(Words bits) {
+  const auto magnitude = bits & hn::Set(kWords, 0x7fffffff);
+  const auto one_half = hn::Set(kFloats, 0.5F);
+  const auto subnormal = hn::BitCast(kWords, hn::BitCast(kFloats, magnitude) + one_half) -
+                         hn::BitCast(kWords, one_half);
+  const auto normal = round_off<13>(magnitude - hn::Set(kWords, kHalfExponentShift));
+  const auto half =
+      hn::IfThenElse(magnitude < hn::Set(kWords, kHalfSmallestNormal), subnormal, normal);
+  return hn::Min(half, hn::Set(kWords, kHalfInfinity)) | hn::ShiftRight<16>(bits ^ magnitude);
+}
+
+/// The first product is exact, and for each of the 256 levels the sum rounds as a division does.
+HWY_INLINE Floats over_255(Floats levels) {
+  constexpr double kMost = 257.0 / 65536;
+  return levels * hn::Set(kFloats, kMost) + levels * hn::Set(kFloats, 1.0 / 255 - kMost);
+}
+
+template <DType kDType>
+void finish_run(const Run run, const Finishing& finishing, std::uint8_t* out) {
+  constexpr std::size_t kElementBytes = element_bytes(kDType);
+  constexpr std::size_t kStep = kVectorBytes / kElementBytes;
+  // Loading these from i % 3 on lines the channels up with the levels from i on.
+  float means[kFloatLanes + kMaxChannels];
+  float stds[kFloatLanes + kMaxChannels];
+  for (std::size_t i = 0; i < std::size(means); ++i) {
+    means[i] = finishing.mean[run.first_channel + i % run.period];
+    stds[i] = finishing.std[run.first_channel + i % run.period];
+  }
+  const bool normalize = finishing.normalize;
+
+  const auto floats_at = [&](std::size_t i) HWY_ATTR {
+    const hn::Rebind<std::uint8_t, decltype(kFloats)> narrow;
+    const hn::RebindToSigned<decltype(kFloats)> wide;
+    auto value =
+        over_255(hn::ConvertTo(kFloats, hn::PromoteTo(wide, hn::LoadU(narrow, run.levels + i))));
+    if (normalize) {
+      value = (value - hn::LoadU(kFloats, means + i % 3)) / hn::LoadU(kFloats, stds + i % 3);
+    }
+    return hn::BitCast(kWords, value);
+  };
+  const auto vector_at = [&](std::size_t i) HWY_ATTR {
+    if constexpr (kDType == DType::kUint8) {
+      return hn::LoadU(kBytes, run.levels + i);
+    } else if constexpr (kDType == DType::kFloat32) {
+      return hn::BitCast(kBytes, floats_at(i));
+    } else {
+      const hn::ScalableTag<std::uint16_t> halves;
+      const auto narrow = [&](Words bits) HWY_ATTR {
+        return hn::BitCast(halves,
+                           kDType == DType::kFloat16 ? to_float16(bits) : round_off<16>(bits));
+      };
+      return hn::BitCast(
+          kBytes, hn::ConcatEven(halves, narrow(floats_at(i + kFloatLanes)), narrow(floats_at(i))));
+    }
+  };
+  const auto store_part = [&](std::size_t begin, std::size_t end) HWY_ATTR {
+    std::uint8_t part[kVectorBytes];
+    hn::StoreU(vector_at(begin), kBytes, part);
+    std::memcpy(out + begin * kElementBytes, part, (end - begin) * kElementBytes);
+  };
+
+  const std::size_t misaligned_bytes = -reinterpret_cast<std::uintptr_t>(out) % kVectorBytes;
+  std::size_t i = std::min(misaligned_bytes / kElementBytes, run.count);
+  store_part(0, i);
+  for (; i + kStep <= run.count; i += kStep) {
+    hn::Stream(vector_at(i), kBytes, out + i * kElementBytes);
+  }
+  store_part(i, run.count);
+}
+
+void finish_any_run(const Run& run, const Finishing& finishing, std::uint8_t* out) {
+  if (finishing.dtype == DType::kFloat32) {
+    finish_run<DType::kFloat32>(run, finishing, out);
+  } else if (finishing.dtype == DType::kFloat16) {
+    finish_run<DType::kFloat16>(run, finishing, out);
+  } else if (finishing.dtype == DType::kBfloat16) {
+    finish_run<DType::kBfloat16>(run, finishing, out);
+  } else {
+    finish_run<DType::kUint8>(run, finishing, out);
+  }
+}
+
+void finish_color(const ImageView& image, const Finishing& finishing, Buffer& scratch,
+                  std::uint8_t* out) {
+  const std::size_t pixels = image.shape.pixels();
+  const std::size_t plane_bytes = (pixels / kVectorBytes + 1) * kVectorBytes;
+  std::uint8_t* levels = scratch.resize(3 * plane_bytes);
+  const bool channels_last = finishing.channels_last;
+  const std::uint8_t* in = image.data;
+  for (std::size_t i = 0; i < pixels; i += kVectorBytes) {
+    hn::Vec<decltype(kBytes)> red, green, blue, unused;  // NOLINT(readability-isolate-declaration)
+    hn::LoadInterleaved4(kBytes, in + 4 * i, red, green, blue, unused);
+    if (channels_last) {
+      hn::StoreInterleaved3(red, green, blue, kBytes, levels + 3 * i);
+    } else {
+      hn::Store(red, kBytes, levels + i);
+      hn::Store(green, kBytes, levels + plane_bytes + i);
+      hn::Store(blue, kBytes, levels + 2 * plane_bytes + i);
+    }
+  }
+  if (channels_last) {
+    finish_any_run({levels, 3 * pixels, 0, 3}, finishing, out);
+    return;
+  }
+  for (int channel = 0; channel < 3; ++channel) {
+    finish_any_run({levels + channel * plane_bytes, pixels, channel, 1}, finishing,
+                   out + channel * pixels * element_bytes(finishing.dtype));
+  }
+}
+
+}  // namespace
+
+void finish(const ImageView& image, const Finishing& finishing, Buffer& scratch,
+            std::uint8_t* out) {
+  if (image.shape.channels == 1) {
+    finish_any_run({image.data, image.shape.size_bytes(), 0, 1}, finishing, out);
+  } else {
+    finish_color(image, finishing, scratch, out);
+  }
+  hwy::FlushStream();
+}
+
+}  // namespace stoker::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stoker::ops {
+
+HWY_EXPORT(finish);
+
+void finish_image(const ImageView& image, const Finishing& finishing, Buffer& scratch,
+                  std::uint8_t* out) {
+  HWY_DYNAMIC_DISPATCH(finish)(image, finishing, scratch, out);
+}
+
+}  // namespace stoker::ops
+#endif

@@ -1,0 +1,193 @@
+#include "server/ops/operations.h"
+
+#include <limits>
+
+#include "common/fail.h"
+#include "common/span_of.h"
+#include "server/ops/blur.h"
+#include "server/ops/checks.h"
+#include "server/ops/histogram.h"
+#include "server/ops/tone.h"
+#include "server/ops/warp.h"
+
+namespace stoker::ops {
+namespace {
+
+using proto::Operation;
+
+Color color_of(std::span<const int> levels) {
+  Color color{};
+  for (std::size_t channel = 0; channel < 3 && !levels.empty(); ++channel) {
+    color[channel] = levels[channel % levels.size()];
+  }
+  return color;
+}
+
+Shape padded_shape(const proto::Padding& pad, const Shape& before) {
+  for (const int side : {pad.left(), pad.top(), pad.right(), pad.bottom()}) {
+    check_range("the padding", side, 0, kMaxSide);
+  }
+  check_range("the padding mode", pad.mode(), 0, proto::Padding::Mode_MAX);
+  check_fill("the padding's fill", span_of(pad.fill()), before);
+  if (before.width == 0) return before;
+  return checked_resize(before, std::int64_t{before.width} + pad.left() + pad.right(),
+                        std::int64_t{before.height} + pad.top() + pad.bottom());
+}
+
+Shape warped_shape(const Operation::Warp& warp, const Shape& before) {
+  // Far beyond any use, and far from where a point's coordinates could overflow.
+  constexpr double kMaxTerm = 1e100;
+  if (warp.matrix_size() != 6) {
+    fail<ConfigError>("a warp's matrix has {} terms, not 6", warp.matrix_size());
+  }
+  for (const double term : warp.matrix()) check_range("a warp's term", term, -kMaxTerm, kMaxTerm);
+  check_interpolation(warp.interpolation());
+  check_fill("a warp's fill", span_of(warp.fill()), before);
+  const Shape after{warp.size().width(), warp.size().height(), before.channels};
+  if (after.width < 1 || after.height < 1 || after.pixels() > kMaxPixels) {
+    fail<ConfigError>("a warp's size is {} x {}, but an image has from 1 to {} pixels",
+                      after.height, after.width, kMaxPixels);
+  }
+  return after;
+}
+
+void paint(const Operation::Paint& paint, Canvas& canvas) {
+  const Shape shape = canvas.shape();
+  const Color color = color_of(span_of(paint.fill()));
+  const proto::Box& box = paint.box();
+  for (int y = box.top(); y < box.top() + box.height(); ++y) {
+    std::uint8_t* row = canvas.pixels() + y * shape.row_bytes();
+    for (int x = box.left(); x < box.left() + box.width(); ++x) {
+      std::copy_n(color.begin(), shape.pixel_bytes(), row + x * shape.pixel_bytes());
+    }
+  }
+}
+
+}  // namespace
+
+void check_box(const proto::Box& box, const Shape& image, int least_side) {
+  const auto fits = [&](std::int64_t begin, int size, int image_size) {
+    return begin >= 0 && size >= least_side &&
+           begin + size <= (image.width == 0 ? kMaxPixels : image_size);
+  };
+  if (fits(box.left(), box.width(), image.width) && fits(box.top(), box.height(), image.height)) {
+    return;
+  }
+  fail<ConfigError>("the box of {} x {} at row {} and column {} does not lie within the image{}",
+                    box.height(), box.width(), box.top(), box.left(),
+                    image.width == 0 ? "" : fmt::format(" of {} x {}", image.height, image.width));
+}
+
+Shape result_shape(const Operation& operation, const Shape& before) {
+  switch (operation.kind_case()) {
+    case Operation::kCrop:
+      check_box(operation.crop(), before, 1);
+      return {operation.crop().width(), operation.crop().height(), before.channels};
+    case Operation::kFlip:
+      check_range("a flip's axis", operation.flip(), 0, Operation::Axis_MAX);
+      return before;
+    case Operation::kResize:
+      check_interpolation(operation.resize().interpolation());
+      return checked_resize(before, operation.resize().size().width(),
+                            operation.resize().size().height());
+    case Operation::kPad:
+      return padded_shape(operation.pad(), before);
+    case Operation::kWarp:
+      return warped_shape(operation.warp(), before);
+    case Operation::kBrightness:
+    case Operation::kContrast:
+    case Operation::kSaturation:
+    case Operation::kSharpness:
+      // The three that are not set read as 0.
+      check_range("an enhancement's factor",
+                  operation.brightness() + operation.contrast() + operation.saturation() +
+                      operation.sharpness(),
+                  -kHuge, kHuge);
+      return before;
+    case Operation::kHue:
+      check_range("the shift of hue", operation.hue(), -0.5, 0.5);
+      return before;
+    case Operation::kGrayscale:
+      if (operation.grayscale() != 1 && operation.grayscale() != 3) {
+        fail<ConfigError>("a gray image has 1 or 3 channels, not {}", operation.grayscale());
+      }
+      return {before.width, before.height, operation.grayscale()};
+    case Operation::kBlur:
+      check_kernel(operation.blur().kernel());
+      check_range("the blur's sigma", operation.blur().sigma(), kTiny, kHuge);
+      return before;
+    case Operation::kSolarize:
+      check_range("the threshold", operation.solarize(), -kHuge, kHuge);
+      return before;
+    case Operation::kPosterize:
+      check_range("bits", operation.posterize(), 0, 8);
+      return before;
+    case Operation::kAutocontrast:
+    case Operation::kEqualize:
+      return before;
+    case Operation::kPaint:
+      check_box(operation.paint().box(), before, 0);
+      check_fill("the paint", span_of(operation.paint().fill()), before);
+      return before;
+    case Operation::KIND_NOT_SET:
+      break;
+  }
+  throw ConfigError("an operation is unknown to this daemon; use the stokerd of your client");
+}
+
+void apply(const Operation& operation, Canvas& canvas) {
+  const Shape after = result_shape(operation, canvas.shape());
+  Geometry& geometry = canvas.geometry();
+  switch (operation.kind_case()) {
+    case Operation::kCrop:
+      return geometry.crop(
+          {{operation.crop().left(), after.width}, {operation.crop().top(), after.height}});
+    case Operation::kFlip:
+      return operation.flip() == Operation::VERTICAL ? geometry.flip_vertically()
+                                                     : geometry.flip_horizontally();
+    case Operation::kResize:
+      return geometry.resize(after.width, after.height,
+                             static_cast<Interpolation>(operation.resize().interpolation()));
+    case Operation::kPad: {
+      const proto::Padding& pad = operation.pad();
+      return geometry.pad(pad.left(), pad.top(), pad.right(), pad.bottom(),
+                          static_cast<PadMode>(pad.mode()), color_of(span_of(pad.fill())));
+    }
+    case Operation::kWarp: {
+      Affine affine;
+      std::ranges::copy(operation.warp().matrix(), affine.terms.begin());
+      return warp(canvas, affine, after.width, after.height,
+                  {static_cast<Interpolation>(operation.warp().interpolation()),
+                   color_of(span_of(operation.warp().fill()))});
+    }
+    case Operation::kBrightness:
+      return adjust_brightness(canvas, operation.brightness());
+    case Operation::kContrast:
+      return adjust_contrast(canvas, operation.contrast());
+    case Operation::kSaturation:
+      return adjust_saturation(canvas, operation.saturation());
+    case Operation::kSharpness:
+      return adjust_sharpness(canvas, operation.sharpness());
+    case Operation::kHue:
+      return shift_hue(canvas, operation.hue());
+    case Operation::kGrayscale:
+      return make_gray(canvas, after.channels);
+    case Operation::kBlur:
+      return gaussian_blur(canvas, operation.blur().kernel().width(),
+                           operation.blur().kernel().height(), operation.blur().sigma());
+    case Operation::kSolarize:
+      return solarize(canvas, operation.solarize());
+    case Operation::kPosterize:
+      return posterize(canvas, operation.posterize());
+    case Operation::kAutocontrast:
+      return stretch_contrast(canvas);
+    case Operation::kEqualize:
+      return equalize(canvas);
+    case Operation::kPaint:
+      return paint(operation.paint(), canvas);
+    case Operation::KIND_NOT_SET:
+      return;
+  }
+}
+
+}  // namespace stoker::ops

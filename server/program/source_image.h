@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "proto/program.pb.h"
+#include "server/cache/source_cache.h"
+#include "server/ops/canvas.h"
+#include "server/program/timed_reader.h"
+
+namespace stoker::program {
+
+/// A program's input, on its way from what was loaded to a canvas. It decodes no more than is
+/// needed, and adds seek indexes and pixels to the cache. Whatever the way, the pixels are the
+/// same.
+///
+/// It uses its thread's scratch memory from its first call up to end(), so a thread works on one at
+/// a time. Calls throw SampleError with the cause but no location.
+class SourceImage {
+ public:
+  /// All three must outlast it.
+  SourceImage(const cache::Loaded& loaded, const proto::Decoding& decoding,
+              const cache::SourceCache& cache)
+      : loaded_(&loaded), decoding_(&decoding), cache_(&cache) {}
+  /// For pixels that are in memory already.
+  explicit SourceImage(const ImageView& pixels);
+  SourceImage(const SourceImage&) = delete;
+  SourceImage& operator=(const SourceImage&) = delete;
+  ~SourceImage();
+
+  /// A mask must have its image's size. Without a tag of its own, it is turned upright as that is.
+  void pair_with(const SourceImage& image) { image_ = &image; }
+
+  /// As it is decoded, before any operation.
+  Shape shape();
+  /// Starts the canvas on the image. Returns how many of the input's operations it has been
+  /// through.
+  int begin(const proto::Program::Input& input, ops::Canvas& canvas);
+  /// Once the canvas has read what it needs. Throws for damage anywhere else in the file.
+  void end();
+
+  /// Goes in front of its errors, where a program has several inputs.
+  std::string label;
+
+ private:
+  void open();
+  void open_mask();
+  void read_from(const cache::Item& pixels);
+
+  const cache::Loaded* loaded_ = nullptr;
+  const proto::Decoding* decoding_ = nullptr;
+  const cache::SourceCache* cache_ = nullptr;
+  const SourceImage* image_ = nullptr;
+
+  Shape shape_;
+  /// The reader in use is one of the next three.
+  ImageReader* reader_ = nullptr;
+  std::unique_ptr<ImageReader> decoder_;
+  std::optional<MemoryReader> in_memory_;
+  std::optional<cache::CachedPixelReader> cached_;
+  std::optional<TimedReader> timed_;
+  /// Pixels that this visit has added to the cache, and reads back.
+  std::shared_ptr<cache::Item> added_;
+};
+
+/// `fixed` says what is done to the image at each visit, in any form, or is empty.
+cache::PixelDigests pixel_digests(const proto::Decoding& decoding, std::string_view fixed);
+cache::PixelDigests pixel_digests(const proto::Program::Input& input);
+
+}  // namespace stoker::program

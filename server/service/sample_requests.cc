@@ -1,0 +1,127 @@
+#include "server/service/sample_requests.h"
+
+#include "common/channel.h"
+#include "common/fail.h"
+#include "common/failure.h"
+#include "server/codec/decode.h"
+#include "server/stream/cache_policy.h"
+#include "server/stream/client_program.h"
+#include "server/stream/prefetcher.h"
+#include "server/system/memory_claim.h"
+
+namespace stoker::service {
+namespace {
+
+constexpr int kMaxInspected = 1 << 16;
+
+void check_samples(const dataset::Dataset& dataset, std::int64_t first, int count) {
+  if (first < 0 || count < 1 || count > kMaxInspected || first > dataset.size() - count) {
+    fail<ConfigError>("there are no {} sample(s) from {} on among {}", count, first,
+                      dataset.size());
+  }
+}
+
+void write_one_row(const stream::BatchWriter& writer, const stream::Rendered& row,
+                   proto::Fetched& out) {
+  const auto layout = writer.layout(row.shapes(), 1);
+  const std::size_t size_bytes = extent_bytes(layout);
+  if (size_bytes >= kMaxFrameBytes) {
+    fail<ConfigError>("the sample's {} bytes are over the limit of {} for a message", size_bytes,
+                      kMaxFrameBytes);
+  }
+  // It is copied on its way to the trainer.
+  const system::MemoryClaim claim(2 * size_bytes, system::MemoryClaim::kForSample);
+  if (writer.has_captions()) out.add_captions(row.caption);
+  for (const ArrayLayout& array : layout) to_proto(array, *out.add_arrays());
+  out.mutable_data()->resize(size_bytes);
+  writer.write(row, {}, layout, 0, reinterpret_cast<std::uint8_t*>(out.mutable_data()->data()));
+}
+
+void set_size(const Shape& shape, proto::Size* size) {
+  size->set_width(shape.width);
+  size->set_height(shape.height);
+}
+
+}  // namespace
+
+void SampleRequests::run_rows(int rows, std::function<void(int)> run,
+                              const std::shared_ptr<proto::DaemonMessage>& reply,
+                              const Answer& answer) const {
+  const auto done = [&loop = loop_, reply, answer] {
+    loop.post([reply, answer] { answer(*reply); });
+  };
+  workers_.submit(workers_.new_queue(0), {rows, std::move(run), done});
+}
+
+void SampleRequests::answer_with(std::function<void(proto::Fetched&)> make,
+                                 const Answer& answer) const {
+  const auto reply = std::make_shared<proto::DaemonMessage>();
+  const auto run = [reply, make = std::move(make)](int /*row*/) {
+    try {
+      make(*reply->mutable_fetched());
+    } catch (...) {
+      *reply->mutable_failure() = to_failure(std::current_exception());
+    }
+  };
+  run_rows(1, run, reply, answer);
+}
+
+void SampleRequests::fetch(const Pipeline& pipeline, std::int64_t sample,
+                           const Answer& answer) const {
+  check_samples(pipeline->dataset(), sample, 1);
+  const auto make = [pipeline, sample](proto::Fetched& out) {
+    stream::RowInputs inputs = pipeline->load(sample);
+    write_one_row(*pipeline->writer(), pipeline->render(sample, inputs, 0, sample), out);
+  };
+  answer_with(make, answer);
+}
+
+void SampleRequests::render(proto::Render request, const std::string& group,
+                            const Answer& answer) const {
+  const auto make = [&cache = cache_, group,
+                     held =
+                         std::make_shared<proto::Render>(std::move(request))](proto::Fetched& out) {
+    const cache::SourceCache sources(
+        cache, {stream::last_tier_of(held->cache()), group, stream::ClientProgram::kCacheVariants,
+                held->dataset_size()});
+    const stream::ClientProgram program(held->program(), sources);
+    proto::Pipeline spec;
+    *spec.mutable_finish() = held->finish();
+    const stream::BatchWriter writer(spec, program.contents());
+    write_one_row(writer, program.render(program.load()), out);
+  };
+  answer_with(make, answer);
+}
+
+void SampleRequests::inspect(const Pipeline& pipeline, std::int64_t first, int count,
+                             const Answer& answer) const {
+  check_samples(pipeline->dataset(), first, count);
+  const auto reply = std::make_shared<proto::DaemonMessage>();
+  auto* const results = reply->mutable_inspected()->mutable_samples();
+  for (int i = 0; i < count; ++i) results->Add();
+  const auto loads = std::make_shared<stream::Prefetcher::Batch>(
+      stream::Prefetcher(read_ahead_, pipeline->dataset().name())
+          .start({.count = count, .load = [pipeline, first](int row, cache::Loaded* /*lent*/) {
+                    return pipeline->load(first + row);
+                  }}));
+  const auto inspect_one = [=](int row) {
+    proto::Inspected::Sample& result = *results->Mutable(row);
+    try {
+      const std::int64_t sample = first + row;
+      stream::RowInputs inputs = loads->take(row);
+      const Shape& raw = inputs.record.raw_image.shape;
+      const Bytes file = inputs.files.empty() ? Bytes() : inputs.files.front().bytes;
+      result.set_size_bytes(std::ssize(file) + raw.pixels() * raw.channels);
+      result.set_format(inputs.files.empty() ? "raw" : codec::format_of(file));
+      Shape original;
+      const auto shapes = pipeline->render(sample, inputs, 0, sample, &original).shapes();
+      if (!shapes.empty()) set_size(shapes.front(), result.mutable_output());
+      set_size(original, result.mutable_size());
+    } catch (...) {
+      *result.mutable_failure() = to_failure(std::current_exception());
+    }
+  };
+  run_rows(count, inspect_one, reply, answer);
+}
+
+}  // namespace stoker::service

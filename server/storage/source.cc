@@ -1,0 +1,125 @@
+#include "server/storage/source.h"
+
+#include <xxhash.h>
+
+#include <filesystem>
+
+#include "common/fail.h"
+#include "proto/program.pb.h"
+#include "server/storage/call_timer.h"
+
+namespace stoker::storage {
+namespace {
+
+std::uint64_t mixed_with(std::uint64_t seed, const std::optional<Range>& range) {
+  return range ? XXH3_64bits_withSeed(&*range, sizeof *range, seed) : seed;
+}
+
+Status status_for(const Source& source, Status status) {
+  if (source.identity && status.kind == Kind::kFile && status.identity != *source.identity) {
+    throw SampleError("the file has changed since it was opened");
+  }
+  // Keys may collide, so sources of one file must not share a version.
+  if (status.version != kNoVersion) status.version = mixed_with(status.version, source.range) | 1;
+  return status;
+}
+
+}  // namespace
+
+void check_file_limit(std::size_t size_bytes) {
+  if (size_bytes > kMaxFileBytes) {
+    fail<SampleError>("its {} bytes are over the limit of {}", size_bytes, kMaxFileBytes);
+  }
+}
+
+Source Source::range_of(std::shared_ptr<const LargeFile> file, Range range) {
+  return {file->path(), range, file->status().identity, std::move(file)};
+}
+
+std::uint64_t Source::key() const {
+  if (content) return XXH3_64bits(content->data(), content->size());
+  const auto key_of = [&](const std::string& path) {
+    return mixed_with(XXH3_64bits(path.data(), path.size()), range);
+  };
+  // Behind a link, ".." may lead elsewhere, but that file then has another version.
+  const bool is_plain =
+      location.find("/.") == std::string::npos && location.find("//") == std::string::npos;
+  return is_plain ? key_of(location) : key_of(std::filesystem::path(location).lexically_normal());
+}
+
+Status Source::status() const {
+  if (content) {
+    return {Kind::kFile,
+            {std::ssize(*content)},
+            XXH3_64bits_withSeed(content->data(), content->size(), 1) | 1};
+  }
+  Status status = file ? file->status() : status_of(location);
+  if (file) status.version = file->version();
+  return status_for(*this, status);
+}
+
+FileContent Source::read() const {
+  FileContent result;
+  const auto make_room = [&](std::size_t size_bytes) {
+    check_file_limit(result.size_bytes = size_bytes);
+    return result.buffer.resize(size_bytes);
+  };
+  if (content || file) {
+    result.status = status();
+    if (content) std::ranges::copy(*content, make_room(content->size()));
+    if (file) file->read(range->offset_bytes, range->size_bytes, make_room(range->size_bytes));
+    return result;
+  }
+  const CallTimer timer(location);
+  const auto opened = storage_for(location).open(location);
+  result.status = status_for(*this, opened->status());
+  if (result.status.kind != Kind::kFile) throw SampleError("it is not a regular file");
+  const auto [offset_bytes, size_bytes] =
+      range.value_or(Range{0, static_cast<std::size_t>(result.status.identity.size_bytes)});
+  result.size_bytes = opened->read(offset_bytes, {make_room(size_bytes), size_bytes});
+  if (range && result.size_bytes < size_bytes) throw SampleError("the file ends within its range");
+  return result;
+}
+
+Source from_proto(const proto::Source& message) {
+  constexpr std::int64_t kMaxOffsetBytes = std::int64_t{1} << 62;
+  Source source{message.location()};
+  if (message.has_content()) {
+    if (message.has_size_bytes() || message.offset_bytes() != 0 || message.has_identity()) {
+      throw ConfigError("a source with content takes no range and no identity");
+    }
+    source.content = bytes_of(message.content());
+    return source;
+  }
+  if (!source.location.starts_with('/') || source.location.find('\0') != std::string::npos) {
+    fail<ConfigError>("a source's location is '{}', but must be an absolute path",
+                      source.location.c_str());
+  }
+  if (message.offset_bytes() < 0 || message.size_bytes() < 0 ||
+      message.offset_bytes() > (message.has_size_bytes() ? kMaxOffsetBytes : 0)) {
+    fail<ConfigError>("the range of {} needs an offset and a size that are not negative",
+                      source.location);
+  }
+  if (message.has_size_bytes()) {
+    source.range = {message.offset_bytes(), static_cast<std::size_t>(message.size_bytes())};
+  }
+  if (const auto& known = message.identity(); message.has_identity()) {
+    source.identity = {known.size_bytes(), known.inode(), known.modified_nanoseconds()};
+  }
+  return source;
+}
+
+void to_proto(const Source& source, proto::Source& message) {
+  message.set_location(source.location);
+  if (source.range) {
+    message.set_offset_bytes(source.range->offset_bytes);
+    message.set_size_bytes(static_cast<std::int64_t>(source.range->size_bytes));
+  }
+  if (source.identity) {
+    message.mutable_identity()->set_size_bytes(source.identity->size_bytes);
+    message.mutable_identity()->set_inode(source.identity->inode);
+    message.mutable_identity()->set_modified_nanoseconds(source.identity->modified_nanoseconds);
+  }
+}
+
+}  // namespace stoker::storage

@@ -1,0 +1,50 @@
+#include "server/stream/cache_policy.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace stoker::stream {
+namespace {
+
+/// Caching a sample's pixels pays from about its sixth visit. Under a global shuffle over more
+/// nodes than this, a run of usual length brings too few to each.
+constexpr int kMostNodesForPixels = 8;
+
+/// The part of the dataset that a node visits over all epochs.
+double visited_part(const proto::Pipeline& spec) {
+  const double ranks = std::max(spec.share().world_size(), 1);
+  if (spec.order().kind() == proto::Order::SEQUENTIAL) return 1 / ranks;
+  return spec.order().node_ranks().empty() ? 1 : spec.order().node_ranks_size() / ranks;
+}
+
+}  // namespace
+
+std::optional<cache::Tier> last_tier_of(proto::CacheLevel level) {
+  if (level == proto::CACHE_AUTO) return cache::Tier::kPixels;
+  if (level == proto::CACHE_ENCODED) return cache::Tier::kBytes;
+  return level == proto::CACHE_INDEX ? std::optional(cache::Tier::kIndex) : std::nullopt;
+}
+
+cache::Policy cache_policy(const proto::Pipeline& spec, const dataset::Dataset& dataset, int rank,
+                           int daemons) {
+  cache::Policy policy{
+      .last_tier = last_tier_of(spec.cache()),
+      .group = dataset.name(),
+      .visited_samples = std::llround(static_cast<double>(dataset.size()) * visited_part(spec))};
+  // A node that stays on its shard is the only one to read it.
+  if (policy.last_tier && visited_part(spec) == 1 &&
+      spec.order().kind() != proto::Order::NODE_SHUFFLED) {
+    policy.rank = rank;
+    policy.daemons = daemons;
+  }
+  const bool is_spread = visited_part(spec) == 1 && spec.share().world_size() > 1;
+  // A mask is turned by the tag in its image's file.
+  const bool needs_files = dataset.schema().has_masks && spec.exif_transpose();
+  if (policy.last_tier == cache::Tier::kPixels &&
+      (needs_files || (is_spread && daemons > kMostNodesForPixels))) {
+    policy.last_tier = cache::Tier::kBytes;
+  }
+  return policy;
+}
+
+}  // namespace stoker::stream

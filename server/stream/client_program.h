@@ -1,0 +1,42 @@
+#pragma once
+
+#include <memory>
+
+#include "proto/protocol.pb.h"
+#include "server/stream/batch_writer.h"
+#include "server/stream/row_inputs.h"
+
+namespace stoker::stream {
+
+/// A program that a client has sent. It takes the same steps as a SamplePipeline's sample, but for
+/// the planning. Any thread may use it.
+class ClientProgram {
+ public:
+  /// Both must outlast it. Throws ConfigError if the program is not valid.
+  ClientProgram(const proto::Program& program, const cache::SourceCache& sources);
+
+  /// For the policy of the cache that they use.
+  static constexpr cache::PixelDigests kCacheVariants{1, 2};
+
+  /// Its first source's.
+  std::string name() const;
+  const std::vector<program::Output>& outputs() const { return outputs_; }
+  /// Its outputs, as "output0", "output1" and so on.
+  BatchWriter::Contents contents() const;
+
+  std::optional<storage::Source> source_to_borrow() const;
+  RowInputs load(cache::Loaded* lent = nullptr) const;
+  Rendered render(const RowInputs& inputs) const;
+
+ private:
+  template <class Action>
+  auto naming(const Action& action) const;
+  /// Empty for the first.
+  std::string label_of(int input) const;
+
+  const proto::Program& program_;
+  const cache::SourceCache& sources_;
+  std::vector<program::Output> outputs_;
+};
+
+}  // namespace stoker::stream

@@ -1,0 +1,104 @@
+#include "server/stream/submitted_batches.h"
+
+#include "common/channel.h"
+#include "common/fail.h"
+
+namespace stoker::stream {
+namespace {
+
+constexpr std::size_t kMaxWaitingBatches = 4096;
+
+/// Readers hold this, since they may outlast the plan.
+struct Programs {
+  proto::Submit message;
+  std::shared_ptr<const cache::SourceCache> sources;
+  std::vector<ClientProgram> rows;
+};
+
+class ProgramBatch final : public BatchPlan {
+ public:
+  ProgramBatch(const std::shared_ptr<const Programs>& programs, const Prefetcher& prefetcher,
+               std::atomic<std::int64_t>& rendered)
+      : programs_(programs),
+        inputs_(prefetcher.start(
+            {static_cast<int>(programs->rows.size()),
+             [&](int row) { return programs->rows[row].source_to_borrow(); },
+             [programs](int row, cache::Loaded* lent) { return programs->rows[row].load(lent); }})),
+        rendered_rows_(rendered) {}
+
+  Cursor cursor() const override {
+    return {programs_->message.epoch(), programs_->message.consumed()};
+  }
+  int rows() const override { return static_cast<int>(programs_->rows.size()); }
+
+  Row row(int index) override {
+    Row row{.sample = index, .valid = true};
+    try {
+      row.content = programs_->rows[index].render(inputs_.take(index));
+      rendered_rows_.fetch_add(1, std::memory_order_relaxed);
+    } catch (...) {
+      row.error = std::current_exception();
+    }
+    return row;
+  }
+
+  std::string name_of(const Row& row) const override { return programs_->rows[row.sample].name(); }
+
+ private:
+  std::shared_ptr<const Programs> programs_;
+  Prefetcher::Batch inputs_;
+  std::atomic<std::int64_t>& rendered_rows_;
+};
+
+/// What all rows' outputs have in common. Sizes that differ are found, and named, when they are
+/// run.
+BatchWriter::Contents common_contents(const std::vector<ClientProgram>& rows) {
+  BatchWriter::Contents contents = rows.front().contents();
+  const auto is_alike = [](const program::Output& one, const program::Output& other) {
+    return one.is_mask == other.is_mask && one.shape.channels == other.shape.channels;
+  };
+  for (const ClientProgram& row : rows) {
+    if (!std::ranges::equal(row.outputs(), contents.outputs, is_alike)) {
+      fail<ConfigError>("{} and {} cannot share a batch: their outputs differ in number or kind",
+                        rows.front().name(), row.name());
+    }
+    for (std::size_t i = 0; i < contents.outputs.size(); ++i) {
+      contents.outputs[i].may_be_erased |= row.outputs()[i].may_be_erased;
+    }
+  }
+  return contents;
+}
+
+}  // namespace
+
+void SubmittedBatches::add(proto::Submit batch) {
+  const std::size_t size_bytes = batch.ByteSizeLong();
+  if (waiting_.size() == kMaxWaitingBatches || waiting_bytes_ + size_bytes > kMaxFrameBytes) {
+    fail<ConfigError>("over {} batches or {} bytes of programs are waiting; take batches first",
+                      kMaxWaitingBatches, kMaxFrameBytes);
+  }
+  if (batch.rows().empty() || batch.rows_size() > kMaxBatchSize) {
+    fail<ConfigError>("a batch must have from 1 to {} programs", kMaxBatchSize);
+  }
+  const auto programs = std::make_shared<Programs>(Programs{std::move(batch), sources_});
+  for (const proto::Program& row : programs->message.rows()) {
+    programs->rows.emplace_back(row, *sources_);
+  }
+  *spec_.mutable_finish() = programs->message.finish();
+  auto writer = std::make_shared<BatchWriter>(spec_, common_contents(programs->rows));
+  waiting_.push_back(
+      {{std::make_shared<ProgramBatch>(programs, prefetcher_, rendered_rows_), std::move(writer)},
+       size_bytes});
+  waiting_bytes_ += size_bytes;
+  on_progress();
+}
+
+std::optional<BatchSource::Next> SubmittedBatches::next() {
+  if (waiting_.empty()) return std::nullopt;
+  Waiting first = std::move(waiting_.front());
+  waiting_.pop_front();
+  waiting_bytes_ -= first.size_bytes;
+  return std::move(first.batch);
+}
+
+}  // namespace stoker::stream

@@ -1,0 +1,247 @@
+// The vector kernels against their slow twins. tests/system compares them with Pillow.
+
+#include <google/protobuf/text_format.h>
+
+#include <cstring>
+#include <random>
+
+#include "server/cache/cached_pixels.h"
+#include "server/ops/erase_mix.h"
+#include "server/ops/finish.h"
+#include "server/ops/operations.h"
+#include "server/transform/transform.h"
+#include "tests/support/vector_targets.h"
+
+namespace stoker::ops {
+namespace {
+
+using Levels = std::vector<int>;
+
+class Augment : public testing::Test {
+ protected:
+  int up_to(int most) { return 1 + static_cast<int>(random_() % most); }
+
+  ImageView noise(int most) {
+    const Shape shape{up_to(most), up_to(most), up_to(2) == 1 ? 1 : 3};
+    std::uint8_t* pixels = buffer_.resize(shape.size_bytes());
+    // Extremes make bicubic overshoot.
+    const bool is_harsh = up_to(2) == 1;
+    for (std::size_t i = 0; i < shape.size_bytes(); ++i)
+      pixels[i] = is_harsh ? -(random_() % 2) : random_();
+    return packed_view(pixels, shape);
+  }
+
+  Span part_of(int size) {
+    const int length = up_to(size);
+    return {up_to(size - length + 1) - 1, length};
+  }
+  Box box_in(const Shape& shape) { return {part_of(shape.width), part_of(shape.height)}; }
+
+  std::mt19937 random_{1};
+  Buffer buffer_;
+};
+
+/// As [row][column][channel].
+Levels levels_of(const ImageView& image) {
+  Levels levels;
+  for (int y = 0; y < image.shape.height; ++y) {
+    for (int x = 0; x < image.shape.width; ++x) {
+      const std::uint8_t* pixel = image.row(y) + x * image.shape.pixel_bytes();
+      levels.insert(levels.end(), pixel, pixel + image.shape.channels);
+    }
+  }
+  return levels;
+}
+
+/// Along the middle one of three axes.
+Levels filter_slowly(const Levels& in, const Filter& filter, int size, int inner) {
+  Levels out;
+  for (std::size_t outer = 0; outer < in.size(); outer += std::size_t{1} * size * inner) {
+    for (int i = 0; i < filter.outputs() * inner; ++i) {
+      int sum = 1 << (filter.precision_bits - 1);
+      for (int tap = 0; tap < filter.taps; ++tap) {
+        const std::size_t line = filter.needed.begin + filter.first[i / inner] + tap;
+        const int weight = filter.weights[i / inner * filter.taps + tap];
+        if (weight != 0) sum += weight * in.at(outer + line * inner + i % inner);
+      }
+      out.push_back(std::clamp(sum >> filter.precision_bits, 0, 255));
+    }
+  }
+  return out;
+}
+
+Levels resize_slowly(const ImageView& image, const Step& step) {
+  FilterBuilder x;
+  FilterBuilder y;
+  x.build(step.x, {{0, step.x.size}}, step.interpolation);
+  y.build(step.y, {{0, step.y.size}}, step.interpolation);
+  const auto [width, height, channels] = image.shape;
+  if (step.height_first) {
+    return filter_slowly(filter_slowly(levels_of(image), y.filter(), height, width * channels),
+                         x.filter(), width, channels);
+  }
+  return filter_slowly(filter_slowly(levels_of(image), x.filter(), width, channels), y.filter(),
+                       height, step.x.size * channels);
+}
+
+TEST_F(Augment, ResizingEqualsItsSlowTwinWhateverWindowIsAskedFor) {
+  Renderer renderer;
+  Buffer memory;
+  on_every_target([&] {
+    for (int trial = 0; trial < 300; ++trial) {
+      const ImageView image = noise(trial % 20 == 0 ? 600 : 90);
+      Geometry geometry(image.shape);
+      geometry.crop(box_in(image.shape));
+      if (trial % 2 == 0) geometry.flip_horizontally();
+      geometry.resize(up_to(80), up_to(80), static_cast<Interpolation>(trial % 3));
+      if (geometry.steps().empty()) continue;
+      MemoryReader whole(image);
+      const ImageView result = renderer.render(geometry, whole, memory);
+      ASSERT_EQ(levels_of(result), resize_slowly(image, geometry.steps()[0])) << trial;
+
+      const Box window = box_in(result.shape);
+      const Levels expected = levels_of(result.crop(window));
+      geometry.crop(window);
+      MemoryReader part(image);
+      ASSERT_EQ(levels_of(renderer.render(geometry, part, memory)), expected) << trial;
+    }
+  });
+}
+
+TEST_F(Augment, WeightsFitTheirSixteenBitsAtEveryScale) {
+  FilterBuilder builder;
+  for (int inputs = 1; inputs < 150; ++inputs) {
+    for (int outputs = 1; outputs < 60; ++outputs) {
+      for (const auto interpolation : {Interpolation::kBilinear, Interpolation::kBicubic}) {
+        const Filter& filter =
+            builder.build({{{0, inputs}}, outputs}, {{0, outputs}}, interpolation);
+        std::int64_t total = 0;
+        for (const int weight : filter.weights) total += weight;
+        ASSERT_EQ(total, std::int64_t{outputs} << filter.precision_bits)
+            << inputs << " " << outputs;
+      }
+    }
+  }
+}
+
+TEST_F(Augment, FinishingEqualsTheSharedArithmeticAndWritesNothingElse) {
+  Buffer scratch;
+  on_every_target([&] {
+    for (int trial = 0; trial < 400; ++trial) {
+      const ImageView image = noise(30);
+      const auto dtype =
+          std::array{DType::kUint8, DType::kFloat32, DType::kFloat16, DType::kBfloat16}[trial % 4];
+      // These reach float16's subnormals and its infinity.
+      const Finishing finishing{
+          dtype, up_to(2) == 1, true, {0.485F, 0, 0.4F}, {0.229F, 9e3F, 3e-6F}};
+      const Levels levels = levels_of(image);
+      const std::size_t bytes = element_bytes(dtype);
+      const std::size_t start = up_to(64) * bytes;
+      const std::size_t channels = image.shape.channels;
+
+      std::vector<std::uint8_t> expected(start + levels.size() * bytes + 64, 0xa5);
+      std::vector<std::uint8_t> found = expected;
+      for (std::size_t i = 0; i < levels.size(); ++i) {
+        const std::size_t planar = i % channels * image.shape.pixels() + i / channels;
+        const std::uint32_t bits =
+            finished_bits(finishing, static_cast<int>(i % channels), levels[i]);
+        std::memcpy(&expected[start + (finishing.channels_last ? i : planar) * bytes], &bits,
+                    bytes);
+      }
+      finish_image(image, finishing, scratch, &found[start]);
+      ASSERT_EQ(found, expected) << trial;
+    }
+  });
+}
+
+TEST_F(Augment, ErasingAndMixingEqualTheSharedArithmetic) {
+  Buffer scratch;
+  on_every_target([&] {
+    for (int trial = 0; trial < 200; ++trial) {
+      const ImageView both = noise(40);
+      if (both.shape.height < 2) continue;
+      const Shape shape{both.shape.width, both.shape.height / 2, both.shape.channels};
+      const ImageView image = packed_view(both.data, shape);
+      const ImageView partner = packed_view(both.row(shape.height), shape);
+      const auto rect = [&] {
+        const Box box = box_in(shape);
+        return Rect{box.x.begin, box.y.begin, box.x.end(), box.y.end()};
+      };
+      const auto dtype = std::array{DType::kFloat32, DType::kFloat16, DType::kBfloat16}[trial % 3];
+      const Finishing finishing{dtype, up_to(2) == 1, true, {0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 2}};
+      const Erasure partners{rect(), {}, 7, true};
+      const EraseMixParams params{{rect(), {1, 2, 3}},
+                                  up_to(2) == 1 ? Mix{rect()} : Mix{{}, true, 0.3F, 0.7F}};
+
+      const Levels own = levels_of(image);
+      const Levels other = levels_of(partner);
+      const std::size_t bytes = element_bytes(dtype);
+      std::vector<std::uint8_t> expected(own.size() * bytes + 64, 0xa5);
+      std::vector<std::uint8_t> found = expected;
+      for (int i = 0; i < std::ssize(own); ++i) {
+        const int pixel = i / shape.channels;
+        const Element at{i % shape.channels, pixel % shape.width, pixel / shape.width};
+        const std::uint32_t bits =
+            erased_mixed_bits(finishing, params, partners, at, own[i], other[i]);
+        const std::size_t place = finishing.channels_last ? i : at.channel * shape.pixels() + pixel;
+        std::memcpy(&expected[place * bytes], &bits, bytes);
+      }
+      finish_erased_mixed(image, params, partner, partners, finishing, scratch, found.data());
+      ASSERT_EQ(found, expected) << trial;
+    }
+  });
+}
+
+TEST_F(Augment, ColoursBlursAndWarpsAreTheSameOnEveryTarget) {
+  proto::Steps steps;
+  ASSERT_TRUE(google::protobuf::TextFormat::ParseFromString(
+      R"(transforms { pad { left: 3 top: 3 mode: REFLECT } }
+         transforms { color_jitter { contrast { max: 2 } saturation { max: 2 } hue { max: 0.5 } } }
+         transforms { gaussian_blur { kernel { width: 7 height: 5 } sigma { min: 0.1 max: 2 } } }
+         transforms { random_rotation { degrees { max: 360 } warp { interpolation: BICUBIC } } }
+         transforms { rand_augment { operations: 3 bins: 31 } })",
+      &steps));
+  Canvas canvas;
+  std::vector<Levels> first;
+  on_every_target([&] {
+    random_.seed(2);
+    for (std::size_t trial = 0; trial < 200; ++trial) {
+      MemoryReader reader(noise(80));
+      Random random(0, 0, 0, trial);
+      proto::Chain chain;
+      transform::ChainBuilder builder(chain, reader.shape(), random, 0);
+      transform::Images images{reader.shape()};
+      transform::Sequence(steps.transforms(), images).plan(builder);
+      canvas.begin(reader);
+      for (const proto::Operation& operation : chain.operations()) apply(operation, canvas);
+      if (first.size() == trial) first.push_back(levels_of(canvas.view()));
+      ASSERT_EQ(levels_of(canvas.view()), first[trial]) << trial;
+    }
+  });
+}
+
+TEST_F(Augment, CachedPixelsComeBackAsTheyWent) {
+  Buffer memory;
+  Buffer scratch;
+  on_every_target([&] {
+    for (int trial = 0; trial < 100; ++trial) {
+      const ImageView image = noise(150);
+      const cache::PixelHeader header{image.shape};
+      const std::uint32_t size_bytes = header.item_bytes();
+      auto& item =
+          *new (memory.resize(sizeof(cache::Item) + size_bytes)) cache::Item{0, 0, size_bytes};
+      item.data()[size_bytes] = 0xa5;
+      MemoryReader source(image);
+      store_pixels(header, source, item);
+      ASSERT_EQ(item.data()[size_bytes], 0xa5);
+
+      const Box window = box_in(image.shape);
+      cache::CachedPixelReader reader(item, scratch);
+      reader.select(window);
+      ASSERT_EQ(levels_of(reader.next_rows(window.y.size)), levels_of(image.crop(window)));
+    }
+  });
+}
+
+}  // namespace
+}  // namespace stoker::ops

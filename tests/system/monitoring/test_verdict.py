@@ -1,0 +1,154 @@
+"""Each verdict, by causing it. The network's is in test_slurm.py."""
+
+import re
+import time
+
+import pytest
+
+import stoker
+from stoker import transforms as T
+from support.control import Port
+from support.files import make_folder
+from support.processes import BIN, BUILD, daemons, lacking, mpirun, python, run, wait_until
+from support.storage import storage
+
+
+@pytest.fixture(scope="module")
+def large(tmp_path_factory):
+    return make_folder(tmp_path_factory.mktemp("large"), 24, (900, 700), suffix="png")
+
+
+def train(root, service, seconds=1.5, step=0.0, batch_size=4, size=32, ranks=1, **arguments):
+    """The ranks keep in step, as they do in DDP."""
+    data = stoker.ImageFolder(root, T.Compose([T.Resize((size, size)), T.ToTensor()]))
+    arguments = {"cache": "none", "world_size": ranks, "service": service.name} | arguments
+    loaders = [stoker.DataLoader(data, batch_size, rank=r, **arguments) for r in range(ranks)]
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        for _ in zip(*loaders, strict=True):
+            time.sleep(step)
+    return loaders
+
+
+def on_the_double():
+    package = BUILD / "python-double"
+    return package if package.exists() else lacking("this build has no CUDA")
+
+
+def verdict(service):
+    time.sleep(0.2)
+    return Port(service.name).job()["verdict"]
+
+
+def test_without_trainers_there_is_none(service):
+    assert verdict(service)["cause"] == "idle"
+    service.stop()
+    assert "verdict" not in service.log()
+
+
+def test_the_trainer(folder, service):
+    train(folder, service, step=0.1)
+    assert verdict(service)["cause"] == "trainer"
+    assert (
+        "trainer is the bottleneck"
+        in run(BIN / "stoker", "status", "--service", service.name).stdout
+    )
+    service.stop()
+    assert re.search("verdict on .*: The trainer is the bottleneck", service.log())
+
+
+def test_decoding(large):
+    with daemons("--threads", 1) as service:
+        train(large, service, step=0.01)
+        found = verdict(service)
+    assert found["cause"] == "decoding"
+    assert f"{found['more_cores']} more would end the wait" in found["finding"]
+    assert re.search("--threads|--cpus-per-task", found["remedy"])
+
+
+def test_the_remedy_names_the_loaders_own_limit(large):
+    with daemons("--threads", 2) as service:
+        loaders = train(large, service, threads=1)
+        assert "threads=" in verdict(service)["remedy"]
+        assert loaders
+
+
+def test_storage(folder):
+    with daemons(**storage(delay_ms=100)) as service:
+        train(folder, service)
+        assert verdict(service)["cause"] == "storage"
+
+
+@pytest.mark.slow
+def test_storage_behind_a_peer_is_not_the_network(tmp_path):
+    make_folder(tmp_path, 400, (16, 16))
+    with daemons(ranks=2, **storage(delay_ms=40)) as service:
+        train(tmp_path, service, seconds=3, batch_size=20, shuffle=True, cache="encoded")
+        assert verdict(service)["cause"] == "storage"
+
+
+def test_the_copy_of_batches_that_the_trainer_keeps(folder, service):
+    data = stoker.ImageFolder(folder, T.Compose([T.CenterCrop(600), T.ToTensor()]))
+    loader = stoker.DataLoader(data, 12, service=service.name, drop_last=True)
+    kept = list(loader)
+    for _ in range(12):
+        for batch in loader:
+            kept = [*kept[:3], batch]
+            time.sleep(0.05)
+    assert loader.stats()["host_copies"] > 30
+    found = verdict(service)
+    assert (found["cause"], "let go" in found["remedy"]) == ("copy", True)
+
+
+def test_the_copy_to_the_gpu_on_the_double_whose_staging_has_nvtx_ranges(folder, service):
+    script = """
+        import ctypes
+        ctypes.CDLL(stoker._core.__file__).double_slow_copies(40)
+        data = stoker.ImageFolder(sys.argv[1], T.Compose([T.CenterCrop(8), T.ToTensor()]))
+        with stoker.DataLoader(data, device="cuda:0") as loader:
+            for _ in range(2):
+                for batch in loader: pass
+    """
+    variables = {"PYTHONPATH": on_the_double(), "STOKER_SERVICE": service.name}
+    variables["NVTX_INJECTION64_PATH"] = BUILD / "lib/libnvtx_listener.so"
+    ranges = run(*python(script, folder), **variables).stderr
+    assert "copy to the GPU is the bottleneck" in verdict(service)["finding"]
+    assert set(re.findall("push stoker: (.*)", ranges)) == {
+        "pin ring",
+        "copy",
+        "finish",
+        "hand over",
+    }
+    assert ranges.count("push") == ranges.count("pop")
+
+
+@pytest.mark.parametrize("arguments", ["'device': 'cuda:0'", "'pin_memory': True"])
+@pytest.mark.slow
+def test_a_trainer_that_runs_ahead_of_a_busy_gpu_is_not_waiting_for_the_loader(
+    folder, service, arguments
+):
+    script = f"""
+        import ctypes
+        gpu = ctypes.CDLL(stoker._core.__file__)
+        data = stoker.ImageFolder(sys.argv[1], T.Compose([T.CenterCrop(100), T.ToTensor()]))
+        with stoker.DataLoader(data, **{{{arguments}}}) as loader:
+            walk = stoker._core.NativeEpoch(loader._driver.engine)
+            # As under torch, the batches are for the default stream.
+            while walk.next(0, None):
+                gpu.double_launch(60)
+            assert loader.stats()["wait_seconds"] > 1
+    """
+    run(*python(script, folder), PYTHONPATH=on_the_double(), STOKER_SERVICE=service.name)
+    assert verdict(service)["cause"] == "trainer"
+
+
+def test_one_slow_node(folder):
+    shim = " ".join(f"{name}={value}" for name, value in storage(delay_ms=300).items())
+    second_is_slow = f'[ $OMPI_COMM_WORLD_RANK = 1 ] && export {shim}; exec "$@"'
+    with daemons(ranks=3, launcher=[*mpirun(3), "sh", "-c", second_is_slow, "sh"]) as service:
+        train(folder, service, seconds=3, step=0.01, ranks=3)
+        found = verdict(service)
+        assert found["cause"] == "slow_node"
+        assert re.search(r"\(daemon 1\).* Storage is the bottleneck", found["finding"])
+        service.stop()
+        wait_until(lambda: re.search(r"verdict on the job: One slow node.*daemon 1", service.log()))

@@ -1,0 +1,77 @@
+"""The examples and links in the README and the docs."""
+
+import os
+import re
+import sys
+
+import pytest
+import torch
+from accelerate import Accelerator
+from torchvision import datasets, transforms
+
+import stoker
+from support.processes import BIN, ROOT, run
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    return [
+        pytest.param(code, id=page.stem)
+        for page in PAGES
+        for code in pattern.findall(page.read_text())
+    ]
+
+
+@pytest.fixture
+def names(folder, tmp_path, monkeypatch):
+    """What the examples take for granted."""
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "train").symlink_to(folder)
+    steps = transforms.Compose([transforms.RandomResizedCrop(32), transforms.ToTensor()])
+    dataset = datasets.ImageFolder("train", steps)
+    return {"stoker": stoker, "torch": torch, "T": stoker.transforms, "root": "train"} | {
+        "dataset": dataset,
+        "loader": stoker.DataLoader(dataset),
+        "accelerator": Accelerator(cpu=True),
+    }
+
+
+@pytest.mark.filterwarnings("error:this loader runs in Python")
+@pytest.mark.parametrize("code", examples("python"))
+def test_python_examples_run_in_the_daemon(names, code):
+    exec(code if torch.cuda.is_available() else code.replace('"cuda"', '"cpu"'), names)
+    assert len(list(names["loader"])) == len(names["loader"])
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize("change", examples("diff"))
+def test_the_one_line(names, change):
+    labels = []
+    for line in change.splitlines():
+        exec(line[2:], names)
+        labels.append(sorted(label for _, batch in names["loader"] for label in batch.tolist()))
+    assert names["loader"].native
+    assert labels[0] == labels[1]
+
+
+def test_the_readmes_commands_outside_slurm(names, tmp_path):
+    """tests/system/cluster/test_slurm.py runs the same with srun."""
+    commands = re.findall(r"^(stoker .*?) +#", PAGES[0].read_text(), re.MULTILINE)
+    check, job, status = (command.replace("srun ", "") for command in commands)
+    epoch = "list(stoker.DataLoader(stoker.ImageFolder('train')))"
+    (tmp_path / "train.py").write_text(f"import os, stoker\n{epoch}\nos.system({status!r})")
+    path = {"PATH": f"{BIN}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}
+    assert "37 samples in 3 classes" in run("sh", "-c", check, **path).stdout
+    assert "rank 0 of 1" in run("sh", "-c", job, **path).stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        text = (page.parent / name if name else page).read_text()
+        titles = re.findall(r"^#+ (.*)", text.lower(), re.MULTILINE)
+        assert not anchor or anchor in [
+            re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles
+        ]
