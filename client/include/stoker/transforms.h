@@ -242,6 +242,12 @@ struct TrivialAugmentWide {
   }
 };
 
+struct RandomEqualize {
+  double p = 0.5;
+
+  detail::Step step() const { return {"RandomEqualize", "equalize", {}, p}; }
+};
+
 struct RandomErasing {
   double p = 0.5;
   Interval scale = {0.02, 0.33};
@@ -280,7 +286,8 @@ using Transform =
     std::variant<Resize, CenterCrop, RandomCrop, RandomResizedCrop, RandomHorizontalFlip,
                  RandomVerticalFlip, Pad, ColorJitter, Grayscale, RandomGrayscale, GaussianBlur,
                  RandomSolarize, RandomRotation, RandomAffine, RandAugment, TrivialAugmentWide,
-                 RandomErasing, ToTensor, ToDtype, Normalize, RandomApply, RandomChoice, Views>;
+                 RandomErasing, ToTensor, ToDtype, Normalize, RandomApply, RandomChoice, Views,
+                 RandomEqualize>;
 using Compose = std::vector<Transform>;
 
 struct RandomApply {

@@ -35,6 +35,7 @@ FIXED = [
     ("Grayscale", {"num_output_channels": 3}),
     ("RandomGrayscale", {"p": 1}),
     ("RandomSolarize", {"threshold": 99.5, "p": 1}),
+    ("RandomEqualize", {"p": 1}),
     ("Pad", {"padding": 3, "fill": 7}),
     *[
         ("Pad", {"padding": [1, 2, 3, 4], "padding_mode": mode})

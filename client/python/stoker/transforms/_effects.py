@@ -14,6 +14,7 @@ __all__ = [
     "GaussianBlur",
     "Grayscale",
     "RandomAffine",
+    "RandomEqualize",
     "RandomGrayscale",
     "RandomRotation",
     "RandomSolarize",
@@ -143,3 +144,11 @@ class RandomAffine(Transform):
             "shear_x": _around("shear", shear[:2]),
             "shear_y": pair("shear", shear[2:] or (0, 0)),
         }
+
+
+@dataclass(eq=False)
+class RandomEqualize(Transform):
+    p: float = 0.5
+
+    _kind = "equalize"
+    _is_by_chance = True
