@@ -248,6 +248,12 @@ struct RandomEqualize {
   detail::Step step() const { return {"RandomEqualize", "equalize", {}, p}; }
 };
 
+struct RandomAutocontrast {
+  double p = 0.5;
+
+  detail::Step step() const { return {"RandomAutocontrast", "autocontrast", {}, p}; }
+};
+
 struct RandomErasing {
   double p = 0.5;
   Interval scale = {0.02, 0.33};
@@ -287,7 +293,7 @@ using Transform =
                  RandomVerticalFlip, Pad, ColorJitter, Grayscale, RandomGrayscale, GaussianBlur,
                  RandomSolarize, RandomRotation, RandomAffine, RandAugment, TrivialAugmentWide,
                  RandomErasing, ToTensor, ToDtype, Normalize, RandomApply, RandomChoice, Views,
-                 RandomEqualize>;
+                 RandomEqualize, RandomAutocontrast>;
 using Compose = std::vector<Transform>;
 
 struct RandomApply {

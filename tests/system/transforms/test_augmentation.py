@@ -36,6 +36,7 @@ FIXED = [
     ("RandomGrayscale", {"p": 1}),
     ("RandomSolarize", {"threshold": 99.5, "p": 1}),
     ("RandomEqualize", {"p": 1}),
+    ("RandomAutocontrast", {"p": 1}),
     ("Pad", {"padding": 3, "fill": 7}),
     *[
         ("Pad", {"padding": [1, 2, 3, 4], "padding_mode": mode})

@@ -14,6 +14,7 @@ __all__ = [
     "GaussianBlur",
     "Grayscale",
     "RandomAffine",
+    "RandomAutocontrast",
     "RandomEqualize",
     "RandomGrayscale",
     "RandomRotation",
@@ -151,4 +152,12 @@ class RandomEqualize(Transform):
     p: float = 0.5
 
     _kind = "equalize"
+    _is_by_chance = True
+
+
+@dataclass(eq=False)
+class RandomAutocontrast(Transform):
+    p: float = 0.5
+
+    _kind = "autocontrast"
     _is_by_chance = True
