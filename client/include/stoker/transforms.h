@@ -254,6 +254,13 @@ struct RandomAutocontrast {
   detail::Step step() const { return {"RandomAutocontrast", "autocontrast", {}, p}; }
 };
 
+struct RandomPosterize {
+  int bits;
+  double p = 0.5;
+
+  detail::Step step() const { return {"RandomPosterize", "posterize", {{"bits", bits}}, p}; }
+};
+
 struct RandomErasing {
   double p = 0.5;
   Interval scale = {0.02, 0.33};
@@ -293,7 +300,7 @@ using Transform =
                  RandomVerticalFlip, Pad, ColorJitter, Grayscale, RandomGrayscale, GaussianBlur,
                  RandomSolarize, RandomRotation, RandomAffine, RandAugment, TrivialAugmentWide,
                  RandomErasing, ToTensor, ToDtype, Normalize, RandomApply, RandomChoice, Views,
-                 RandomEqualize, RandomAutocontrast>;
+                 RandomEqualize, RandomAutocontrast, RandomPosterize>;
 using Compose = std::vector<Transform>;
 
 struct RandomApply {

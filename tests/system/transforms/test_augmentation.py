@@ -37,6 +37,7 @@ FIXED = [
     ("RandomSolarize", {"threshold": 99.5, "p": 1}),
     ("RandomEqualize", {"p": 1}),
     ("RandomAutocontrast", {"p": 1}),
+    *[("RandomPosterize", {"bits": value, "p": 1}) for value in (0, 1, 5, 8)],
     ("Pad", {"padding": 3, "fill": 7}),
     *[
         ("Pad", {"padding": [1, 2, 3, 4], "padding_mode": mode})

@@ -17,6 +17,7 @@ __all__ = [
     "RandomAutocontrast",
     "RandomEqualize",
     "RandomGrayscale",
+    "RandomPosterize",
     "RandomRotation",
     "RandomSolarize",
 ]
@@ -161,3 +162,15 @@ class RandomAutocontrast(Transform):
 
     _kind = "autocontrast"
     _is_by_chance = True
+
+
+@dataclass(eq=False)
+class RandomPosterize(Transform):
+    bits: int
+    p: float = 0.5
+
+    _kind = "posterize"
+    _is_by_chance = True
+
+    def _fields(self) -> dict[str, Any]:
+        return {"bits": whole("bits", self.bits)}
