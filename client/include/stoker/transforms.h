@@ -261,6 +261,12 @@ struct RandomPosterize {
   detail::Step step() const { return {"RandomPosterize", "posterize", {{"bits", bits}}, p}; }
 };
 
+struct RandomInvert {
+  double p = 0.5;
+
+  detail::Step step() const { return {"RandomInvert", "invert", {}, p}; }
+};
+
 struct RandomErasing {
   double p = 0.5;
   Interval scale = {0.02, 0.33};
@@ -300,7 +306,7 @@ using Transform =
                  RandomVerticalFlip, Pad, ColorJitter, Grayscale, RandomGrayscale, GaussianBlur,
                  RandomSolarize, RandomRotation, RandomAffine, RandAugment, TrivialAugmentWide,
                  RandomErasing, ToTensor, ToDtype, Normalize, RandomApply, RandomChoice, Views,
-                 RandomEqualize, RandomAutocontrast, RandomPosterize>;
+                 RandomEqualize, RandomAutocontrast, RandomPosterize, RandomInvert>;
 using Compose = std::vector<Transform>;
 
 struct RandomApply {

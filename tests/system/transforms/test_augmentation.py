@@ -38,6 +38,7 @@ FIXED = [
     ("RandomEqualize", {"p": 1}),
     ("RandomAutocontrast", {"p": 1}),
     *[("RandomPosterize", {"bits": value, "p": 1}) for value in (0, 1, 5, 8)],
+    ("RandomInvert", {"p": 1}),
     ("Pad", {"padding": 3, "fill": 7}),
     *[
         ("Pad", {"padding": [1, 2, 3, 4], "padding_mode": mode})

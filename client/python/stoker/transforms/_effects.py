@@ -17,6 +17,7 @@ __all__ = [
     "RandomAutocontrast",
     "RandomEqualize",
     "RandomGrayscale",
+    "RandomInvert",
     "RandomPosterize",
     "RandomRotation",
     "RandomSolarize",
@@ -174,3 +175,11 @@ class RandomPosterize(Transform):
 
     def _fields(self) -> dict[str, Any]:
         return {"bits": whole("bits", self.bits)}
+
+
+@dataclass(eq=False)
+class RandomInvert(Transform):
+    p: float = 0.5
+
+    _kind = "invert"
+    _is_by_chance = True
