@@ -267,6 +267,16 @@ struct RandomInvert {
   detail::Step step() const { return {"RandomInvert", "invert", {}, p}; }
 };
 
+struct RandomAdjustSharpness {
+  double sharpness_factor;
+  double p = 0.5;
+
+  detail::Step step() const {
+    return {
+        "RandomAdjustSharpness", "adjust_sharpness", {{"sharpness_factor", sharpness_factor}}, p};
+  }
+};
+
 struct RandomErasing {
   double p = 0.5;
   Interval scale = {0.02, 0.33};
@@ -306,7 +316,8 @@ using Transform =
                  RandomVerticalFlip, Pad, ColorJitter, Grayscale, RandomGrayscale, GaussianBlur,
                  RandomSolarize, RandomRotation, RandomAffine, RandAugment, TrivialAugmentWide,
                  RandomErasing, ToTensor, ToDtype, Normalize, RandomApply, RandomChoice, Views,
-                 RandomEqualize, RandomAutocontrast, RandomPosterize, RandomInvert>;
+                 RandomEqualize, RandomAutocontrast, RandomPosterize, RandomInvert,
+                 RandomAdjustSharpness>;
 using Compose = std::vector<Transform>;
 
 struct RandomApply {

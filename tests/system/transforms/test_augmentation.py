@@ -39,6 +39,7 @@ FIXED = [
     ("RandomAutocontrast", {"p": 1}),
     *[("RandomPosterize", {"bits": value, "p": 1}) for value in (0, 1, 5, 8)],
     ("RandomInvert", {"p": 1}),
+    *[("RandomAdjustSharpness", {"sharpness_factor": value, "p": 1}) for value in (0, 0.4, 2, 7.3)],
     ("Pad", {"padding": 3, "fill": 7}),
     *[
         ("Pad", {"padding": [1, 2, 3, 4], "padding_mode": mode})

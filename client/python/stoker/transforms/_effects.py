@@ -13,6 +13,7 @@ __all__ = [
     "ColorJitter",
     "GaussianBlur",
     "Grayscale",
+    "RandomAdjustSharpness",
     "RandomAffine",
     "RandomAutocontrast",
     "RandomEqualize",
@@ -183,3 +184,15 @@ class RandomInvert(Transform):
 
     _kind = "invert"
     _is_by_chance = True
+
+
+@dataclass(eq=False)
+class RandomAdjustSharpness(Transform):
+    sharpness_factor: float
+    p: float = 0.5
+
+    _kind = "adjust_sharpness"
+    _is_by_chance = True
+
+    def _fields(self) -> dict[str, Any]:
+        return {"sharpness_factor": real("sharpness_factor", self.sharpness_factor)}
