@@ -277,6 +277,23 @@ struct RandomAdjustSharpness {
   }
 };
 
+enum class AutoAugmentPolicy : std::uint8_t { kImageNet, kCifar10, kSvhn };
+
+struct AutoAugment {
+  AutoAugmentPolicy policy = AutoAugmentPolicy::kImageNet;
+  Interpolation interpolation = Interpolation::kNearest;
+  std::vector<int> fill = {0};
+
+  detail::Step step() const {
+    return {"AutoAugment",
+            "auto_augment",
+            {{"policy", policy},
+             {"is_v2", true},
+             {"warp.interpolation", interpolation},
+             {"warp.fill", fill}}};
+  }
+};
+
 struct RandomErasing {
   double p = 0.5;
   Interval scale = {0.02, 0.33};
@@ -317,7 +334,7 @@ using Transform =
                  RandomSolarize, RandomRotation, RandomAffine, RandAugment, TrivialAugmentWide,
                  RandomErasing, ToTensor, ToDtype, Normalize, RandomApply, RandomChoice, Views,
                  RandomEqualize, RandomAutocontrast, RandomPosterize, RandomInvert,
-                 RandomAdjustSharpness>;
+                 RandomAdjustSharpness, AutoAugment>;
 using Compose = std::vector<Transform>;
 
 struct RandomApply {

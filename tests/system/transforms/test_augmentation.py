@@ -1,5 +1,6 @@
 """The colour, warp and erase transforms beside torchvision's."""
 
+import collections
 import itertools
 
 import numpy as np
@@ -236,3 +237,56 @@ def test_bytes_depend_on_neither_threads_nor_batch_size_nor_cache(folder):
 def test_what_cannot_work_is_refused(pictures, steps, message):
     with pytest.raises(stoker.ConfigError, match=message):
         next(iter(stoker.DataLoader(stoker.ImageFolder(pictures, T.Compose(steps)))))
+
+
+def auto_augment_outcomes(transform, image):
+    """Every image that torchvision's AutoAugment can give, with its probability."""
+    is_v2 = isinstance(transform, v2.Transform)
+    policies = transform._policies if is_v2 else transform.policies
+
+    def applied(image, name, index, sign):
+        if is_v2:
+            make_magnitudes, signed = transform._AUGMENTATION_SPACE[name]
+            magnitudes = make_magnitudes(10, image.height, image.width)
+            apply, fill = transform._apply_image_or_video_transform, transform._fill
+        else:
+            magnitudes, signed = transform._augmentation_space(10, image.size[::-1])[name]
+            apply, fill = autoaugment._apply_op, transform.fill
+        magnitude = 0.0 if index is None else float(magnitudes[index]) * (sign if signed else 1)
+        return apply(image, name, magnitude, transform.interpolation, fill)
+
+    chances = {}
+    for steps, signs in itertools.product(policies, itertools.product((0, 1, -1), repeat=2)):
+        result, chance = image, 1 / len(policies)
+        for (name, p, index), sign in zip(steps, signs, strict=True):
+            chance *= p / 2 if sign else 1 - p
+            result = applied(result, name, index, sign) if sign else result
+        if chance > 0:
+            key = planes(result).astype(np.uint8).tobytes()
+            chances[key] = chances.get(key, 0) + chance
+    return chances
+
+
+@pytest.mark.parametrize("policy", list(v1.AutoAugmentPolicy), ids=str)
+@pytest.mark.parametrize(("library", "mode"), [(v1, "RGB"), (v2, "RGB"), (T, "L")])
+def test_auto_augment_gives_torchvisions_images_as_often(tmp_path, library, mode, policy):
+    picture(3).save(tmp_path / "picture.png")
+    arguments = policy, Mode.BILINEAR, 50
+    theirs = (v2 if library is T else library).AutoAugment(*arguments)
+    chances = auto_augment_outcomes(theirs, Image.open(tmp_path / "picture.png").convert(mode))
+    root = folder_of(tmp_path / "set", tmp_path / "picture.png")
+    images, _ = many_of(stoker.ImageFolder(root, library.AutoAugment(*arguments), mode=mode), 6000)
+    counts = collections.Counter(found.tobytes() for found in images.numpy())
+    assert sum(counts[key] for key in chances) == 6000
+    expected = 6000 * np.array(list(chances.values()))
+    chi_squared = ((np.array([counts[key] for key in chances]) - expected) ** 2 / expected).sum()
+    assert chi_squared < len(chances) + 5 * (2 * len(chances)) ** 0.5
+
+
+def test_auto_augment_with_edited_policies_stays_in_python(pictures):
+    edited = v1.AutoAugment()
+    edited.policies = [(("Invert", 1, None), ("Invert", 0, None))]
+    with pytest.warns(UserWarning, match="its policies have been edited"):
+        assert not stoker.DataLoader(stoker.ImageFolder(pictures, edited)).native
+    own = T.AutoAugment("svhn", "bicubic")(picture(0))
+    assert own.size == picture(0).size

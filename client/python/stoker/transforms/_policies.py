@@ -1,13 +1,15 @@
 """The transforms that choose among many effects."""
 
+import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from stoker._checks import whole
-from stoker.transforms._base import InterpolationMode, Transform, warp_fields
+from stoker._checks import choice, whole
+from stoker._errors import ConfigError
+from stoker.transforms._base import InterpolationMode, Transform, torchvision_v2, warp_fields
 
-__all__ = ["RandAugment", "TrivialAugmentWide"]
+__all__ = ["AutoAugment", "AutoAugmentPolicy", "RandAugment", "TrivialAugmentWide"]
 
 _Fill = int | Sequence[int] | None
 
@@ -43,3 +45,38 @@ class TrivialAugmentWide(Transform):
     def _fields(self) -> dict[str, Any]:
         bins = whole("num_magnitude_bins", self.num_magnitude_bins)
         return warp_fields(self.interpolation, self.fill) | {"operations": 1, "bins": bins}
+
+
+class AutoAugmentPolicy(enum.Enum):
+    IMAGENET = "imagenet"
+    CIFAR10 = "cifar10"
+    SVHN = "svhn"
+
+
+@dataclass(eq=False)
+class AutoAugment(Transform):
+    policy: Any = AutoAugmentPolicy.IMAGENET
+    interpolation: Any = InterpolationMode.NEAREST
+    fill: _Fill = None
+
+    _kind = "auto_augment"
+    _is_random = True
+    _is_v2 = True
+
+    def _policy_name(self) -> Any:
+        """Takes torchvision's enum and its values too."""
+        return getattr(self.policy, "value", self.policy)
+
+    def _fields(self) -> dict[str, Any]:
+        policy = choice("policy", self._policy_name(), [each.value for each in AutoAugmentPolicy])
+        return warp_fields(self.interpolation, self.fill) | {"policy": policy, "is_v2": self._is_v2}
+
+    def _adopt(self, theirs: Any) -> None:
+        self._is_v2 = hasattr(theirs, "_policies")
+        steps = theirs._policies if self._is_v2 else theirs.policies
+        if steps != type(theirs)._get_policies(theirs, theirs.policy):
+            raise ConfigError("its policies have been edited")
+
+    def _torchvision_arguments(self) -> dict[str, Any]:
+        policy = torchvision_v2().AutoAugmentPolicy(self._policy_name())
+        return super()._torchvision_arguments() | {"policy": policy}
