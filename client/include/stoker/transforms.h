@@ -294,6 +294,11 @@ struct AutoAugment {
   }
 };
 
+/// Gives a gray image three equal channels.
+struct RGB {
+  static detail::Step step() { return {"RGB", "rgb"}; }
+};
+
 struct RandomErasing {
   double p = 0.5;
   Interval scale = {0.02, 0.33};
@@ -334,7 +339,7 @@ using Transform =
                  RandomSolarize, RandomRotation, RandomAffine, RandAugment, TrivialAugmentWide,
                  RandomErasing, ToTensor, ToDtype, Normalize, RandomApply, RandomChoice, Views,
                  RandomEqualize, RandomAutocontrast, RandomPosterize, RandomInvert,
-                 RandomAdjustSharpness, AutoAugment>;
+                 RandomAdjustSharpness, AutoAugment, RGB>;
 using Compose = std::vector<Transform>;
 
 struct RandomApply {

@@ -290,3 +290,10 @@ def test_auto_augment_with_edited_policies_stays_in_python(pictures):
         assert not stoker.DataLoader(stoker.ImageFolder(pictures, edited)).native
     own = T.AutoAugment("svhn", "bicubic")(picture(0))
     assert own.size == picture(0).size
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L"])
+def test_rgb_gives_three_channels_also_from_the_cache(pictures, mode):
+    theirs = v2.Compose([v2.RGB(), v2.Pad(2, (1, 2, 3)), v2.RandomInvert(1)])
+    own = T.Compose([T.RGB(), T.Pad(2, (1, 2, 3)), T.RandomInvert(1)])
+    assert [largest_difference(pictures, each, theirs, mode) for each in (own, theirs)] == [0, 0]

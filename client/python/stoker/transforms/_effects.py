@@ -10,6 +10,7 @@ from stoker._errors import ConfigError
 from stoker.transforms._base import InterpolationMode, Transform, warp_fields
 
 __all__ = [
+    "RGB",
     "ColorJitter",
     "GaussianBlur",
     "Grayscale",
@@ -196,3 +197,10 @@ class RandomAdjustSharpness(Transform):
 
     def _fields(self) -> dict[str, Any]:
         return {"sharpness_factor": real("sharpness_factor", self.sharpness_factor)}
+
+
+@dataclass(eq=False)
+class RGB(Transform):
+    """Gives a gray image three equal channels."""
+
+    _kind = "rgb"
