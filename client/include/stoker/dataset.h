@@ -66,6 +66,14 @@ class STOKER_EXPORT ImageFolder : public Dataset {
                        const Decoding& decoding = {});
 };
 
+/// Every image below a folder, with no label.
+class Images : public Dataset {
+ public:
+  explicit Images(const std::filesystem::path& root, const transforms::Compose& transform = {},
+                  const Decoding& decoding = {})
+      : Dataset("images", {{"root", existing(root)}}, transform, decoding) {}
+};
+
 /// MNIST's format, gzipped or not.
 class STOKER_EXPORT Idx : public Dataset {
  public:

@@ -17,6 +17,7 @@ __all__ = [
     "Idx",
     "ImageFolder",
     "ImageList",
+    "Images",
     "SegmentationFolder",
     "Tokens",
     "WebDataset",
@@ -201,3 +202,18 @@ class Tokens(NativeDataset):
             "seq_len": self._seq_len,
             "dtype": self._dtype,
         }
+
+
+class Images(ImageFiles):
+    """Every image below a folder, with no label."""
+
+    _kind = "images"
+
+    def __init__(
+        self, root: _Path, transform: Any = None, *, mode: str = "RGB", exif_transpose: bool = False
+    ) -> None:
+        self.root = _absolute("root", root)
+        super().__init__(transform, mode, exif_transpose)
+
+    def _fields(self) -> dict[str, Any]:
+        return {"root": _core.existing(self.root)}
