@@ -7,7 +7,7 @@ class Posterize final : public Transform {
  public:
   Posterize(const proto::Transform& message, Images& /*images*/)
       : bits_(message.posterize().bits()) {
-    ops::check_range("RandomPosterize's bits", bits_, 0, 8);
+    ops::check_range("RandomPosterize's bits", bits_, 1, 8);
   }
 
   void plan(ChainBuilder& image) const override { image.add().set_posterize(bits_); }

@@ -38,7 +38,7 @@ FIXED = [
     ("RandomSolarize", {"threshold": 99.5, "p": 1}),
     ("RandomEqualize", {"p": 1}),
     ("RandomAutocontrast", {"p": 1}),
-    *[("RandomPosterize", {"bits": value, "p": 1}) for value in (0, 1, 5, 8)],
+    *[("RandomPosterize", {"bits": value, "p": 1}) for value in (1, 5, 8)],
     ("RandomInvert", {"p": 1}),
     *[("RandomAdjustSharpness", {"sharpness_factor": value, "p": 1}) for value in (0, 0.4, 2, 7.3)],
     ("Pad", {"padding": 3, "fill": 7}),
