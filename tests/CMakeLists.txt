@@ -24,6 +24,8 @@ target_compile_definitions(server_test PRIVATE STOKER_FORMATS="${CMAKE_CURRENT_S
 
 add_suite(client_test client/loader_test.cc ../client/nccl/batch_outline.cc)
 target_link_libraries(client_test PRIVATE stoker::client)
+target_compile_definitions(client_test PRIVATE
+  STOKER_EVERY_TRANSFORM="${CMAKE_CURRENT_SOURCE_DIR}/support/every_transform.txt")
 
 if(WITH_MPI)
   add_executable(meet client/meet.cc)

@@ -2,7 +2,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <array>
+#include <iterator>
 #include <thread>
 
 #include "client/nccl/batch_outline.h"
@@ -40,6 +42,51 @@ TEST_F(LoaderTest, ReadsTokensByWeight) {
   EXPECT_EQ(batch.indices, (std::vector<std::int64_t>{1, 1, 1}));
   EXPECT_EQ(batch["input"].as<std::int64_t>()[0], 'c');
   EXPECT_EQ(batch["target"].as<std::int64_t>()[5], 'e');
+}
+
+// tests/system/transforms/test_descriptions.py has the same pipeline in Python.
+TEST_F(LoaderTest, DescribesEachTransformAsPythonDoes) {
+  using enum T::Interpolation;
+  scratch_.write("flat/a.pgm", "P2 1 1 255 7");
+  const Images images(
+      scratch_.path() / "flat",
+      {T::RGB{},
+       T::Resize{40, kBicubic, 50},
+       T::Resize{T::Size{30, 31}},
+       T::CenterCrop{{28, 29}},
+       T::Pad{{1, 2}, {3}, T::PaddingMode::kEdge},
+       T::RandomCrop{{20, 21}, {1, 2, 3, 4}, true, {5, 6, 7}},
+       T::RandomResizedCrop{{16, 17}, {0.1, 0.9}, {0.5, 2}, kNearest},
+       T::RandomHorizontalFlip{0.1},
+       T::RandomVerticalFlip{0.2},
+       T::ColorJitter{{{0.5, 1.5}}, {}, {{0.25, 1}}, {{-0.1, 0.2}}},
+       T::Grayscale{3},
+       T::RandomGrayscale{0.25},
+       T::GaussianBlur{{3, 5}, {0.5, 1}},
+       T::RandomSolarize{99, 0.75},
+       T::RandomRotation{{-5, 6}, kBilinear, false, {{1, 2}}, {9}},
+       T::RandomAffine{{-1, 2}, {0.1, 0.2}, {0.8, 1.1}, {3, 4}, {5, 6}, kBicubic, {8}, {{7, 8}}},
+       T::RandAugment{3, 4, 21, kBilinear, {2}},
+       T::TrivialAugmentWide{11, kBicubic, {1}},
+       T::AutoAugment{T::AutoAugmentPolicy::kSvhn, kBilinear, {4}},
+       T::RandomApply{{T::RandomEqualize{1}, T::RandomAutocontrast{0.25}}, 0.75},
+       T::RandomChoice{{{T::RandomPosterize{4}}, {T::RandomInvert{}}}, {1, 2}},
+       T::Views{{{T::RandomAdjustSharpness{2}}, {}}},
+       T::ToTensor{},
+       T::Normalize{{0.5F}, {0.25F}},
+       T::RandomErasing{0.5, {0.1, 0.2}, {1, 2}, {3}}},
+      {.mode = "L"});
+  Loader loader(images);
+  EXPECT_EQ((*loader.begin())["view1"].shape, (std::vector<std::int64_t>{1, 3, 16, 17}));
+  loader.save_pipeline(scratch_.path() / "saved");
+
+  const auto words_in = [](const std::filesystem::path& path) {
+    std::ifstream file(path);
+    const std::vector<std::string> words(std::istream_iterator<std::string>(file), {});
+    return std::vector(std::ranges::find(words, "grayscale:"), words.end());
+  };
+  EXPECT_GT(words_in(STOKER_EVERY_TRANSFORM).size(), 100U);
+  EXPECT_EQ(words_in(scratch_.path() / "saved"), words_in(STOKER_EVERY_TRANSFORM));
 }
 
 TEST_F(LoaderTest, ResumesFromItsState) {

@@ -7,6 +7,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from PIL import Image
+from torchvision import datasets, transforms
 
 import stoker
 from stoker import transforms as T
@@ -71,3 +73,31 @@ def test_pickles_of_the_release_still_open():
     ]
     assert list(loader.sampler) == indices(loader) != batch.indices.tolist()
     assert sorted(batch.indices.tolist()) == list(range(6))
+
+
+def equalized(root):
+    """The release ran this in Python."""
+    for sample in range(12):
+        (root / "class").mkdir(exist_ok=True)
+        pixels = np.arange(10 * 10 * 3).reshape(10, 10, 3) * (sample + 1) % 200
+        Image.fromarray(pixels.astype(np.uint8)).save(root / f"class/{sample:02}.png")
+    steps = [transforms.RandomCrop(8), transforms.RandomEqualize(), transforms.PILToTensor()]
+    return stoker.DataLoader(datasets.ImageFolder(root, transforms.Compose(steps)), 4, True)
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python")
+def test_a_state_saved_in_python_goes_on_there_although_the_pipeline_is_now_translated(tmp_path):
+    loader = equalized(tmp_path)
+    native_state = loader.state_dict()
+    state = json.loads((FORMATS / "state-1-python.json").read_text())
+    with pytest.raises(stoker.ConfigError, match="order"):
+        loader.load_state_dict(state | {"order": "sequential"})
+    assert loader.native
+    with pytest.warns(UserWarning, match="a resume state that was saved in Python"):
+        loader.load_state_dict(state)
+    batches = [*loader, *loader]
+    assert not loader.native
+    pixels = b"".join(images.numpy().tobytes() for images, _ in batches)
+    assert hashlib.md5(pixels).hexdigest() == "54aed165ba998fa99fe46e9e8c3bd03b"
+    loader.load_state_dict(native_state)
+    assert loader.native
