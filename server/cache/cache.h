@@ -49,7 +49,7 @@ class Cache {
 
   std::shared_ptr<const Item> find(const Handle& handle, std::uint64_t key);
   /// Room to be filled and then published, or null. A key whose room is never published gets no
-  /// more. Pixels are admitted only while it looks as if all of them will fit.
+  /// more for that version. Pixels are admitted only while it looks as if all of them will fit.
   std::shared_ptr<Item> reserve(const Handle& handle, const Item& header,
                                 const SizeEstimate& estimate);
   /// Whether the key was given room, published or not.

@@ -39,6 +39,7 @@ struct Borrower::Loan {
   cache::Loaded result;
   /// Set if it is known to have another copy of the dataset than this node.
   std::string other_host;
+  bool has_other_listing = false;
 };
 
 Borrower::Borrower(Peers peers, Options options)
@@ -159,6 +160,8 @@ void Borrower::ask_owner(int owner, const Loans& loans) {
   }
   proto::PeerRequest request;
   proto::PeerRequest::Borrow& borrow = *request.mutable_borrow() = options_.request;
+  // It would list the files again for each request.
+  if (with_other_listing_.contains(owner)) borrow.clear_dataset();
   borrow.mutable_new_indexes()->Swap(&new_indexes_[owner]);
   const auto asked = std::make_shared<Loans>();
   for (const auto& weak : loans) {
@@ -168,6 +171,8 @@ void Borrower::ask_owner(int owner, const Loans& loans) {
     loan->request = asked;
     asked->push_back(loan);
     to_proto(loan->source, *borrow.add_sources());
+    const auto& shard = loan->source.file;
+    borrow.add_shard_versions(shard ? shard->status().version : storage::kNoVersion);
   }
   ++peers_.counters.peer_requests;
   peers_.ask(owner, std::move(request),
@@ -187,14 +192,18 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
   if (reply.has_other_version() && options_.is_sharded && !options_.is_restored) {
     dissenting_host_ = reply.host();
   }
+  if (reply.has_other_version()) with_other_listing_.insert(owner);
   if (reply.has_failure() && !options_.is_restored) pause_asking(owner, reply.failure().message());
   auto attachment = attachments.begin();
   for (int i = 0; i < reply.lent().samples_size(); ++i) {
     auto& lent = *reply.mutable_lent()->mutable_samples(i);
-    cache::Loaded loaded{
-        .status = {storage::Kind::kFile, {lent.file_bytes()}, lent.version(), lent.device()},
-        .index_digest = lent.index().digest(),
-        .index_marks = std::move(*lent.mutable_index()->mutable_marks())};
+    cache::Loaded loaded{.status = {storage::Kind::kFile,
+                                    {.size_bytes = lent.file_bytes(),
+                                     .modified_nanoseconds = lent.modified_nanoseconds()},
+                                    lent.version(),
+                                    lent.device()},
+                         .index_digest = lent.index().digest(),
+                         .index_marks = std::move(*lent.mutable_index()->mutable_marks())};
     if (lent.is_attached()) {
       loaded.origin = system::Origin::kPeer;
       loaded.holder = std::move(attachment->keeper);
@@ -208,6 +217,7 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
     const auto loan = loans[i].lock();
     if (!loan || loan->is_settled) continue;
     if (reply.has_own_copy() || options_.is_own_copy) loan->other_host = reply.host();
+    loan->has_other_listing = with_other_listing_.contains(owner);
     const auto now = Clock::now();
     const std::chrono::duration<double> taken = now - loan->asked.value_or(now);
     loan->storage_part = reply.lent().storage_seconds() / std::max(taken.count(), 1e-6);
@@ -230,7 +240,8 @@ void Borrower::deny(const Loans& loans) {
 }
 
 void Borrower::check_copy(const Loan& loan, cache::Loaded& loaded) {
-  const CopyCheck::Result result = copy_check_.check(loan.source, loan.owner, loaded);
+  const CopyCheck::Result result = copy_check_.check(
+      loan.source, {loan.owner, !loan.other_host.empty(), loan.has_other_listing}, loaded);
   if (result == CopyCheck::Result::kSame) return;
   loaded.holder.reset();
   if (result == CopyCheck::Result::kDoubtful) return;

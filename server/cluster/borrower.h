@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "server/cache/source_cache.h"
 #include "server/cluster/cluster.h"
@@ -97,6 +98,7 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
   std::optional<std::int64_t> typical_bytes_;
   /// Of an owner that has another version of the dataset, while ranks share it out.
   std::string dissenting_host_;
+  std::set<int> with_other_listing_;
   /// Both by owner.
   std::map<int, google::protobuf::RepeatedPtrField<proto::SeekIndex>> new_indexes_;
   std::map<int, PeerTimeouts::Time> paused_until_;

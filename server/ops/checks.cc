@@ -41,7 +41,6 @@ void check_kernel(const proto::Size& kernel) {
 }
 
 Shape checked_resize(const Shape& before, std::int64_t width, std::int64_t height) {
-  constexpr int kMaxResultSide = 1 << 20;
   // Between a resize's two passes, the image may have the new width and the old height.
   if (width < 1 || height < 1 || width > kMaxResultSide || height > kMaxResultSide ||
       width * std::max<std::int64_t>(height, before.height) > kMaxPixels) {

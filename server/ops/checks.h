@@ -11,6 +11,8 @@ namespace stoker::ops {
 
 /// Of a size, a padding or a kernel that a user names.
 inline constexpr int kMaxSide = 65535;
+/// Of what an operation makes.
+inline constexpr int kMaxResultSide = 1 << 20;
 /// For a factor or an angle.
 inline constexpr double kHuge = 1e6;
 inline constexpr double kTiny = 1e-6;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "server/system/memory_claim.h"
+
 namespace stoker::ops {
 namespace {
 
@@ -67,6 +69,9 @@ void FilterBuilder::weigh() {
   const double shrink = 1 / stretch;
   const double support = (bicubic ? 2 : 1) * stretch;
   const int taps = 2 * static_cast<int>(std::ceil(support));
+  const system::MemoryClaim claim(
+      filter_.first.size() * taps * (sizeof(double) + sizeof(std::int16_t)),
+      system::MemoryClaim::kForSample);
   exact_.assign(filter_.first.size() * taps, 0);
 
   int low = axis_.source.span.end();

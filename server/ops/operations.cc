@@ -43,12 +43,7 @@ Shape warped_shape(const Operation::Warp& warp, const Shape& before) {
   for (const double term : warp.matrix()) check_range("a warp's term", term, -kMaxTerm, kMaxTerm);
   check_interpolation(warp.interpolation());
   check_fill("a warp's fill", span_of(warp.fill()), before);
-  const Shape after{warp.size().width(), warp.size().height(), before.channels};
-  if (after.width < 1 || after.height < 1 || after.pixels() > kMaxPixels) {
-    fail<ConfigError>("a warp's size is {} x {}, but an image has from 1 to {} pixels",
-                      after.height, after.width, kMaxPixels);
-  }
-  return after;
+  return checked_resize({.channels = before.channels}, warp.size().width(), warp.size().height());
 }
 
 void paint(const Operation::Paint& paint, Canvas& canvas) {
@@ -70,7 +65,8 @@ void check_box(const proto::Box& box, const Shape& image, int least_side) {
     return begin >= 0 && size >= least_side &&
            begin + size <= (image.width == 0 ? kMaxPixels : image_size);
   };
-  if (fits(box.left(), box.width(), image.width) && fits(box.top(), box.height(), image.height)) {
+  if (fits(box.left(), box.width(), image.width) && fits(box.top(), box.height(), image.height) &&
+      std::int64_t{box.width()} * box.height() <= kMaxPixels) {
     return;
   }
   fail<ConfigError>("the box of {} x {} at row {} and column {} does not lie within the image{}",

@@ -12,11 +12,17 @@ class Lender::Sources {
       : cache(cache, {cache::Tier::kBytes, group}) {}
 
   /// Nothing if it cannot be read; the borrower finds the fault for itself.
-  cache::Loaded lend(const proto::Source& wanted, bool with_file) try {
+  cache::Loaded lend(const proto::PeerRequest::Borrow& request, int index) try {
+    const proto::Source& wanted = request.sources(index);
     const system::CrashNote note(wanted.location());
     storage::Source source = storage::from_proto(wanted);
-    if (source.range && with_file) source = storage::Source::range_of(open(source), *source.range);
-    return cache.lend(source, with_file);
+    if (source.range && request.with_files()) {
+      const storage::Version version = index < request.shard_versions_size()
+                                           ? request.shard_versions(index)
+                                           : storage::kNoVersion;
+      source = storage::Source::range_of(open(source, version), *source.range);
+    }
+    return cache.lend(source, request.with_files());
   } catch (const std::exception&) {
     return {};
   }
@@ -31,11 +37,14 @@ class Lender::Sources {
 
   /// A shard is opened once for all its members. It may be another version than the borrower's,
   /// which the borrower sees from its status.
-  std::shared_ptr<const storage::LargeFile> open(const storage::Source& member) {
+  std::shared_ptr<const storage::LargeFile> open(const storage::Source& member,
+                                                 storage::Version wanted) {
     const auto now = cluster::PeerTimeouts::Clock::now();
     std::unique_lock lock(mutex_);
     auto [file, checked] = shards_[member.location];
     lock.unlock();
+    // A chmod since then makes a new version, which the streams do not know of.
+    if (file && wanted != storage::kNoVersion && file->status().version == wanted) return file;
     const bool is_wanted = file && file->status().identity == member.identity;
     if (is_wanted && now - checked < std::chrono::seconds(1)) return file;
     if (!file || !file->is_current()) file = std::make_shared<storage::LargeFile>(member.location);
@@ -86,6 +95,7 @@ void Lender::lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::B
       lent.set_is_attached(loaded.holder != nullptr);
       lent.set_version(loaded.status.version);
       lent.set_file_bytes(loaded.status.identity.size_bytes);
+      lent.set_modified_nanoseconds(loaded.status.identity.modified_nanoseconds);
       lent.set_device(loaded.status.device);
       lent.mutable_index()->set_digest(loaded.index_digest);
       lent.mutable_index()->set_marks(std::move(loaded.index_marks));
@@ -106,7 +116,7 @@ void Lender::lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::B
       return;
     }
     const auto waited_before = system::thread_stats.storage_wait;
-    (*loads)[step - 1] = sources->lend(request.sources(step - 1), request.with_files());
+    (*loads)[step - 1] = sources->lend(request, step - 1);
     *blocked += (system::thread_stats.storage_wait - waited_before).count();
   };
   read_ahead_.run_all(

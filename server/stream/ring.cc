@@ -12,12 +12,13 @@ namespace {
 
 constexpr std::size_t kMaxRingBytes = std::size_t{64} << 30;
 
-Descriptor reserve_memory(std::size_t size_bytes, std::size_t aside_bytes) {
-  if (size_bytes > kMaxRingBytes) {
+Descriptor reserve_memory(int slots, std::size_t slot_bytes, std::size_t aside_bytes) {
+  if (slot_bytes > kMaxRingBytes / slots) {
     fail<ServiceError>(
-        "the ring needs {} bytes, over the limit of {}; lower batch_size or prefetch_factor",
-        size_bytes, kMaxRingBytes);
+        "the ring needs {:.0f} bytes, over the limit of {}; lower batch_size or prefetch_factor",
+        static_cast<double>(slot_bytes) * slots, kMaxRingBytes);
   }
+  const std::size_t size_bytes = slots * slot_bytes;
   const system::MemoryClaim claim(
       size_bytes + aside_bytes,
       {aside_bytes > 0 ? "the ring, with the rows that wait for it," : "the ring",
@@ -38,7 +39,7 @@ Descriptor reserve_memory(std::size_t size_bytes, std::size_t aside_bytes) {
 
 Ring::Ring(int slots, std::size_t slot_bytes, std::size_t aside_bytes)
     : slot_bytes_(round_up(slot_bytes, kSlotAlignment)),
-      memory_(reserve_memory(slots * slot_bytes_, slots * aside_bytes)),
+      memory_(reserve_memory(slots, slot_bytes_, slots * aside_bytes)),
       mapping_(memory_.get(), slots * slot_bytes_),
       slots_(slots) {}
 

@@ -22,6 +22,14 @@ const Shapes& guess_shapes(const Shapes& expected, const Shapes& last) {
   return are_known(expected) || !are_alike ? expected : last;
 }
 
+/// 0 while its sizes are unknown.
+std::size_t slot_bytes_for(const BatchJob& job) {
+  const Shapes& shapes = job.shapes() ? *job.shapes() : job.writer().expected_shapes();
+  return are_known(shapes)
+             ? std::max<std::size_t>(extent_bytes(job.writer().layout(shapes, job.rows())), 1)
+             : 0;
+}
+
 }  // namespace
 
 Stream::Stream(system::EventLoop& loop, WorkerPool& workers, NodeGauges& node,
@@ -119,8 +127,7 @@ void Stream::deliver(BatchJob& job) {
 void Stream::begin_round(const std::shared_ptr<BatchJob>& job) {
   std::shared_ptr<const Slot> slot;
   // Rows that will be mixed take no slot yet, but a batch that cannot fit is refused before them.
-  const Shapes& shapes = job->shapes() ? *job->shapes() : job->writer().expected_shapes();
-  if (are_known(shapes) && !has_ring_for(*job, shapes)) return;
+  if (!has_ring_for(*job)) return;
   if (job->shapes()) {
     slot = ring_->take_slot();
     // A cancelled job still holds one, and will call advance() when it ends.
@@ -140,11 +147,11 @@ void Stream::begin_round(const std::shared_ptr<BatchJob>& job) {
                            .done = std::move(done)});
 }
 
-bool Stream::has_ring_for(const BatchJob& job, const Shapes& shapes) {
+bool Stream::has_ring_for(const BatchJob& job) {
   const BatchWriter& writer = job.writer();
   const int rows = job.rows();
-  const std::size_t needed_bytes = extent_bytes(writer.layout(shapes, rows));
-  if (ring_ && ring_->slot_bytes() >= needed_bytes) return true;
+  const std::size_t needed_bytes = slot_bytes_for(job);
+  if (needed_bytes <= (ring_ ? ring_->slot_bytes() : 0)) return true;
   if (making_ring_) return false;
   // A ring that was too small once gets room to spare, so that it is not replaced often.
   const bool sizes_vary = ring_ && (!are_known(writer.expected_shapes()) || rows > batch_size_);
@@ -153,11 +160,11 @@ bool Stream::has_ring_for(const BatchJob& job, const Shapes& shapes) {
   if (writer.mixes() || has_replicas_) {
     for (const Shape& shape : writer.expected_shapes()) aside_bytes += rows * shape.size_bytes();
   }
-  make_ring(sizes_vary ? needed_bytes + needed_bytes / 2 : needed_bytes, aside_bytes);
+  make_ring(needed_bytes, sizes_vary ? needed_bytes + needed_bytes / 2 : needed_bytes, aside_bytes);
   return false;
 }
 
-void Stream::make_ring(std::size_t slot_bytes, std::size_t aside_bytes) {
+void Stream::make_ring(std::size_t needed_bytes, std::size_t slot_bytes, std::size_t aside_bytes) {
   making_ring_ = true;
   ring_.reset();
   const auto ring = std::make_shared<std::shared_ptr<Ring>>();
@@ -166,16 +173,19 @@ void Stream::make_ring(std::size_t slot_bytes, std::size_t aside_bytes) {
     if (node) numa.bind_thread(*node);
     *ring = std::make_shared<Ring>(slots, slot_bytes, aside_bytes);
   };
-  loop_.offload(make, [ring, weak = weak_from_this()](const std::exception_ptr& error) {
-    const auto self = weak.lock();
-    if (!self) return;
-    self->making_ring_ = false;
-    if (self->source_) self->ring_ = *ring;
-    for (const auto& job : self->jobs_) {
-      if (error && job->state() == BatchJob::State::kWaiting) job->fail_with(error);
-    }
-    self->advance();
-  });
+  loop_.offload(make,
+                [ring, needed_bytes, weak = weak_from_this()](const std::exception_ptr& error) {
+                  const auto self = weak.lock();
+                  if (!self) return;
+                  self->making_ring_ = false;
+                  if (self->source_) self->ring_ = *ring;
+                  for (const auto& job : self->jobs_) {
+                    const bool is_waiting = job->state() == BatchJob::State::kWaiting;
+                    if (error && is_waiting && slot_bytes_for(*job) >= needed_bytes)
+                      job->fail_with(error);
+                  }
+                  self->advance();
+                });
 }
 
 void Stream::check_for_stall() {

@@ -51,8 +51,9 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void deliver(BatchJob& job);
   void begin_round(const std::shared_ptr<BatchJob>& job);
   /// If not, it has one made.
-  bool has_ring_for(const BatchJob& job, const Shapes& shapes);
-  void make_ring(std::size_t slot_bytes, std::size_t aside_bytes);
+  bool has_ring_for(const BatchJob& job);
+  /// If that fails, so do the batches that need at least `needed_bytes`.
+  void make_ring(std::size_t needed_bytes, std::size_t slot_bytes, std::size_t aside_bytes);
 
   system::EventLoop& loop_;
   WorkerPool& workers_;

@@ -62,7 +62,7 @@ Progress::Mark read_state(const std::string& json, std::uint64_t fingerprint, Sh
         "the ranks lie on the nodes otherwise than when the resume state was saved, which "
         "shuffle=\"node\" cannot follow; launch as before, or start a new epoch with set_epoch()");
   }
-  // Each rank's sampler may read_indices from a seed of its own.
+  // Each rank's sampler may draw from a seed of its own.
   const bool is_own_order =
       !state.has_sampled_rank() || std::cmp_equal(state.sampled_rank(), sharding.augment_salt);
   if (is_own_order) sharding.order.set_seed(state.order_seed());

@@ -14,7 +14,7 @@ struct Sampling {
   enum class Kind : std::uint8_t { kNone, kTorchDistributed, kForeign };
 
   Kind kind = Kind::kNone;
-  /// A DistributedSampler's own, or what a foreign one is to read_indices from.
+  /// A DistributedSampler's own, or what a foreign one is to draw from.
   std::uint64_t sampler_seed = 0;
   bool drop_tail = false;
   /// Stands in for a seed that the user did not give, where ranks need not agree.

@@ -17,6 +17,7 @@ class BorrowerTest : public testing::Test {
     std::string content = "same";
     bool is_same_file = true;
     bool is_silent = false;
+    std::int64_t modified_nanoseconds = 0;
   };
 
   BorrowerTest() { files_.write(kPath, "same"); }
@@ -34,7 +35,7 @@ class BorrowerTest : public testing::Test {
   std::vector<std::string> borrow(Borrower& borrower, int count = 1) {
     const auto loans = loop_.call([&] {
       std::vector<std::shared_ptr<Borrower::Loan>> wanted(count);
-      for (auto& loan : wanted) loan = borrower.want({kPath}, [this] { ++denials_; });
+      for (auto& loan : wanted) loan = borrower.want(source_, [this] { ++denials_; });
       return wanted;
     });
     std::vector<std::string> contents;
@@ -46,8 +47,10 @@ class BorrowerTest : public testing::Test {
   }
 
   static constexpr const char* kPath = "/memory/a.jpg";
+  storage::Source source_{kPath};
   Answer answer_;
   std::vector<int> request_sizes_;
+  int requests_with_dataset_ = 0;
   std::atomic<int> denials_ = 0;
   MemoryStorage files_;
   PeerTimeouts timeouts_{1};
@@ -57,6 +60,7 @@ class BorrowerTest : public testing::Test {
  private:
   void ask(int /*peer*/, const proto::PeerRequest& request, const Cluster::OnReply& on_reply) {
     const int count = request_sizes_.emplace_back(request.borrow().sources_size());
+    requests_with_dataset_ += request.borrow().has_dataset() ? 1 : 0;
     if (answer_.is_silent) return;
     const auto content = std::make_shared<std::string>(answer_.content);
     proto::PeerReply reply = answer_.reply;
@@ -66,6 +70,7 @@ class BorrowerTest : public testing::Test {
       auto& lent = *reply.mutable_lent()->add_samples();
       lent.set_is_attached(!content->empty());
       lent.set_file_bytes(std::ssize(*content));
+      lent.set_modified_nanoseconds(answer_.modified_nanoseconds);
       lent.set_version(answer_.is_same_file ? own_version_ : 99);
       if (!content->empty()) files.push_back({content, bytes_of(*content)});
     }
@@ -125,6 +130,35 @@ TEST_F(BorrowerTest, AnotherFileOfTheSameNameIsNeverTaken) {
   EXPECT_THAT(borrow(*borrower(), 100), Each(""));
   EXPECT_THAT([&] { borrow(*borrower({.is_own_copy = true})); },
               ThrowsMessage<ConfigError>(HasSubstr("their copies of /memory/a.jpg differ")));
+}
+
+TEST_F(BorrowerTest, ANodeClonedFromTheSameDiskIsStillCompared) {
+  const auto stream = borrower({.is_own_copy = true});
+  EXPECT_THAT(borrow(*stream), Each("same"));
+  answer_ = {.content = "updated", .is_same_file = false};
+  EXPECT_THAT([&] { borrow(*stream); }, ThrowsMessage<ConfigError>(HasSubstr("their copies")));
+}
+
+TEST_F(BorrowerTest, AShardThatTheOwnerHasReplacedIsComparedAgain) {
+  source_ = storage::Source::range_of(std::make_shared<storage::LargeFile>(kPath), {0, 4});
+  const auto stream = borrower();
+  answer_.is_same_file = false;
+  EXPECT_THAT(borrow(*stream, 50), Each("same"));
+  answer_ = {.content = "mesa", .is_same_file = false, .modified_nanoseconds = 1};
+  EXPECT_THAT(borrow(*stream, 5), Each(""));
+}
+
+TEST_F(BorrowerTest, AnOwnerWithAnotherListingIsToldOfItOnceAndAllItsCopiesAreCompared) {
+  Borrower::Options options;
+  options.request.mutable_dataset()->mutable_image_folder()->set_root("/memory");
+  const auto stream = borrower(options);
+  answer_.is_same_file = false;
+  answer_.reply.set_has_other_version(true);
+  borrow(*stream);
+  EXPECT_THAT(borrow(*stream, 99), Each("same"));
+  loop_.stop();
+  EXPECT_EQ(requests_with_dataset_, 1);
+  EXPECT_EQ(files_.opens, 100);
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from torchvision import datasets, transforms
@@ -182,3 +183,19 @@ def test_members_of_shards_are_lent_without_an_open_for_each(tmp_path):
         assert min(peers(service, "files_borrowed")) > 60
         # For its own streams and for lending, by each of two daemons, and by racing readers.
         assert max(calls(tmp_path / "log", "open").values()) < 10
+
+
+def test_shards_are_still_lent_after_a_chmod(tmp_path):
+    make_shards(tmp_path, 3, 40)
+    let_files_settle()
+    with daemons(ranks=2, **storage(fail_while=tmp_path / "unreadable")) as service:
+        place = {"world_size": 2, "cache": "encoded", "service": service.name}
+        data = stoker.WebDataset(tmp_path / "*.tar", AUGMENT)
+        ranks = [stoker.DataLoader(data, 8, True, rank=rank, **place) for rank in range(2)]
+        epochs(ranks)
+        for shard in tmp_path.glob("*.tar"):
+            shard.chmod(0o444)
+        # Longer than the owner trusts an open shard.
+        time.sleep(1.1)
+        (tmp_path / "unreadable").touch()
+        assert [sum(map(len, epoch)) for epoch in epochs(ranks, 12)] == [120] * 12

@@ -148,13 +148,19 @@ def test_a_program_may_have_bytes_a_range_and_a_mask_and_is_finished(client, fol
     ("chain", "more", "message"),
     [
         ("operations { crop { width: 999 height: 1 } }", "", "00005.jpg: the box .* does not lie"),
+        ("operations { crop { width: 134217728 height: 134217728 } }", "", "CONFIG.*the box"),
+        (
+            "operations { warp { size { width: 1 height: 9999999 } matrix: [1, 1, 1, 1, 1, 1] } }",
+            "",
+            "CONFIG.*cannot turn",
+        ),
         ("operations { brightness: nan }", "", "CONFIG.*factor is nan"),
         ("operations { }", "", "CONFIG.*unknown to this daemon"),
         ("erasure { }", "", "CONFIG.*needs a floating dtype"),
         ("branches { } " * 200, "", "CONFIG.*over the limit of 128 chains"),
         ("", "size { width: 5 height: 5 }", "SAMPLE.*00005.jpg: .* its program is for 5 x 5"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_wrong_program_is_refused_and_the_next_one_runs(client, folder, chain, more, message):
     path = paths_in(folder)[5]
@@ -191,6 +197,16 @@ def test_sizes_and_outputs_may_change_between_batches_but_not_within_one(client,
         (1, 1, 102, 77),
     ]
     assert re.search("unequal size.*00001.jpg.*00002.jpg", client.take_batch()[0])
+
+
+def test_a_batch_too_large_for_any_ring_fails_alone(client, folder):
+    path = paths_in(folder)[0]
+    huge = program(path, "operations { crop { width: 13000 height: 13000 } }")
+    client.open_stream()
+    batches = [" ".join(f"rows {row}" for row in rows) for rows in ([huge] * 99, [program(path)])]
+    client.sendall(encoded(*(f"submit {{ {rows} }}" for rows in batches)))
+    assert "over the limit" in client.take_batch()[0]
+    assert np.array_equal(client.take_batch()[1]["output0"][0], planes(cropped(path)))
 
 
 def test_another_run_drops_the_batches_that_wait(client, folder):

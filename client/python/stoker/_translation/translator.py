@@ -116,7 +116,7 @@ class Translator:
             self._resumes_from_python = is_from_python
             self.refresh(arguments)
             self.engine.load_state(text)
-        except ConfigError:
+        except BaseException:
             self._resumes_from_python = before
             self.refresh(arguments)
             raise
