@@ -44,8 +44,8 @@ class Cache {
   Cache(std::size_t capacity_bytes, std::function<std::int64_t()> spare_bytes);
   ~Cache();
 
-  /// `group` is a dataset's name. `variant` tells apart the ways in which its pixels are prepared.
-  Handle open(Tier tier, const std::string& group, std::uint64_t variant = 0);
+  /// `name` is a dataset's. `variant` tells apart the ways in which its pixels are prepared.
+  Handle open(Tier tier, const std::string& name, std::uint64_t variant = 0);
 
   std::shared_ptr<const Item> find(const Handle& handle, std::uint64_t key);
   /// Room to be filled and then published, or null. A key whose room is never published gets no

@@ -55,7 +55,7 @@ class Engine {
   };
   BoundPipeline bind_pipeline() const { return {dataset_, pipeline().SerializeAsString()}; }
   /// The open stream, or a new one if that has failed or has another pipeline.
-  std::shared_ptr<StreamClient> stream_for(const BoundPipeline& pipeline);
+  std::shared_ptr<StreamClient> stream_for(const BoundPipeline& bound);
   /// While this lives, the stream is not parked.
   std::shared_ptr<void> keep_streaming();
   Seconds batch_timeout() const { return caller_.timeouts.batch; }

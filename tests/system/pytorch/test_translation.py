@@ -177,7 +177,7 @@ def test_a_subclass_that_leaves_indexing_alone_is_translated(folder):
         ([v2.ToImage(), v2.Resize((9, 9), v1.InterpolationMode.NEAREST_EXACT)], "on a tensor"),
         ([v1.Pad(-2), CROP], "padding is -2"),
         ([CROP, v1.Normalize(0.5, 2), v1.Normalize(0.5, 2)], "Normalize can come only once"),
-        ([v1.RandomEqualize(1), CROP], "RandomEqualize"),
+        ([v1.RandomPerspective(0, p=1), CROP], "RandomPerspective"),
     ],
 )
 @pytest.mark.parametrize("kind", [datasets.ImageFolder, stoker.ImageFolder])
