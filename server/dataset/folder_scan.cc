@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include <algorithm>
+#include <boost/sort/spreadsort/string_sort.hpp>
 #include <map>
 
 #include "common/fail.h"
@@ -44,7 +45,8 @@ Folder read_folder(const std::string& path, bool is_root) {
       folder.images.push_back(std::move(name));
     }
   }
-  std::ranges::sort(folder.images);
+  // Names tend to begin alike, which a radix sort looks at only once.
+  boost::sort::spreadsort::string_sort(folder.images.begin(), folder.images.end());
   std::ranges::sort(folder.subfolders);
   return folder;
 }

@@ -149,7 +149,7 @@ class ListParser {
     }
     std::string& path = cells[path_column_];
     for (const std::string& cell : cells) {
-      if (cell.find_first_of("\r\n") != std::string::npos) {
+      if (std::ranges::any_of(cell, [](char c) { return c == '\r' || c == '\n'; })) {
         throw ConfigError("a cell runs over several lines; is a quotation mark not closed?");
       }
       if (!is_utf8(cell) && !(&cell == &path && exists(path))) {

@@ -1,5 +1,8 @@
 """Every image below a folder, with no label."""
 
+import os
+import random
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -30,6 +33,19 @@ def test_a_batch_is_the_images_alone_in_the_order_of_their_folders(root, mode):
     ((images,),) = stoker.DataLoader(data, 4)
     assert np.array_equal(images, [planes(Image.open(root / n).convert(mode)) for n in NAMES])
     assert np.array_equal(data[-1], images[-1:])
+
+
+def test_thousands_of_like_names_are_in_pythons_order(tmp_path):
+    """Long lists are sorted in another way than short ones."""
+    draw = random.Random(0)
+    pieces = ["a", "B", "0", " ", ".png", "é", "図", "🙂"]
+    names = {f"n01_{''.join(draw.choices(pieces, k=draw.randrange(8)))}.png" for _ in range(20_000)}
+    picture(0).save(tmp_path / "first.png")
+    (tmp_path / "data").mkdir()
+    for name in names:
+        os.link(tmp_path / "first.png", tmp_path / "data" / name)
+    listed = [os.path.basename(path) for path, _ in stoker.Images(tmp_path / "data").samples]
+    assert listed == sorted(names)
 
 
 def test_the_listing_holds_across_a_restart(root):
