@@ -12,6 +12,7 @@
 #include "client/src/connection/private_daemon.h"
 #include "common/environment.h"
 #include "common/fail.h"
+#include "common/launcher.h"
 #include "common/service_socket.h"
 
 namespace stoker {

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <optional>
 
 #include "server/transform/transform.h"
 #include "stoker/error.h"
