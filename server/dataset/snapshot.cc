@@ -5,6 +5,7 @@
 #include "common/channel.h"
 #include "common/fail.h"
 #include "server/dataset/image_folder.h"
+#include "server/dataset/parallel_for.h"
 #include "server/dataset/segmentation_folder.h"
 
 namespace stoker::dataset {
@@ -12,6 +13,18 @@ namespace {
 
 [[noreturn]] void fail_on_snapshot() {
   throw ConfigError("the snapshot of the dataset's files is damaged; open the dataset again");
+}
+
+bool compress(std::string& frame) {
+  thread_local const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
+                                                                                  ZSTD_freeCCtx);
+  const std::size_t bound_bytes = ZSTD_compressBound(frame.size());
+  const std::unique_ptr<char[]> packed(new char[bound_bytes]);
+  const std::size_t size_bytes =
+      ZSTD_compressCCtx(context.get(), packed.get(), bound_bytes, frame.data(), frame.size(), 1);
+  if (ZSTD_isError(size_bytes) != 0) return false;
+  std::string(packed.get(), size_bytes).swap(frame);
+  return true;
 }
 
 void merge_frame(const std::string& frame, google::protobuf::MessageLite& message) {
@@ -43,20 +56,26 @@ std::shared_ptr<const Dataset> restore(const proto::Dataset& spec,
 }  // namespace
 
 proto::Snapshot take_snapshot(const Dataset& dataset) {
-  const std::unique_ptr<ZSTD_CCtx, decltype(&ZSTD_freeCCtx)> context(ZSTD_createCCtx(),
-                                                                     ZSTD_freeCCtx);
+  // The first batch waits for this, so several threads compress, a bounded amount at a time.
+  constexpr std::size_t kPendingBytes = 4 << 20;
   proto::Snapshot snapshot;
-  bool is_whole = true;
+  auto& frames = *snapshot.mutable_frames();
+  int compressed = 0;
+  std::size_t pending_bytes = 0;
+  std::atomic<bool> is_whole = true;
+  const auto compress_pending = [&] {
+    parallel_for(frames.size() - compressed, [&](std::size_t i) {
+      if (!compress(frames[compressed + static_cast<int>(i)])) is_whole = false;
+    });
+    compressed = frames.size();
+    pending_bytes = 0;
+  };
   dataset.write_listing([&](const google::protobuf::MessageLite& part) {
-    std::string plain;
-    is_whole = is_whole && part.SerializeToString(&plain);
-    const std::size_t bound_bytes = ZSTD_compressBound(plain.size());
-    const std::unique_ptr<char[]> packed(new char[bound_bytes]);
-    const std::size_t size_bytes =
-        ZSTD_compressCCtx(context.get(), packed.get(), bound_bytes, plain.data(), plain.size(), 1);
-    is_whole = is_whole && ZSTD_isError(size_bytes) == 0;
-    if (is_whole) snapshot.add_frames(packed.get(), size_bytes);
+    std::string& frame = *frames.Add();
+    if (!part.SerializeToString(&frame)) is_whole = false;
+    if ((pending_bytes += frame.size()) >= kPendingBytes) compress_pending();
   });
+  compress_pending();
   if (!is_whole || snapshot.ByteSizeLong() > kMaxFrameBytes / 2) snapshot.Clear();
   return snapshot;
 }
