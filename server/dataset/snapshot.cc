@@ -2,6 +2,9 @@
 
 #include <zstd.h>
 
+#include <atomic>
+#include <limits>
+
 #include "common/channel.h"
 #include "common/fail.h"
 #include "server/dataset/image_folder.h"
