@@ -40,7 +40,7 @@ if(WITH_CUDA)
   add_library(nvtx_listener MODULE cuda/nvtx_listener.cc)
   target_include_directories(nvtx_listener SYSTEM PRIVATE ${NVTX_INCLUDE_DIR})
 
-  add_library(cuda_double OBJECT cuda/double.cc)
+  add_library(cuda_double OBJECT cuda/double.cc cuda/runtime.cc)
   target_link_libraries(cuda_double PUBLIC stoker_staging)
 
   add_suite(staging_test cuda/kernel_test.cc cuda/staging_test.cc)

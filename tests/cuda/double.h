@@ -7,12 +7,12 @@
 #include <cuda_runtime_api.h>
 
 #include <chrono>
+#include <functional>
+#include <memory>
 #include <optional>
 #include <set>
 #include <utility>
 
-#include <functional>
-#include <memory>
 #include "client/cuda/finish_kernel.h"
 
 namespace stoker::cuda_double {
