@@ -12,10 +12,12 @@ add_library(stoker_common STATIC
   order.cc
   random.cc
   ring_layout.cc
+  samples.cc
   schedule.cc
   service_socket.cc
   text.cc)
 compile_in_batches(stoker_common)
 share_headers(stoker_common common)
 target_include_directories(stoker_common PUBLIC include)
-target_link_libraries(stoker_common PUBLIC stoker_proto Boost::headers fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(stoker_common PUBLIC stoker_proto Boost::headers fmt::fmt-header-only Threads::Threads ${CMAKE_DL_LIBS}
+  PRIVATE PkgConfig::xxhash)

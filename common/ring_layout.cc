@@ -9,6 +9,7 @@
 namespace stoker {
 
 std::size_t ArrayLayout::params_bytes() const {
+  if (table_dtype) return std::size_t{kMaxChannels} * 256 * sizeof(float);
   return has_params ? round_up(shape[0] * sizeof(EraseMixParams), kArrayAlignment) : 0;
 }
 
@@ -44,6 +45,7 @@ void to_proto(const ArrayLayout& layout, proto::Array& array) {
   array.set_unfinished(layout.unfinished);
   array.set_has_touches(layout.has_params);
   array.set_is_narrowed(layout.is_narrowed);
+  if (layout.table_dtype) array.set_table_dtype(static_cast<proto::DType>(*layout.table_dtype));
   array.set_offset_bytes(layout.offset_bytes);
 }
 
@@ -55,6 +57,9 @@ ArrayLayout from_proto(const proto::Array& array) {
           .unfinished = array.unfinished(),
           .has_params = array.has_touches(),
           .is_narrowed = array.is_narrowed(),
+          .table_dtype = array.has_table_dtype()
+                             ? std::optional(static_cast<DType>(array.table_dtype()))
+                             : std::nullopt,
           .offset_bytes = array.offset_bytes()};
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,10 +39,17 @@ struct ArrayLayout {
   bool has_params = false;
   /// Its bytes stand for int64 values.
   bool is_narrowed = false;
+  /// Its bytes stand for elements of this type, in a table that lies in front of the array. The
+  /// bytes are NCHW, and `channels_last` is for the elements.
+  std::optional<DType> table_dtype;
   std::size_t offset_bytes = 0;
 
+  /// Of what lies in front of it.
   std::size_t params_bytes() const;
   std::size_t size_bytes() const;
+  std::uint8_t* row(std::uint8_t* slot, int index) const {
+    return slot + offset_bytes + index * (size_bytes() / shape[0]);
+  }
   /// In elements.
   std::vector<std::int64_t> strides() const;
 };

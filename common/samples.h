@@ -14,4 +14,7 @@ inline constexpr std::array kImageExtensions{".jpg", ".jpeg", ".png",  ".ppm", "
 /// So long a run of damage means that the storage has gone, and a search would take hours.
 inline constexpr std::int64_t kMaxStandInSearch = 10'000;
 
+/// A Python dataset is known by its length alone.
+std::uint64_t python_fingerprint(std::int64_t size);
+
 }  // namespace stoker

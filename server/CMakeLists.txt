@@ -49,11 +49,11 @@ target_link_libraries(stoker_server INTERFACE stoker_service)
 
 target_sources(stoker_control PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cc)
 # Highway compiles these once for each kind of CPU, by including them again.
-set_source_files_properties(ops/finish.cc ops/resample.cc cache/cached_pixels.cc
+set_source_files_properties(ops/finish.cc ops/place.cc ops/resample.cc cache/cached_pixels.cc
   codec/jpeg/idct.cc codec/jpeg/lanes.cc codec/jpeg/rows.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These leave their vectors to the compiler.
-set_source_files_properties(ops/blur.cc ops/erase_mix.cc ops/histogram.cc ops/tone.cc ops/warp.cc
-  dataset/tokens.cc stream/batch_writer.cc
+set_source_files_properties(ops/blur.cc ops/box_blur.cc ops/erase_mix.cc ops/histogram.cc
+  ops/tone.cc ops/warp.cc dataset/tokens.cc stream/batch_writer.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
 # The kernels need vectors of a fixed size, of 128 bits or more.
 target_compile_definitions(stoker_image PUBLIC

@@ -2,7 +2,7 @@
 
 #include "client/cli/commands.h"
 #include "client/cli/slurm.h"
-#include "client/src/connection/connection.h"
+#include "client/src/connection/discovery.h"
 #include "common/control_file.h"
 #include "common/environment.h"
 #include "common/fail.h"
@@ -14,10 +14,7 @@ namespace {
 constexpr Seconds kPatience{30};
 
 std::unique_ptr<Connection> connect(const std::string& service, int host_rank) {
-  Descriptor socket = connect_to_service(service, host_rank);
-  if (!socket) return nullptr;
-  return std::make_unique<Connection>(
-      std::move(socket), fmt::format("the daemon of service '{}'", service), false, kPatience);
+  return connect_if_listening({service, host_rank}, kPatience);
 }
 
 void stop(Connection& connection) {

@@ -64,8 +64,10 @@ struct Offer {
   std::optional<Event> finished;
 
   bool suits(const Transfer& transfer) const {
-    return std::ranges::equal(layouts, transfer.results, {}, &ArrayLayout::shape,
-                              &ArrayLayout::shape);
+    return std::ranges::equal(layouts, transfer.results, [](const auto& one, const auto& other) {
+      return one.shape == other.shape && one.dtype == other.dtype &&
+             one.channels_last == other.channels_last;
+    });
   }
 };
 
@@ -112,6 +114,7 @@ class DeviceStager final : public Stager {
         Transfer{std::move(delivery.lease), delivery.arrays, delivery.arrays});
     for (ArrayLayout& result : transfer->results) {
       if (result.is_narrowed) result.dtype = DType::kInt64;
+      result.dtype = result.table_dtype.value_or(result.dtype);
       if (!result.unfinished) continue;
       result.dtype = static_cast<DType>(setup_.finish.dtype());
       result.channels_last = setup_.finish.channels_last();
@@ -148,7 +151,8 @@ class DeviceStager final : public Stager {
     return !is_idle(static_cast<cudaStream_t>(*consumer.stream));
   }
 
-  StagedBatch hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) override {
+  StagedBatch hand_over(Delivery& delivery, const Consumer& consumer,
+                        std::optional<int> next_rows) override {
     const Range range("stoker: hand over");
     const auto transfer = std::static_pointer_cast<Transfer>(delivery.transfer);
     await_copy_queued(*transfer);
@@ -162,7 +166,7 @@ class DeviceStager final : public Stager {
       if (offer_->content.lock() != transfer) finish(transfer);
     }
     std::vector<ArrayLayout> expected = transfer->results;
-    for (ArrayLayout& layout : expected) layout.shape[0] = next_rows;
+    for (ArrayLayout& layout : expected) layout.shape[0] = next_rows.value_or(layout.shape[0]);
     const auto filled = exchange_offer(make_offer(std::move(expected), consumer));
 
     const Event finished = filled->finished.value();
@@ -241,9 +245,10 @@ class DeviceStager final : public Stager {
       const auto* in =
           static_cast<std::uint8_t*>(transfer->inbox->memory.get()) + array.offset_bytes;
       void* out = offer_->memory[i].get();
-      if (array.unfinished) {
+      if (array.unfinished || array.table_dtype) {
         const int channels = static_cast<int>(array.shape[1]);
-        const FinishJob job{make_finishing(setup_.finish, channels),
+        const FinishJob job{array.table_dtype ? Finishing{*array.table_dtype, array.channels_last}
+                                              : make_finishing(setup_.finish, channels),
                             in,
                             static_cast<std::uint8_t*>(out),
                             static_cast<int>(array.shape[0]),
@@ -252,7 +257,8 @@ class DeviceStager final : public Stager {
                             array.has_params
                                 ? reinterpret_cast<const EraseMixParams*>(in - array.params_bytes())
                                 : nullptr,
-                            static_cast<int>(array.shape[3])};
+                            static_cast<int>(array.shape[3]),
+                            array.table_dtype ? in - array.params_bytes() : nullptr};
         check_cuda(launch_finish(job, stream), "launch the finishing kernel");
       } else if (array.is_narrowed) {
         check_cuda(launch_widen(in, static_cast<std::int64_t*>(out), array.size_bytes(), stream),

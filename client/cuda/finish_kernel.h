@@ -27,6 +27,8 @@ struct FinishJob {
   /// One for each image, if any is erased or mixed. Only those need the width.
   const EraseMixParams* params = nullptr;
   int width = 1;
+  /// If set, it stands for the finishing's arithmetic: 256 elements for each channel.
+  const void* table = nullptr;
 };
 
 cudaError_t launch_finish(const FinishJob& job, cudaStream_t stream);
@@ -83,7 +85,12 @@ template <class Element>
 STOKER_HOST_DEVICE void fill_table(const FinishJob& job, Shared<Element>& shared, int thread) {
   static_assert(kThreads == 256);
   for (int channel = 0; channel < kMaxChannels; ++channel) {
-    shared.table[channel][thread] = finished_bits(job.finishing, channel, thread);
+    if (job.table == nullptr) {
+      shared.table[channel][thread] = finished_bits(job.finishing, channel, thread);
+    } else if (channel < job.channels) {
+      shared.table[channel][thread] =
+          static_cast<const Element*>(job.table)[channel * 256 + thread];
+    }
   }
 }
 

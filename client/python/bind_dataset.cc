@@ -28,11 +28,6 @@ struct AnyDataset : Dataset {
 
 Decoding decoding(const Mode& mode) { return {mode.first, mode.second}; }
 
-std::string bytes_in(nb::handle text) {
-  const auto bytes = nb::cast<nb::bytes>(text);
-  return {bytes.c_str(), bytes.size()};
-}
-
 void assign(nb::handle numbers, google::protobuf::RepeatedField<std::int64_t>* out) {
   const auto vector = nb::cast<Vector<std::int64_t>>(numbers);
   out->Assign(vector.data(), vector.data() + vector.size());
@@ -45,8 +40,8 @@ void add_part(nb::handle part, proto::Content::Part& out) {
     *out.mutable_stored()->mutable_dataset() = state.source().dataset();
     out.mutable_stored()->set_fingerprint(state.description()->fingerprint());
   } else if (nb::len(part) == 3) {
-    out.mutable_files()->set_root(bytes_in(part[0]));
-    out.mutable_files()->set_paths(bytes_in(part[1]));
+    out.mutable_files()->set_root(std::string(bytes_in(part[0])));
+    out.mutable_files()->set_paths(std::string(bytes_in(part[1])));
     assign(part[2], out.mutable_files()->mutable_labels());
   } else {
     out.mutable_tensors()->set_has_images(nb::cast<bool>(part[1]));
@@ -71,7 +66,7 @@ Dataset inline_dataset(nb::handle name, const nb::list& parts, nb::handle chosen
   for (const nb::handle part : parts) add_part(part, *content->add_parts());
   assign(chosen, content->mutable_chosen());
   const std::string whole = content->SerializeAsString();
-  source.mutable_dataset()->mutable_given()->set_name(bytes_in(name));
+  source.mutable_dataset()->mutable_given()->set_name(std::string(bytes_in(name)));
   source.mutable_dataset()->mutable_given()->set_digest(XXH3_64bits(whole.data(), whole.size()));
   for (int i = 0; i < content->parts_size(); ++i) {
     if (!content->parts(i).has_stored()) continue;
@@ -85,7 +80,7 @@ Dataset inline_dataset(nb::handle name, const nb::list& parts, nb::handle chosen
 Dataset in_python(std::int64_t size, nb::handle step) {
   proto::Pipeline source;
   source.mutable_dataset()->mutable_python()->set_size(size);
-  source.mutable_dataset()->mutable_python()->set_step(bytes_in(step));
+  source.mutable_dataset()->mutable_python()->set_step(std::string(bytes_in(step)));
   return AnyDataset(std::make_shared<DatasetState>(source));
 }
 
@@ -112,6 +107,7 @@ void bind_dataset(nb::module_& module) {
   module.def("digest", [](const Vector<std::uint8_t>& bytes) {
     return XXH3_64bits(bytes.data(), bytes.size());
   });
+  module.def("python_fingerprint", python_fingerprint);
   module.def("existing", [](const Path& path) { return decode_path(existing(path)); });
   module.def("matching", [](const Paths& patterns) { return texts(matching(patterns)); });
   nb::class_<Dataset>(module, "Dataset")

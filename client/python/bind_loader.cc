@@ -124,10 +124,9 @@ struct PythonOwner {
   void operator()(void* /*data*/) { owner.reset(); }
 };
 
-/// `allocate` takes a shape, strides and a dtype's name, and returns an address and its owner. The
-/// owners then stand in the result for the arrays.
-nb::object next_batch(NativeEpoch& pass, std::optional<std::uintptr_t> stream,
-                      const nb::object& allocate) {
+/// `allocate` takes a shape, strides and a dtype's name, and returns an address and its owner. It
+/// must outlast the result.
+Consumer to_consumer(std::optional<std::uintptr_t> stream, const nb::object& allocate) {
   // NOLINTBEGIN(performance-no-int-to-ptr)
   Consumer consumer;
   if (stream) consumer.stream = reinterpret_cast<StreamHandle>(*stream);
@@ -138,19 +137,54 @@ nb::object next_batch(NativeEpoch& pass, std::optional<std::uintptr_t> stream,
     };
   }
   // NOLINTEND(performance-no-int-to-ptr)
-  auto staged = pass.next(consumer);
-  if (!staged) return nb::none();
+  return consumer;
+}
+
+/// The owners of memory from a Python allocator stand for its arrays.
+nb::object to_python(const StagedBatch& staged) {
   nb::dict arrays;
-  for (const Array& array : staged->batch.arrays) {
+  for (const Array& array : staged.batch.arrays) {
     if (const auto* python = std::get_deleter<PythonOwner>(array.data)) {
       arrays[array.name.c_str()] = python->owner;
     } else {
-      arrays[array.name.c_str()] = SharedArray{array, staged->batch.device, staged->order_before};
+      arrays[array.name.c_str()] = SharedArray{array, staged.batch.device, staged.order_before};
     }
   }
-  return nb::make_tuple(arrays, decode_captions(staged->batch),
-                        to_numpy<std::int64_t>(staged->batch.indices),
-                        to_numpy<bool>(staged->batch.valid));
+  return nb::make_tuple(arrays, decode_captions(staged.batch),
+                        to_numpy<std::int64_t>(staged.batch.indices),
+                        to_numpy<bool>(staged.batch.valid));
+}
+
+nb::object next_batch(NativeEpoch& pass, std::optional<std::uintptr_t> stream,
+                      const nb::object& allocate) {
+  const auto staged = pass.next(to_consumer(stream, allocate));
+  return staged ? to_python(*staged) : nb::none();
+}
+
+nb::object next_submitted(PythonEpoch& pass, std::optional<std::uintptr_t> stream,
+                          const nb::object& allocate) {
+  return to_python(pass.take_submitted(to_consumer(stream, allocate)));
+}
+
+/// `decode` returns a width, a height and RGB bytes, or None.
+void decode_in_trainer(NativeEpoch& pass, const nb::object& decode) {
+  pass.decode_in_trainer = [decode](std::int64_t sample) -> std::optional<proto::Substitute> {
+    const nb::object image = decode(sample);
+    if (image.is_none()) return std::nullopt;
+    proto::Substitute substitute;
+    substitute.set_sample(sample);
+    substitute.mutable_size()->set_width(nb::cast<int>(image[0]));
+    substitute.mutable_size()->set_height(nb::cast<int>(image[1]));
+    substitute.set_pixels(std::string(bytes_in(image[2])));
+    return substitute;
+  };
+}
+
+nb::object daemon_of(const Engine& engine) {
+  const auto& daemon = engine.daemon();
+  if (!daemon) return nb::none();
+  return nb::make_tuple(nb::bytes(daemon->service.data(), daemon->service.size()),
+                        daemon->host_rank, daemon->is_private);
 }
 
 }  // namespace
@@ -176,7 +210,6 @@ void bind_loader(nb::module_& module) {
            })
       .def("dataset_size", &Engine::dataset_size)
       .def("next_epoch", &Engine::next_epoch)
-      .def("note_damage", &Engine::note_damage)
       .def("size", &Engine::size, "sampled"_a.none())
       .def("ordering",
            [](const Engine& self) {
@@ -192,6 +225,7 @@ void bind_loader(nb::module_& module) {
       .def("stats", [](const Engine& self) { return to_dict(self.stats()); })
       .def("save_pipeline", &Engine::save_pipeline)
       .def("choose_gpu", &Engine::choose_gpu)
+      .def("daemon", daemon_of)
       .def("close", &Engine::close);
   nb::class_<NativeEpoch>(module, "NativeEpoch")
       .def(nb::init<std::shared_ptr<Engine>>())
@@ -201,6 +235,7 @@ void bind_loader(nb::module_& module) {
             self.bind(to_index_reader(reader), is_within_loop);
           },
           "reader"_a.none(), "is_within_loop"_a)
+      .def("decode_in_trainer", decode_in_trainer)
       .def("next", next_batch, "stream"_a.none(), "allocate"_a.none());
   nb::class_<PythonEpoch>(module, "PythonEpoch")
       .def(
@@ -215,7 +250,12 @@ void bind_loader(nb::module_& module) {
              return std::pair(self.start().epoch, self.start().consumed);
            })
       .def("plan", plan_rows)
-      .def("stand_in", &PythonEpoch::stand_in)
+      .def("stand_ins", &PythonEpoch::stand_ins)
+      .def("submit", [](PythonEpoch& self,
+                        nb::handle programs) { self.submit(std::string(bytes_in(programs))); })
+      .def("next", next_submitted, "stream"_a.none(), "allocate"_a.none())
+      .def("daemon_seconds", &PythonEpoch::daemon_seconds)
+      .def("note_damage", &PythonEpoch::note_damage)
       .def("begin_wait", &PythonEpoch::begin_wait)
       .def("resumed_digest", &PythonEpoch::resumed_digest)
       .def("end_wait", &PythonEpoch::end_wait, "samples"_a, "digest"_a = nb::none())

@@ -15,6 +15,7 @@ namespace nb = nanobind;
 void bind_array(nb::module_& module);
 void bind_dataset(nb::module_& module);
 void bind_loader(nb::module_& module);
+void bind_recording(nb::module_& module);
 
 /// An array that other libraries take through DLPack.
 struct SharedArray {
@@ -27,6 +28,11 @@ struct SharedArray {
 std::vector<detail::Field> to_fields(nb::handle fields);
 std::vector<detail::Step> to_steps(nb::handle steps);
 std::vector<transforms::Mixer> to_mixers(nb::handle steps);
+
+inline std::string_view bytes_in(nb::handle bytes) {
+  const auto checked = nb::cast<nb::bytes>(bytes);
+  return {checked.c_str(), checked.size()};
+}
 
 /// For paths and messages that quote them, which need not be UTF-8.
 inline nb::str decode_path(std::string_view bytes) {

@@ -68,4 +68,5 @@ NB_MODULE(_core, module) {
   python::bind_array(module);
   python::bind_dataset(module);
   python::bind_loader(module);
+  python::bind_recording(module);
 }

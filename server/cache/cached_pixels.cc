@@ -67,8 +67,8 @@ void store_pixels(const PixelHeader& header, ImageReader& source, Item& item) {
     const ImageView strip = source.next_rows(std::min(kStripRows, shape.height - top));
     for (int y = 0; y < strip.shape.height;
          ++y, out += std::ptrdiff_t{shape.width} * shape.channels) {
-      if (shape.channels == 1) {
-        std::memcpy(out, strip.row(y), shape.width);
+      if (shape.channels != 3) {
+        std::memcpy(out, strip.row(y), shape.row_bytes());
       } else {
         HWY_DYNAMIC_DISPATCH(split_row)(strip.row(y), shape.width, out);
       }
@@ -84,7 +84,8 @@ ImageView CachedPixelReader::next_rows(int count) {
   const Shape strip{window_.x.size, count, shape_.channels};
   const int rows_left = window_.y.size;
   window_.y = {window_.y.begin + count, rows_left - count};
-  if (strip.channels == 1) return {in, stride_bytes, strip};
+  if (strip.channels != 3)
+    return {in + std::ptrdiff_t{window_.x.begin} * (strip.channels - 1), stride_bytes, strip};
 
   std::uint8_t* out = scratch_.resize(strip.size_bytes());
   for (int y = 0; y < count; ++y) {

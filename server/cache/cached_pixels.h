@@ -1,5 +1,5 @@
 #pragma once
-// Cached pixels have no fourth byte: each row is its red, then its green, then its blue.
+// Cached RGB pixels have no fourth byte: each row is its red, then its green, then its blue.
 
 #include "server/cache/arena.h"
 #include "server/image/buffer.h"

@@ -80,6 +80,10 @@ const char* format_of(Bytes file) {
 }
 
 std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch) {
+  const std::string_view format = format_of(file);
+  if (channels == 4 && format != "PNG" && format != "WebP") {
+    throw SampleError("alpha is read only from PNG and WebP files");
+  }
   if (is_jpeg(file)) return open_jpeg(file, channels, scratch);
   Shape shape = decode_whole(file, Reading::kColors, scratch);
   if (channels == 1) rgbx_to_gray(scratch.data(), shape.pixels());

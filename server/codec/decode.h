@@ -7,8 +7,8 @@
 
 namespace stoker::codec {
 
-/// Reads a file of any supported format, told by its content, as Pillow's convert() to one or
-/// three channels would. The bytes and the scratch must outlive the reader.
+/// Reads a file of any supported format, told by its content, as Pillow's convert() to one,
+/// three or four channels would. The bytes and the scratch must outlive the reader.
 std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch);
 /// A mask's palette indices or gray levels, as they are stored. It lies in the scratch.
 ImageView decode_mask(Bytes file, Buffer& scratch);

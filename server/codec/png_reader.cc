@@ -95,7 +95,7 @@ Shape decode_png(Bytes file, Reading reading, Buffer& out) {
       png_set_expand(png);
       if (!deep_gray) png_set_strip_16(png);
       png_set_gray_to_rgb(png);
-      png_set_filler(png, 0, PNG_FILLER_AFTER);
+      png_set_filler(png, 0xffff, PNG_FILLER_AFTER);
     }
     passes = png_set_interlace_handling(png);
     png_read_update_info(png, reader.info);

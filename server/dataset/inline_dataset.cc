@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/fail.h"
+#include "common/samples.h"
 #include "server/dataset/arrays.h"
 #include "server/dataset/concat_index.h"
 #include "server/dataset/digest.h"
@@ -84,7 +85,7 @@ class PythonDataset final : public Dataset {
   explicit PythonDataset(std::int64_t size) : size_(size) {}
 
   std::int64_t size() const override { return size_; }
-  std::uint64_t fingerprint() const override { return digest_of(0, std::array{size_}) | 1; }
+  std::uint64_t fingerprint() const override { return python_fingerprint(size_); }
   std::string name() const override { return kPythonDatasetName; }
   std::string path(std::int64_t sample) const override { return fmt::format("sample {}", sample); }
   Record read_record(std::int64_t /*sample*/) const override {

@@ -38,7 +38,8 @@ struct Box {
   Span y;
 };
 
-/// One channel is a byte per pixel. Three are four bytes, R G B and one without meaning.
+/// One channel is a byte per pixel. Three are four bytes, R G B and one without meaning. With
+/// four, that is alpha.
 struct Shape {
   int width = 0;
   int height = 0;

@@ -25,7 +25,7 @@ inline void check_range(std::string_view what, double value, double low, double 
 }
 
 inline void check_interpolation(int interpolation) {
-  check_range("the interpolation", interpolation, 0, proto::Interpolation_MAX);
+  check_range("the interpolation", interpolation, 0, proto::BICUBIC);
 }
 
 void check_interval(std::string_view what, double min, double max, double low, double high = kHuge);

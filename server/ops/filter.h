@@ -13,7 +13,7 @@ namespace stoker::ops {
 struct Filter {
   /// Even, since kernels take taps in pairs.
   int taps = 0;
-  /// Each output's weights add up to exactly 1 << precision_bits.
+  /// A weight of 1 is 1 << precision_bits.
   int precision_bits = 0;
   /// Whether a sum can leave the range of a byte.
   bool overshoots = false;
@@ -21,6 +21,8 @@ struct Filter {
   Span needed;
   std::vector<int> first;
   std::vector<std::int16_t> weights;
+  /// For weights of over 16 bits: their lowest eight, which `weights` then lacks. Else empty.
+  std::vector<std::int16_t> low_weights;
 
   int outputs() const { return static_cast<int>(first.size()); }
 };
@@ -29,16 +31,20 @@ struct Filter {
 class FilterBuilder {
  public:
   /// For the outputs in `window`, in its direction. No tap lies outside the axis's source.
-  const Filter& build(const Step::Axis& axis, const AxisView& window, Interpolation interpolation);
+  const Filter& build(const Step::Axis& axis, const AxisView& window, Resampling resampling);
   const Filter& filter() const { return filter_; }
 
  private:
   void pick_nearest();
-  void weigh();
+  template <double (*kKernel)(double)>
+  void weigh(double radius);
+  void round_quickly(double stretch);
+  void round_as_pillow();
+  void round_as_torch(double largest);
 
   Step::Axis axis_;
   AxisView window_;
-  Interpolation interpolation_ = Interpolation::kBilinear;
+  Resampling resampling_;
   Filter filter_;
   std::vector<double> exact_;
 };

@@ -18,14 +18,19 @@ void Geometry::crop(const Box& box) {
   narrow(y_, box.y);
 }
 
-void Geometry::resize(int width, int height, Interpolation interpolation) {
+void Geometry::resize(int width, int height, Resampling resampling, std::optional<Extent> shown_x,
+                      std::optional<Extent> shown_y) {
   const Shape before = shape();
-  if (width == before.width && height == before.height) return;
+  if (width == before.width && height == before.height && !shown_x && !shown_y) return;
   Step& step = add_step(width, height);
   step.resizes = true;
+  step.x.shown = shown_x;
+  step.y.shown = shown_y;
   // Pillow's rule, from version 13 on. The order changes the rounding.
-  step.height_first = before.height - height > std::max(2 * (before.width - width), 0);
-  step.interpolation = interpolation;
+  step.height_first = resampling.arithmetic == Arithmetic::kQuick
+                          ? before.height - height > std::max(2 * (before.width - width), 0)
+                          : resampling.arithmetic == Arithmetic::kPillowHeightFirst;
+  step.resampling = resampling;
 }
 
 void Geometry::pad(int left, int top, int right, int bottom, PadMode mode, Color fill) {

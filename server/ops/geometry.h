@@ -1,14 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "server/image/image.h"
 
 namespace stoker::ops {
 
-/// The numbers of both are those of their messages.
-enum class Interpolation : std::uint8_t { kBilinear, kNearest, kBicubic };
+/// The numbers of these three are those of their messages.
+enum class Interpolation : std::uint8_t { kBilinear, kNearest, kBicubic, kBox, kHamming, kLanczos };
+enum class Arithmetic : std::uint8_t { kQuick, kPillowWidthFirst, kPillowHeightFirst, kTorch };
 enum class PadMode : std::uint8_t { kConstant, kEdge, kReflect, kSymmetric };
 
 /// A stretch of one axis of an image, possibly read backwards.
@@ -21,6 +23,21 @@ struct AxisView {
   bool operator==(const AxisView&) const = default;
 };
 
+/// The part of an axis that a resize shows. Its filter still reaches the pixels beside that.
+struct Extent {
+  float begin = 0;
+  float end = 0;
+
+  bool operator==(const Extent&) const = default;
+};
+
+struct Resampling {
+  Interpolation interpolation = Interpolation::kBilinear;
+  Arithmetic arithmetic = Arithmetic::kQuick;
+
+  bool operator==(const Resampling&) const = default;
+};
+
 /// One pass over pixels, with the crops and flips before it folded into its source.
 struct Step {
   struct Axis {
@@ -28,6 +45,8 @@ struct Step {
     /// Of the whole result, though only a part may be computed.
     int size = 0;
     int pad_before = 0;
+    /// Of a resize. None for all of the source.
+    std::optional<Extent> shown;
 
     bool operator==(const Axis&) const = default;
   };
@@ -37,7 +56,7 @@ struct Step {
   /// Otherwise it pads, perhaps by nothing.
   bool resizes = false;
   bool height_first = false;
-  Interpolation interpolation = Interpolation::kBilinear;
+  Resampling resampling;
   PadMode pad_mode = PadMode::kConstant;
   Color fill{};
 };
@@ -54,7 +73,8 @@ class Geometry {
   void flip_horizontally() { x_.flipped = !x_.flipped; }
   void flip_vertically() { y_.flipped = !y_.flipped; }
   /// The results of both must pass checked_resize().
-  void resize(int width, int height, Interpolation interpolation);
+  void resize(int width, int height, Resampling resampling, std::optional<Extent> shown_x = {},
+              std::optional<Extent> shown_y = {});
   void pad(int left, int top, int right, int bottom, PadMode mode, Color fill);
 
   const std::vector<Step>& steps() const { return steps_; }

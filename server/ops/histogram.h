@@ -1,11 +1,14 @@
 #pragma once
 
-// Changes that follow from each channel's histogram, giving Pillow's very levels.
+// Changes by a table for each channel, which may follow from its histogram. They give Pillow's very
+// levels.
 
 #include "server/ops/canvas.h"
 
 namespace stoker::ops {
 
+/// 256 for each channel.
+void look_up_levels(Canvas& canvas, Bytes tables);
 void stretch_contrast(Canvas& canvas);
 void equalize(Canvas& canvas);
 

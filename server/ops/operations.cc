@@ -4,7 +4,9 @@
 
 #include "common/fail.h"
 #include "common/span_of.h"
+#include "server/ops/alpha.h"
 #include "server/ops/blur.h"
+#include "server/ops/box_blur.h"
 #include "server/ops/checks.h"
 #include "server/ops/histogram.h"
 #include "server/ops/tone.h"
@@ -17,7 +19,7 @@ using proto::Operation;
 
 Color color_of(std::span<const int> levels) {
   Color color{};
-  for (std::size_t channel = 0; channel < 3 && !levels.empty(); ++channel) {
+  for (std::size_t channel = 0; channel < color.size() && !levels.empty(); ++channel) {
     color[channel] = levels[channel % levels.size()];
   }
   return color;
@@ -46,6 +48,50 @@ Shape warped_shape(const Operation::Warp& warp, const Shape& before) {
   return checked_resize({.channels = before.channels}, warp.size().width(), warp.size().height());
 }
 
+Shape resized_shape(const Operation::Resize& resize, const Shape& before) {
+  check_range("a resize's arithmetic", resize.arithmetic(), 0, Operation::Resize::Arithmetic_MAX);
+  const bool is_pillows = resize.arithmetic() == Operation::Resize::PILLOW_WIDTH_FIRST ||
+                          resize.arithmetic() == Operation::Resize::PILLOW_HEIGHT_FIRST;
+  check_range("the interpolation", resize.interpolation(), 0,
+              is_pillows ? proto::Interpolation_MAX : proto::BICUBIC);
+  if (!resize.box().empty()) {
+    if (resize.box_size() != 4 || !is_pillows) {
+      throw ConfigError("a resize's box has four sides, and needs Pillow's arithmetic");
+    }
+    const bool is_known = before.width > 0;
+    check_interval("a resize's box", resize.box(0), resize.box(2), 0,
+                   is_known ? before.width : kMaxPixels);
+    check_interval("a resize's box", resize.box(1), resize.box(3), 0,
+                   is_known ? before.height : kMaxPixels);
+  }
+  return checked_resize(before, resize.size().width(), resize.size().height());
+}
+
+void resize(const Operation::Resize& resize, Geometry& geometry) {
+  const auto shown = [&](int axis) -> std::optional<Extent> {
+    if (resize.box().empty()) return std::nullopt;
+    return Extent{resize.box(axis), resize.box(axis + 2)};
+  };
+  geometry.resize(resize.size().width(), resize.size().height(),
+                  {static_cast<Interpolation>(resize.interpolation()),
+                   static_cast<Arithmetic>(resize.arithmetic())},
+                  shown(0), shown(1));
+}
+
+Shape shape_with_alpha(Operation::Alpha change, const Shape& before) {
+  check_range("the change of alpha", change, 0, Operation::Alpha_MAX);
+  if (before.channels != (change == Operation::ADD ? 3 : 4)) {
+    fail<ConfigError>("that change of alpha does not suit {} channel(s)", before.channels);
+  }
+  return {before.width, before.height, change == Operation::DROP ? 3 : 4};
+}
+
+bool takes_alpha(const Operation& operation) {
+  return operation.has_crop() || operation.has_flip() || operation.has_resize() ||
+         operation.has_pad() || operation.has_alpha() ||
+         (operation.has_warp() && operation.warp().interpolation() == proto::NEAREST);
+}
+
 void paint(const Operation::Paint& paint, Canvas& canvas) {
   const Shape shape = canvas.shape();
   const Color color = color_of(span_of(paint.fill()));
@@ -66,7 +112,7 @@ void check_box(const proto::Box& box, const Shape& image, int least_side) {
            begin + size <= (image.width == 0 ? kMaxPixels : image_size);
   };
   if (fits(box.left(), box.width(), image.width) && fits(box.top(), box.height(), image.height) &&
-      std::int64_t{box.width()} * box.height() <= kMaxPixels) {
+      (image.width > 0 || std::int64_t{box.width()} * box.height() <= kMaxPixels)) {
     return;
   }
   fail<ConfigError>("the box of {} x {} at row {} and column {} does not lie within the image{}",
@@ -75,6 +121,9 @@ void check_box(const proto::Box& box, const Shape& image, int least_side) {
 }
 
 Shape result_shape(const Operation& operation, const Shape& before) {
+  if (before.channels == 4 && !takes_alpha(operation)) {
+    throw ConfigError("an image with alpha can only be cropped, flipped, padded and resized");
+  }
   switch (operation.kind_case()) {
     case Operation::kCrop:
       check_box(operation.crop(), before, 1);
@@ -83,9 +132,7 @@ Shape result_shape(const Operation& operation, const Shape& before) {
       check_range("a flip's axis", operation.flip(), 0, Operation::Axis_MAX);
       return before;
     case Operation::kResize:
-      check_interpolation(operation.resize().interpolation());
-      return checked_resize(before, operation.resize().size().width(),
-                            operation.resize().size().height());
+      return resized_shape(operation.resize(), before);
     case Operation::kPad:
       return padded_shape(operation.pad(), before);
     case Operation::kWarp:
@@ -125,6 +172,17 @@ Shape result_shape(const Operation& operation, const Shape& before) {
       check_box(operation.paint().box(), before, 0);
       check_fill("the paint", span_of(operation.paint().fill()), before);
       return before;
+    case Operation::kLookUp:
+      if (std::ssize(operation.look_up()) != std::int64_t{256} * before.channels) {
+        throw ConfigError("a table to look levels up in needs 256 for each channel");
+      }
+      return before;
+    case Operation::kBoxBlur:
+      check_range("a blur's radius", operation.box_blur().radius_x(), 0, kMaxBoxBlurRadius);
+      check_range("a blur's radius", operation.box_blur().radius_y(), 0, kMaxBoxBlurRadius);
+      return before;
+    case Operation::kAlpha:
+      return shape_with_alpha(operation.alpha(), before);
     case Operation::KIND_NOT_SET:
       break;
   }
@@ -142,8 +200,7 @@ void apply(const Operation& operation, Canvas& canvas) {
       return operation.flip() == Operation::VERTICAL ? geometry.flip_vertically()
                                                      : geometry.flip_horizontally();
     case Operation::kResize:
-      return geometry.resize(after.width, after.height,
-                             static_cast<Interpolation>(operation.resize().interpolation()));
+      return resize(operation.resize(), geometry);
     case Operation::kPad: {
       const proto::Padding& pad = operation.pad();
       return geometry.pad(pad.left(), pad.top(), pad.right(), pad.bottom(),
@@ -181,6 +238,17 @@ void apply(const Operation& operation, Canvas& canvas) {
       return equalize(canvas);
     case Operation::kPaint:
       return paint(operation.paint(), canvas);
+    case Operation::kLookUp:
+      return look_up_levels(canvas, bytes_of(operation.look_up()));
+    case Operation::kBoxBlur: {
+      const Operation::BoxBlur& blur = operation.box_blur();
+      return (blur.is_gaussian() ? gaussian_box_blur : box_blur)(canvas, blur.radius_x(),
+                                                                 blur.radius_y());
+    }
+    case Operation::kAlpha:
+      if (operation.alpha() == Operation::MULTIPLY) return multiply_by_alpha(canvas);
+      if (operation.alpha() == Operation::DIVIDE) return divide_by_alpha(canvas);
+      return set_alpha_channel(canvas, after.channels == 4);
     case Operation::KIND_NOT_SET:
       return;
   }

@@ -18,8 +18,8 @@ ImageView Renderer::render(const Geometry& geometry, ImageReader& source, Buffer
     const Step& step = pass.step = steps[i];
     pass.shape = {x.span.size, y.span.size, image.channels};
     if (step.resizes) {
-      x = {pass.filter_x.build(step.x, x, step.interpolation).needed};
-      y = {pass.filter_y.build(step.y, y, step.interpolation).needed};
+      x = {pass.filter_x.build(step.x, x, step.resampling).needed};
+      y = {pass.filter_y.build(step.y, y, step.resampling).needed};
     } else {
       pass.map_x.build(step.x, x, step.pad_mode);
       pass.map_y.build(step.y, y, step.pad_mode);

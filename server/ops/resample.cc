@@ -28,14 +28,14 @@ struct Lines {
 };
 
 /// kTaps is 0 where the count is not known at compile time.
-template <int kTaps>
+template <int kTaps, bool kHasLowWeights>
 void sum_lines(const Filter& filter, const Lines lines) {
   const hn::ScalableTag<std::int32_t> d32;
   const hn::Repartition<std::int16_t, decltype(d32)> d16;
   const hn::Repartition<std::uint16_t, decltype(d32)> du16;
   const hn::Repartition<std::uint8_t, decltype(d32)> d8;
   const int taps = kTaps > 0 ? kTaps : filter.taps;
-  const int bits = filter.precision_bits;
+  const int bits = filter.precision_bits - (kHasLowWeights ? 8 : 0);
   const bool overshoots = filter.overshoots;
   const auto half = hn::Set(d32, 1 << (bits - 1));
   const auto shift = hn::Set(d32, bits);
@@ -43,32 +43,39 @@ void sum_lines(const Filter& filter, const Lines lines) {
   const auto high_bytes = [&](auto words) HWY_ATTR {
     return hn::BitCast(d16, hn::ShiftRight<8>(hn::BitCast(du16, words)));
   };
+  const auto pair_at = [&](const std::int16_t* weights) HWY_ATTR {
+    std::int32_t pair = 0;
+    std::memcpy(&pair, weights, sizeof pair);
+    return hn::BitCast(d16, hn::Set(d32, pair));
+  };
 
   const std::int16_t* weights = filter.weights.data();
+  const std::int16_t* low_weights = filter.low_weights.data();
   std::uint8_t* out = lines.out;
   for (const int first : filter.first) {
     for (std::ptrdiff_t x = 0; x < lines.size_bytes; x += hn::Lanes(d8)) {
       const std::uint8_t* in = lines.in + first * lines.in_stride_bytes + x;
       // Even and odd bytes are summed apart, which widens them without further shuffles.
-      auto even_low = half;
-      auto even_high = half;
-      auto odd_low = half;
-      auto odd_high = half;
+      hn::Vec<decltype(d32)> sums[4] = {half, half, half, half};
+      hn::Vec<decltype(d32)> low_sums[4] = {hn::Zero(d32), hn::Zero(d32), hn::Zero(d32),
+                                            hn::Zero(d32)};
       for (int tap = 0; tap < taps; tap += 2, in += 2 * lines.in_stride_bytes) {
-        std::int32_t pair = 0;
-        std::memcpy(&pair, weights + tap, sizeof pair);
-        const auto weight = hn::BitCast(d16, hn::Set(d32, pair));
         const auto a = hn::BitCast(d16, hn::LoadU(d8, in));
         const auto b = hn::BitCast(d16, hn::LoadU(d8, in + lines.in_stride_bytes));
         const auto low = hn::InterleaveLower(d16, a, b);
         const auto high = hn::InterleaveUpper(d16, a, b);
-        even_low += dot_pairs(d32, low & byte, weight);
-        even_high += dot_pairs(d32, high & byte, weight);
-        odd_low += dot_pairs(d32, high_bytes(low), weight);
-        odd_high += dot_pairs(d32, high_bytes(high), weight);
+        const hn::Vec<decltype(d16)> levels[4] = {low & byte, high & byte, high_bytes(low),
+                                                  high_bytes(high)};
+        STOKER_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          sums[i] += dot_pairs(d32, levels[i], pair_at(weights + tap));
+          if (kHasLowWeights) low_sums[i] += dot_pairs(d32, levels[i], pair_at(low_weights + tap));
+        }
       }
-      auto even = narrow_blocks(d16, even_low >> shift, even_high >> shift);
-      auto odd = narrow_blocks(d16, odd_low >> shift, odd_high >> shift);
+      STOKER_UNROLL
+      for (int i = 0; i < 4; ++i) sums[i] = (sums[i] + hn::ShiftRight<8>(low_sums[i])) >> shift;
+      auto even = narrow_blocks(d16, sums[0], sums[1]);
+      auto odd = narrow_blocks(d16, sums[2], sums[3]);
       if (overshoots) {
         even = hn::Clamp(even, hn::Zero(d16), byte);
         odd = hn::Clamp(odd, hn::Zero(d16), byte);
@@ -76,18 +83,24 @@ void sum_lines(const Filter& filter, const Lines lines) {
       hn::StoreU(hn::BitCast(d8, even | hn::ShiftLeft<8>(odd)), d8, out + x);
     }
     weights += taps;
+    if (kHasLowWeights) low_weights += taps;
     out += lines.size_bytes;
   }
 }
 
-void convolve(const Filter& filter, const Lines& lines) {
+template <bool kHasLowWeights>
+void sum_lines(const Filter& filter, const Lines& lines) {
   if (filter.taps == 2) {
-    sum_lines<2>(filter, lines);
+    sum_lines<2, kHasLowWeights>(filter, lines);
   } else if (filter.taps == 4) {
-    sum_lines<4>(filter, lines);
+    sum_lines<4, kHasLowWeights>(filter, lines);
   } else {
-    sum_lines<0>(filter, lines);
+    sum_lines<0, kHasLowWeights>(filter, lines);
   }
+}
+
+void convolve(const Filter& filter, const Lines& lines) {
+  filter.low_weights.empty() ? sum_lines<false>(filter, lines) : sum_lines<true>(filter, lines);
 }
 
 /// Transposes squares of 16 bytes a side. Lines past `in_lines` repeat the last; those past

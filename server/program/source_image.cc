@@ -20,11 +20,12 @@ struct Scratch {
 
 thread_local Scratch scratch;
 
+}  // namespace
+
 int channels_of(const proto::Decoding& decoding) {
+  if (decoding.mode() == proto::Decoding::RGBA) return 4;
   return decoding.mode() == proto::Decoding::RGB ? 3 : 1;
 }
-
-}  // namespace
 
 SourceImage::SourceImage(const ImageView& pixels) : shape_(pixels.shape), in_memory_(pixels) {
   reader_ = &*in_memory_;
@@ -49,7 +50,7 @@ void SourceImage::open() {
   }
   if (decoding_->mode() == proto::Decoding::MASK) return open_mask();
 
-  decoder_ = codec::is_jpeg(loaded_->bytes)
+  decoder_ = codec::is_jpeg(loaded_->bytes) && channels < 4
                  ? open_jpeg(*loaded_, channels, *cache_, scratch.decoded)
                  : codec::open_image(loaded_->bytes, channels, scratch.decoded);
   reader_ = decoder_.get();

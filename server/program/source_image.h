@@ -64,6 +64,8 @@ class SourceImage {
   std::shared_ptr<cache::Item> added_;
 };
 
+int channels_of(const proto::Decoding& decoding);
+
 /// `fixed` says what is done to the image at each visit, in any form, or is empty.
 cache::PixelDigests pixel_digests(const proto::Decoding& decoding, std::string_view fixed);
 cache::PixelDigests pixel_digests(const proto::Program::Input& input);

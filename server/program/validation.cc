@@ -3,6 +3,7 @@
 #include "common/fail.h"
 #include "server/ops/checks.h"
 #include "server/ops/operations.h"
+#include "server/program/source_image.h"
 #include "server/storage/source.h"
 
 namespace stoker::program {
@@ -20,8 +21,7 @@ class Validator {
     ops::check_range("the decoding mode", mode, 0, proto::Decoding::Mode_MAX);
     ops::check_range("fixed_operations", input.fixed_operations(), 0,
                      input.chain().operations_size());
-    const Shape shape{input.size().width(), input.size().height(),
-                      mode == proto::Decoding::RGB ? 3 : 1};
+    const Shape shape{input.size().width(), input.size().height(), channels_of(input.decoding())};
     if (input.has_size() && (shape.width < 1 || shape.height < 1 || shape.pixels() > kMaxPixels)) {
       fail<ConfigError>("an input's size is {} x {}, but an image has from 1 to {} pixels",
                         shape.height, shape.width, kMaxPixels);

@@ -78,8 +78,12 @@ void OpenStream::submit(proto::Submit batch) {
   if (!program_sources_) throw ConfigError("only the stream of a Python dataset takes programs");
   auto submitted = submitted_.lock();
   if (!submitted || batch.run() != stream_->run()) {
-    submitted_ = submitted = std::make_shared<stream::SubmittedBatches>(
-        pipeline_->spec(), program_sources_, prefetcher_, shared_.counters.samples_decoded);
+    const auto replicas = pipeline_->spec().replicas() > 1
+                              ? stream::ReplicaGroup::join(shared_.replica_groups, *pipeline_)
+                              : nullptr;
+    submitted_ = submitted =
+        std::make_shared<stream::SubmittedBatches>(pipeline_->spec(), program_sources_, prefetcher_,
+                                                   replicas, shared_.counters.samples_decoded);
     stream_->start(batch.run(), submitted);
   }
   submitted->add(std::move(batch));

@@ -1,11 +1,13 @@
 #include "server/service/sample_requests.h"
 
+#include <mutex>
+
 #include "common/channel.h"
 #include "common/fail.h"
 #include "common/failure.h"
 #include "server/codec/decode.h"
 #include "server/stream/cache_policy.h"
-#include "server/stream/client_program.h"
+#include "server/stream/collator.h"
 #include "server/stream/prefetcher.h"
 #include "server/system/memory_claim.h"
 
@@ -41,6 +43,67 @@ void set_size(const Shape& shape, proto::Size* size) {
   size->set_width(shape.width);
   size->set_height(shape.height);
 }
+
+cache::Policy policy_for(const proto::Render& request, const std::string& group) {
+  return {stream::last_tier_of(request.cache()), group, stream::ClientProgram::kCacheVariants,
+          request.dataset_size()};
+}
+
+/// A Render of collated programs, whose rows run side by side.
+class CollatedRender {
+ public:
+  CollatedRender(proto::Render request, cache::Cache& cache, const std::string& group,
+                 SampleRequests::SharedMemory memory)
+      : request_(std::move(request)),
+        sources_(cache, policy_for(request_, group)),
+        programs_(stream::checked_programs(request_.collated().programs(), sources_)),
+        collator_(request_.collated().collation(), programs_, false),
+        memory_(std::move(memory)) {
+    for (const ArrayLayout& array : collator_.layout()) {
+      to_proto(array, *reply.mutable_fetched()->add_arrays());
+    }
+  }
+
+  int rows() const { return static_cast<int>(programs_.size()); }
+  /// Once all rows have run.
+  const SampleRequests::SharedMemory& memory() const { return memory_; }
+
+  void run(int row) {
+    const auto began = std::chrono::steady_clock::now();
+    bool has_failed = false;
+    try {
+      std::uint8_t* batch = room();
+      collator_.write(programs_[row].render(programs_[row].load()), row, batch);
+    } catch (const std::exception&) {
+      has_failed = true;
+    }
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - began;
+    const std::lock_guard lock(mutex_);
+    proto::Fetched& fetched = *reply.mutable_fetched();
+    if (has_failed) fetched.add_failed(row);
+    fetched.set_worker_seconds(fetched.worker_seconds() + spent.count());
+  }
+
+  /// Guarded by mutex_ while rows run.
+  proto::DaemonMessage reply;
+
+ private:
+  std::uint8_t* room() {
+    const std::size_t size_bytes = extent_bytes(collator_.layout());
+    const std::lock_guard lock(mutex_);
+    if (!memory_ || memory_->ring->size_bytes() < size_bytes) {
+      memory_ = std::make_shared<stream::Ring>(1, size_bytes + size_bytes / 4, 0)->take_slot();
+    }
+    return memory_->data;
+  }
+
+  proto::Render request_;
+  cache::SourceCache sources_;
+  std::vector<stream::ClientProgram> programs_;
+  stream::Collator collator_;
+  std::mutex mutex_;
+  SampleRequests::SharedMemory memory_;
+};
 
 }  // namespace
 
@@ -81,9 +144,7 @@ void SampleRequests::render(proto::Render request, const std::string& group,
   const auto make = [&cache = cache_, group,
                      held =
                          std::make_shared<proto::Render>(std::move(request))](proto::Fetched& out) {
-    const cache::SourceCache sources(
-        cache, {stream::last_tier_of(held->cache()), group, stream::ClientProgram::kCacheVariants,
-                held->dataset_size()});
+    const cache::SourceCache sources(cache, policy_for(*held, group));
     const stream::ClientProgram program(held->program(), sources);
     proto::Pipeline spec;
     *spec.mutable_finish() = held->finish();
@@ -91,6 +152,17 @@ void SampleRequests::render(proto::Render request, const std::string& group,
     write_one_row(writer, program.render(program.load()), out);
   };
   answer_with(make, answer);
+}
+
+void SampleRequests::render_collated(
+    proto::Render request, const std::string& group, SharedMemory memory,
+    std::function<void(proto::DaemonMessage&, const SharedMemory&)> answer) const {
+  const auto job =
+      std::make_shared<CollatedRender>(std::move(request), cache_, group, std::move(memory));
+  const auto done = [&loop = loop_, job, answer = std::move(answer)] {
+    loop.post([job, answer] { answer(job->reply, job->memory()); });
+  };
+  workers_.submit(workers_.new_queue(0), {job->rows(), [job](int row) { job->run(row); }, done});
 }
 
 void SampleRequests::inspect(const Pipeline& pipeline, std::int64_t first, int count,

@@ -4,6 +4,7 @@
 
 #include "proto/protocol.pb.h"
 #include "server/stream/read_ahead.h"
+#include "server/stream/ring.h"
 #include "server/stream/sample_pipeline.h"
 #include "server/stream/worker_pool.h"
 #include "server/system/event_loop.h"
@@ -25,6 +26,14 @@ class SampleRequests {
   void inspect(const Pipeline& pipeline, std::int64_t first, int count, const Answer& answer) const;
   /// `group` is the cache's. A program that is not valid is answered with a failure.
   void render(proto::Render request, const std::string& group, const Answer& answer) const;
+
+  /// The memory that one connection's collated programs are rendered into.
+  using SharedMemory = std::shared_ptr<const stream::Slot>;
+  /// For `request.collated`. The answer gets `memory`, or other memory if that was too small.
+  /// Throws ConfigError for programs that are not valid.
+  void render_collated(
+      proto::Render request, const std::string& group, SharedMemory memory,
+      std::function<void(proto::DaemonMessage&, const SharedMemory&)> answer) const;
 
  private:
   void answer_with(std::function<void(proto::Fetched&)> make, const Answer& answer) const;

@@ -79,9 +79,7 @@ void Session::handle(proto::ClientMessage& message) {
       open_stream().submit(std::move(*message.mutable_submit()));
       break;
     case proto::ClientMessage::kRender:
-      host_.samples.render(std::move(*message.mutable_render()),
-                           dataset_ ? dataset_->dataset->name() : dataset::kPythonDatasetName,
-                           answer_later());
+      render(std::move(*message.mutable_render()));
       break;
     case proto::ClientMessage::kPark:
       open_stream().stream().park(message.park().keep_ring());
@@ -176,6 +174,25 @@ void Session::describe_dataset(proto::Describe request, const proto::Description
     self->send(reply);
   };
   host_.catalog.open(std::move(request), take);
+}
+
+void Session::render(proto::Render request) {
+  const std::string group = dataset_ ? dataset_->dataset->name() : dataset::kPythonDatasetName;
+  if (!request.has_collated())
+    return host_.samples.render(std::move(request), group, answer_later());
+  const auto answer = [weak = weak_from_this()](proto::DaemonMessage& reply,
+                                                const SampleRequests::SharedMemory& memory) {
+    const auto self = weak.lock();
+    if (!self) return;
+    if (memory == std::exchange(self->render_memory_, memory)) return self->send(reply);
+    try {
+      reply.mutable_fetched()->set_shared_bytes(memory->ring->size_bytes());
+      self->send(reply, memory->ring->share());
+    } catch (...) {
+      self->end(std::current_exception());
+    }
+  };
+  host_.samples.render_collated(std::move(request), group, render_memory_, answer);
 }
 
 SampleRequests::Answer Session::answer_later() {

@@ -36,6 +36,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void describe(proto::Describe request);
   /// `description` has what is known before the dataset is.
   void describe_dataset(proto::Describe request, const proto::Description& description);
+  void render(proto::Render request);
   SampleRequests::Answer answer_later();
   void join(const proto::Join& request);
   std::shared_ptr<const stream::SamplePipeline> pipeline_for(const proto::Pipeline& spec) const;
@@ -56,6 +57,7 @@ class Session : public std::enable_shared_from_this<Session> {
   bool ended_ = false;
   Catalog::Opened dataset_;
   std::optional<OpenStream> stream_;
+  SampleRequests::SharedMemory render_memory_;
   std::shared_ptr<void> rendezvous_;
 };
 

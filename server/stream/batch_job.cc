@@ -43,7 +43,7 @@ void BatchJob::run_row(int index) {
   system::thread_stats = stats_[index];
   try {
     if (plan_) row = plan_->row(index);
-    if (!row.error && shapes_ && row.content.has_shapes(*shapes_)) {
+    if (!row.error && shapes_ && writer_->fits(row.content, *shapes_)) {
       writer_->write(row.content, partners_.empty() ? BatchWriter::Partner() : partners_[index],
                      layout_, index, slot_->data);
       if (partners_.empty()) row.content.let_go();
@@ -70,7 +70,7 @@ void BatchJob::end_round() {
     slot_.reset();
   } else if (const auto error = first_error(plan.get())) {
     fail_with(error);
-  } else if (shapes_ && rows_.front().content.has_shapes(*shapes_)) {
+  } else if (shapes_ && writer_->fits(rows_.front().content, *shapes_)) {
     for (Row& row : rows_) row.content.let_go();
     state_ = State::kDone;
   } else {
@@ -101,7 +101,7 @@ std::exception_ptr BatchJob::first_error(const BatchPlan* plan) const {
   const Shapes usual = first.content.shapes();
   for (const Row& row : rows_) {
     if (row.error) return row.error;
-    if (row.content.has_shapes(usual)) continue;
+    if (writer_->fits(row.content, usual)) continue;
     const Shapes shapes = row.content.shapes();
     const auto [one, other] = std::ranges::mismatch(usual, shapes);
     return std::make_exception_ptr(ConfigError(fmt::format(
@@ -124,6 +124,9 @@ std::shared_ptr<const Slot> BatchJob::deliver(proto::Ready& ready) {
   ready.set_consumed(cursor_.consumed);
   if (error_) {
     *ready.mutable_failure() = to_failure(error_);
+    for (const Row& row : rows_) {
+      if (row.error) ready.add_unreadable(row.skipped ? row.skipped->sample : row.sample);
+    }
     return nullptr;
   }
   ready.set_slot_offset_bytes(slot_->offset_bytes);

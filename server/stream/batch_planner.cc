@@ -33,6 +33,23 @@ SentSamples checked_samples(const proto::Seek& seek, const SamplePipeline& pipel
   return std::make_shared<proto::Sampled>(sent);
 }
 
+std::shared_ptr<const Substitutes> checked_substitutes(const proto::Seek& seek,
+                                                       const SamplePipeline& pipeline) {
+  const auto substitutes = std::make_shared<Substitutes>();
+  for (const proto::Substitute& substitute : seek.substitutes()) {
+    const dataset::Schema& schema = pipeline.dataset().schema();
+    const std::int64_t pixels =
+        std::int64_t{substitute.size().width()} * substitute.size().height();
+    if (!schema.has_files() || schema.has_masks || pipeline.spec().grayscale() ||
+        substitute.size().width() < 1 || pixels < 1 ||
+        std::ssize(substitute.pixels()) / 3 != pixels) {
+      throw ConfigError("a substitute has three bytes for each pixel, and stands for an RGB file");
+    }
+    substitutes->emplace(substitute.sample(), substitute);
+  }
+  return substitutes;
+}
+
 }  // namespace
 
 BatchPlanner::BatchPlanner(system::EventLoop& loop, std::shared_ptr<const SamplePipeline> pipeline,
@@ -42,6 +59,7 @@ BatchPlanner::BatchPlanner(system::EventLoop& loop, std::shared_ptr<const Sample
       pipeline_(std::move(pipeline)),
       prefetcher_(std::move(prefetcher)),
       rendered_rows_(rendered),
+      substitutes_(checked_substitutes(seek, *pipeline_)),
       sent_(checked_samples(seek, *pipeline_)),
       schedule_(sent_ ? Schedule(pipeline_->spec().share(), sent_)
                       : Schedule(pipeline_->spec().share(), pipeline_->dataset().size())),
@@ -60,7 +78,7 @@ BatchPlanner::BatchPlanner(system::EventLoop& loop, std::shared_ptr<const Sample
   }
   if (sent_) {
     order_ = listed_order(sent_);
-  } else if (pipeline_->spec().replicas() > 1) {
+  } else if (pipeline_->spec().replicas() > 1 && substitutes_->empty()) {
     replicas_ = ReplicaGroup::join(replicas, *pipeline_);
   }
 }
@@ -86,10 +104,11 @@ void BatchPlanner::plan_ahead() {
     const auto make = [&] {
       return std::make_shared<DatasetBatch>(pipeline_,
                                             DatasetBatch::Place{order_, schedule_, cursor},
-                                            prefetcher_, replicas_ != nullptr, rendered_rows_);
+                                            prefetcher_, substitutes_, rendered_rows_);
     };
     const std::size_t slots = ring_slots(pipeline_->spec().prefetch_factor());
-    planned_.push_back(replicas_ ? replicas_->plan_at(cursor, depth_ + 2 * slots, make) : make());
+    planned_.push_back(replicas_ ? replicas_->plan_at(cursor, 0, depth_ + 2 * slots, make)
+                                 : make());
 
     cursor_ = schedule_.following(cursor);
     if (cursor_->epoch != cursor.epoch) {

@@ -33,6 +33,7 @@ class BatchPlanner final : public BatchSource, public std::enable_shared_from_th
   std::shared_ptr<const SamplePipeline> pipeline_;
   Prefetcher prefetcher_;
   std::atomic<std::int64_t>& rendered_rows_;
+  std::shared_ptr<const Substitutes> substitutes_;
   SentSamples sent_;
   Schedule schedule_;
   std::size_t depth_;

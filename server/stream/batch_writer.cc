@@ -3,16 +3,10 @@
 #include "common/fail.h"
 #include "server/ops/erase_mix.h"
 #include "server/ops/finish.h"
+#include "server/stream/collator.h"
 #include "server/system/sample_stats.h"
 
 namespace stoker::stream {
-namespace {
-
-std::uint8_t* row_of(const ArrayLayout& array, int row, std::uint8_t* batch) {
-  return batch + array.offset_bytes + row * (array.size_bytes() / array.shape[0]);
-}
-
-}  // namespace
 
 BatchWriter::BatchWriter(const proto::Pipeline& spec, Contents contents)
     : contents_(std::move(contents)),
@@ -25,6 +19,8 @@ BatchWriter::BatchWriter(const proto::Pipeline& spec, Contents contents)
       rank_(spec.share().rank()),
       fields_(contents_.fields) {
   for (const program::Output& output : contents_.outputs) {
+    if (output.shape.channels > kMaxChannels)
+      throw ConfigError("an output with alpha needs a collation");
     expected_shapes_.push_back(output.shape);
     // Checked here even where the client will apply it.
     const Finishing finishing =
@@ -50,6 +46,7 @@ Mix BatchWriter::draw_mix(Cursor batch, const Shape& shape) const {
 }
 
 std::vector<ArrayLayout> BatchWriter::layout(const Shapes& shapes, int rows) const {
+  if (collator_) return collator_->layout();
   std::vector<ArrayLayout> arrays;
   for (std::size_t i = 0; i < finishings_.size(); ++i) {
     const Shape& shape = shapes[i];
@@ -78,17 +75,18 @@ std::vector<ArrayLayout> BatchWriter::layout(const Shapes& shapes, int rows) con
 void BatchWriter::write(const Rendered& sample, const Partner& partner,
                         const std::vector<ArrayLayout>& layout, int row,
                         std::uint8_t* batch) const {
+  if (collator_) return collator_->write(sample, row, batch);
   const system::StageTimer timer(system::Stage::kFinish);
   auto array = layout.begin();
   for (std::size_t i = 0; i < finishings_.size(); ++i, ++array) {
     if (contents_.outputs[i].is_mask) {
-      write_mask(sample.pictures[i].image, row_of(*array, row, batch));
+      write_mask(sample.pictures[i].image, array->row(batch, row));
     } else {
       write_image(i, sample, partner, *array, row, batch);
     }
   }
   if (mixes()) {
-    const std::span soft(reinterpret_cast<float*>(row_of(*array, row, batch)), array->shape[1]);
+    const std::span soft(reinterpret_cast<float*>(array->row(batch, row)), array->shape[1]);
     std::ranges::fill(soft, 0);
     if (partner.sample != nullptr) {
       add_label(contents_.fields[0], partner.sample->fields, partner.mix.partner_weight, soft);
@@ -98,7 +96,7 @@ void BatchWriter::write(const Rendered& sample, const Partner& partner,
   }
   const char* values = sample.fields.data();
   for (const dataset::Field& field : fields_) {
-    std::memcpy(row_of(*array++, row, batch), values, field.size_bytes());
+    std::memcpy(array++->row(batch, row), values, field.size_bytes());
     values += field.size_bytes();
   }
 }
@@ -119,7 +117,7 @@ void BatchWriter::write_image(std::size_t output, const Rendered& sample, const 
       partner.sample != nullptr ? partner.sample->pictures[output] : own;
   const EraseMixParams params{own.erasure, partner.mix,
                               partner.sample != nullptr ? partner.row : row};
-  std::uint8_t* out = row_of(array, row, batch);
+  std::uint8_t* out = array.row(batch, row);
   if (!is_unfinished_) {
     ops::finish_erased_mixed(own.image, params, other.image, other.erasure, finishings_[output],
                              scratch, out);

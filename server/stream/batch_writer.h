@@ -10,6 +10,8 @@
 
 namespace stoker::stream {
 
+class Collator;
+
 /// Lays out batches, and finishes samples into them. Any thread may use it.
 class BatchWriter {
  public:
@@ -31,6 +33,13 @@ class BatchWriter {
 
   /// `spec` says how to finish and mix. Throws ConfigError.
   BatchWriter(const proto::Pipeline& spec, Contents contents);
+  /// For a batch whose client has laid it out. It needs no shapes, and its rows may differ in them.
+  explicit BatchWriter(std::shared_ptr<const Collator> collator) : collator_(std::move(collator)) {}
+
+  /// Whether the sample can be written into a batch that is laid out for those shapes.
+  bool fits(const Rendered& sample, const Shapes& shapes) const {
+    return collator_ || sample.has_shapes(shapes);
+  }
 
   /// Of a row's pictures, as far as they are known in advance.
   const Shapes& expected_shapes() const { return expected_shapes_; }
@@ -47,15 +56,16 @@ class BatchWriter {
                    const ArrayLayout& array, int row, std::uint8_t* batch) const;
   void write_mask(const ImageView& mask, std::uint8_t* out) const;
 
+  std::shared_ptr<const Collator> collator_;
   Contents contents_;
   Shapes expected_shapes_;
-  bool is_unfinished_;
-  bool narrows_masks_;
-  bool erases_or_mixes_;
+  bool is_unfinished_ = false;
+  bool narrows_masks_ = false;
+  bool erases_or_mixes_ = false;
   Mixers mixers_;
-  std::uint64_t seed_;
-  std::uint64_t salt_;
-  int rank_;
+  std::uint64_t seed_ = 0;
+  std::uint64_t salt_ = 0;
+  int rank_ = 0;
   /// For each output.
   std::vector<Finishing> finishings_;
   /// As they are in the batch.

@@ -73,4 +73,15 @@ Rendered ClientProgram::render(const RowInputs& inputs) const {
   return {naming([&] { return program::execute(program_, pointers); })};
 }
 
+std::vector<ClientProgram> checked_programs(const ProgramMessages& programs,
+                                            const cache::SourceCache& sources) {
+  if (programs.empty() || programs.size() > kMaxBatchSize) {
+    fail<ConfigError>("a batch must have from 1 to {} programs", kMaxBatchSize);
+  }
+  std::vector<ClientProgram> checked;
+  checked.reserve(programs.size());
+  for (const proto::Program& program : programs) checked.emplace_back(program, sources);
+  return checked;
+}
+
 }  // namespace stoker::stream

@@ -39,4 +39,10 @@ class ClientProgram {
   std::vector<program::Output> outputs_;
 };
 
+using ProgramMessages = google::protobuf::RepeatedPtrField<proto::Program>;
+
+/// One batch's. Throws ConfigError, also if there are none or too many.
+std::vector<ClientProgram> checked_programs(const ProgramMessages& programs,
+                                            const cache::SourceCache& sources);
+
 }  // namespace stoker::stream

@@ -8,12 +8,13 @@
 namespace stoker::stream {
 
 DatasetBatch::DatasetBatch(std::shared_ptr<const SamplePipeline> pipeline, Place place,
-                           const Prefetcher& prefetcher, bool is_shared,
+                           const Prefetcher& prefetcher,
+                           std::shared_ptr<const Substitutes> substitutes,
                            std::atomic<std::int64_t>& rendered)
     : pipeline_(std::move(pipeline)),
       place_(std::move(place)),
-      rendered_rows_(rendered),
-      shared_rows_(is_shared ? rows() : 0) {
+      substitutes_(std::move(substitutes)),
+      rendered_rows_(rendered) {
   if (!pipeline_->dataset().schema().reads_storage()) return;
   inputs_ = prefetcher.start(
       {rows(), [&](int row) { return pipeline_->source_to_borrow(place_.sample_of(row)); },
@@ -23,34 +24,21 @@ DatasetBatch::DatasetBatch(std::shared_ptr<const SamplePipeline> pipeline, Place
 }
 
 Row DatasetBatch::row(int index) {
-  if (shared_rows_.empty()) return render(index);
-  std::unique_lock lock(mutex_);
-  while (!shared_rows_[index]) {
-    if (rows_begun_ == rows()) {
-      rendered_.wait(lock);
-      continue;
-    }
-    // Rather than wait for a replica's worker to finish this row, render the next.
-    const int next = rows_begun_++;
-    lock.unlock();
-    Row row = render(next);
-    lock.lock();
-    shared_rows_[next] = std::move(row);
-    rendered_.notify_all();
-  }
-  return shared_rows_[index].value_or(Row());
-}
-
-Row DatasetBatch::render(int index) {
   Row row;
   try {
     render_or_replace(index, row);
-    if (!shared_rows_.empty()) row.content.keep();
     rendered_rows_.fetch_add(1, std::memory_order_relaxed);
   } catch (...) {
     row.error = std::current_exception();
   }
   return row;
+}
+
+RowInputs DatasetBatch::load(int index, std::int64_t sample, bool is_rows_own) {
+  if (const auto found = substitutes_->find(sample); found != substitutes_->end()) {
+    return pipeline_->load(found->second);
+  }
+  return is_rows_own && inputs_ ? inputs_->take(index) : pipeline_->load(sample);
 }
 
 void DatasetBatch::render_or_replace(int index, Row& row) {
@@ -62,7 +50,7 @@ void DatasetBatch::render_or_replace(int index, Row& row) {
     row.sample = order.sample_at(position + step * order.stride());
     row.valid = step == 0 && position < place_.schedule.epoch_size();
     try {
-      RowInputs inputs = step == 0 && inputs_ ? inputs_->take(index) : pipeline.load(row.sample);
+      RowInputs inputs = load(index, row.sample, step == 0);
       row.content = pipeline.render(row.sample, inputs, place_.cursor.epoch, position);
       return;
     } catch (const SampleError& error) {

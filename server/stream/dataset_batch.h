@@ -1,17 +1,19 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
+#include <map>
 
 #include "common/order.h"
+#include "proto/protocol.pb.h"
 #include "server/stream/batch_plan.h"
 #include "server/stream/prefetcher.h"
 #include "server/stream/sample_pipeline.h"
 
 namespace stoker::stream {
 
-/// The samples of a dataset at one cursor. The streams of replicas can share one, which then
-/// renders each row once for them all.
+/// By sample.
+using Substitutes = std::map<std::int64_t, proto::Substitute>;
+
+/// The samples of a dataset at one cursor.
 class DatasetBatch final : public BatchPlan {
  public:
   struct Place {
@@ -24,7 +26,8 @@ class DatasetBatch final : public BatchPlan {
   };
 
   DatasetBatch(std::shared_ptr<const SamplePipeline> pipeline, Place place,
-               const Prefetcher& prefetcher, bool is_shared, std::atomic<std::int64_t>& rendered);
+               const Prefetcher& prefetcher, std::shared_ptr<const Substitutes> substitutes,
+               std::atomic<std::int64_t>& rendered);
 
   Cursor cursor() const override { return place_.cursor; }
   int rows() const override { return place_.schedule.rows(place_.cursor.consumed); }
@@ -34,20 +37,15 @@ class DatasetBatch final : public BatchPlan {
   }
 
  private:
-  Row render(int index);
+  RowInputs load(int index, std::int64_t sample, bool is_rows_own);
   void render_or_replace(int index, Row& row);
 
   std::shared_ptr<const SamplePipeline> pipeline_;
   Place place_;
+  std::shared_ptr<const Substitutes> substitutes_;
   std::atomic<std::int64_t>& rendered_rows_;
   /// None for a dataset in memory.
   std::optional<Prefetcher::Batch> inputs_;
-
-  std::mutex mutex_;
-  std::condition_variable rendered_;
-  /// Guarded by mutex_. Empty unless the batch is shared.
-  std::vector<std::optional<Row>> shared_rows_;
-  int rows_begun_ = 0;
 };
 
 }  // namespace stoker::stream

@@ -66,9 +66,11 @@ void StreamGauges::note_batch(const proto::Ready& ready, std::size_t size_bytes,
   if (failed_on_damage) last_damage_ = ready.failure().message();
   if (!ready.skipped().empty()) last_damage_ = ready.skipped().rbegin()->message();
   cost.set_damaged_samples(ready.skipped_size() + (failed_on_damage ? 1 : 0));
-  cost.set_samples(ready.indices_size());
+  // A Python dataset's are counted as its trainer tells of them.
+  const bool counts = python_step_.empty();
+  cost.set_samples(counts ? ready.indices_size() : 0);
   cost.set_bytes(static_cast<double>(size_bytes));
-  cost.set_batches(ready.has_failure() ? 0 : 1);
+  cost.set_batches(counts && !ready.has_failure() ? 1 : 0);
   counters_.add(cost);
   node_.note_batch(cost);
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/stream/shared_rows.h"
+
 namespace stoker::stream {
 
 std::shared_ptr<ReplicaGroup> ReplicaGroup::join(Registry& registry,
@@ -24,12 +26,14 @@ std::shared_ptr<ReplicaGroup> ReplicaGroup::join(Registry& registry,
 }
 
 std::shared_ptr<BatchPlan> ReplicaGroup::plan_at(
-    Cursor cursor, std::size_t window, const std::function<std::shared_ptr<BatchPlan>()>& make) {
-  const auto offer =
-      std::ranges::find(offers_, cursor, [](const Offer& offer) { return offer.plan->cursor(); });
+    Cursor cursor, std::uint64_t digest, std::size_t window,
+    const std::function<std::shared_ptr<BatchPlan>()>& make) {
+  const auto offer = std::ranges::find_if(offers_, [&](const Offer& each) {
+    return each.plan->cursor() == cursor && each.digest == digest;
+  });
   if (offer == offers_.end()) {
     while (offers_.size() >= window) offers_.pop_front();
-    return offers_.emplace_back(Offer{make()}).plan;
+    return offers_.emplace_back(Offer{std::make_shared<SharedRows>(make()), digest}).plan;
   }
   auto plan = offer->plan;
   if (++offer->takers == replicas_) offers_.erase(offer);

@@ -21,12 +21,14 @@ class ReplicaGroup {
   static std::shared_ptr<ReplicaGroup> join(Registry& registry, const SamplePipeline& pipeline);
 
   /// Offers a new plan to the others until all have taken it, or `window` newer ones exist.
-  std::shared_ptr<BatchPlan> plan_at(Cursor cursor, std::size_t window,
+  /// `digest` tells apart the plans for one cursor.
+  std::shared_ptr<BatchPlan> plan_at(Cursor cursor, std::uint64_t digest, std::size_t window,
                                      const std::function<std::shared_ptr<BatchPlan>()>& make);
 
  private:
   struct Offer {
     std::shared_ptr<BatchPlan> plan;
+    std::uint64_t digest = 0;
     int takers = 1;
   };
 

@@ -101,6 +101,21 @@ RowInputs SamplePipeline::load(std::int64_t sample, cache::Loaded* lent) const {
   });
 }
 
+RowInputs SamplePipeline::load(const proto::Substitute& substitute) const {
+  return naming(substitute.sample(), [&] {
+    RowInputs inputs{.record = dataset_->read_record(substitute.sample())};
+    const Shape shape{substitute.size().width(), substitute.size().height(), 3};
+    const auto buffer = std::make_shared<Buffer>();
+    std::uint8_t* pixels = buffer->resize(shape.size_bytes());
+    inputs.record.keeper = buffer;
+    for (std::int64_t i = 0; i < shape.pixels(); ++i) {
+      std::memcpy(pixels + 4 * i, &substitute.pixels()[3 * i], 3);
+    }
+    inputs.record.raw_image = packed_view(pixels, shape);
+    return inputs;
+  });
+}
+
 Rendered SamplePipeline::render(std::int64_t sample, RowInputs& inputs, std::int64_t epoch,
                                 std::int64_t position, Shape* decoded) const {
   using system::Origin;

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "proto/protocol.pb.h"
 #include "server/stream/batch_writer.h"
 #include "server/stream/row_inputs.h"
 #include "server/transform/program_planner.h"
@@ -27,6 +28,8 @@ class SamplePipeline {
   /// The step that waits for storage. `lent` is the image's file, if a peer has given it. Throws
   /// SampleError with the path.
   RowInputs load(std::int64_t sample, cache::Loaded* lent = nullptr) const;
+  /// With the trainer's pixels in the place of the sample's file.
+  RowInputs load(const proto::Substitute& substitute) const;
   /// The step that computes. Its pictures hold until this thread executes another program. Throws
   /// SampleError or ConfigError, with the path.
   Rendered render(std::int64_t sample, RowInputs& inputs, std::int64_t epoch, std::int64_t position,

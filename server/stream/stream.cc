@@ -111,6 +111,7 @@ void Stream::deliver(BatchJob& job) {
   const auto& slot = tickets_[last_ticket_] = job.deliver(ready);
   proto::Totals cost = job.cost();
   cost.set_worker_seconds(workers_.take_time_spent(*queue_).count());
+  ready.set_worker_seconds(cost.worker_seconds());
   gauges_.note_batch(ready, job.size_bytes(), std::move(cost));
   Descriptor ring;
   if (slot) {
@@ -154,7 +155,8 @@ bool Stream::has_ring_for(const BatchJob& job) {
   if (needed_bytes <= (ring_ ? ring_->slot_bytes() : 0)) return true;
   if (making_ring_) return false;
   // A ring that was too small once gets room to spare, so that it is not replaced often.
-  const bool sizes_vary = ring_ && (!are_known(writer.expected_shapes()) || rows > batch_size_);
+  const bool sizes_vary = ring_ && (!are_known(writer.expected_shapes()) ||
+                                    writer.expected_shapes().empty() || rows > batch_size_);
   // Where shapes were unknown, the rows are aside already.
   std::size_t aside_bytes = 0;
   if (writer.mixes() || has_replicas_) {

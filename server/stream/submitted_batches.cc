@@ -1,7 +1,10 @@
 #include "server/stream/submitted_batches.h"
 
+#include <xxhash.h>
+
 #include "common/channel.h"
 #include "common/fail.h"
+#include "server/stream/collator.h"
 
 namespace stoker::stream {
 namespace {
@@ -50,6 +53,15 @@ class ProgramBatch final : public BatchPlan {
   std::atomic<std::int64_t>& rendered_rows_;
 };
 
+std::uint64_t digest_of_programs(const ProgramMessages& programs) {
+  std::uint64_t digest = 0;
+  for (const proto::Program& program : programs) {
+    const std::string bytes = program.SerializeAsString();
+    digest = XXH3_64bits_withSeed(bytes.data(), bytes.size(), digest);
+  }
+  return digest;
+}
+
 /// What all rows' outputs have in common. Sizes that differ are found, and named, when they are
 /// run.
 BatchWriter::Contents common_contents(const std::vector<ClientProgram>& rows) {
@@ -77,18 +89,23 @@ void SubmittedBatches::add(proto::Submit batch) {
     fail<ConfigError>("over {} batches or {} bytes of programs are waiting; take batches first",
                       kMaxWaitingBatches, kMaxFrameBytes);
   }
-  if (batch.rows().empty() || batch.rows_size() > kMaxBatchSize) {
-    fail<ConfigError>("a batch must have from 1 to {} programs", kMaxBatchSize);
-  }
   const auto programs = std::make_shared<Programs>(Programs{std::move(batch), sources_});
-  for (const proto::Program& row : programs->message.rows()) {
-    programs->rows.emplace_back(row, *sources_);
-  }
-  *spec_.mutable_finish() = programs->message.finish();
-  auto writer = std::make_shared<BatchWriter>(spec_, common_contents(programs->rows));
-  waiting_.push_back(
-      {{std::make_shared<ProgramBatch>(programs, prefetcher_, rendered_rows_), std::move(writer)},
-       size_bytes});
+  const proto::Submit& message = programs->message;
+  const auto& rows = message.has_collated() ? message.collated().programs() : message.rows();
+  programs->rows = checked_programs(rows, *sources_);
+  *spec_.mutable_finish() = message.finish();
+  auto writer = message.has_collated()
+                    ? std::make_shared<BatchWriter>(std::make_shared<Collator>(
+                          message.collated().collation(), programs->rows, spec_.finish_on_device()))
+                    : std::make_shared<BatchWriter>(spec_, common_contents(programs->rows));
+  const auto make = [&]() -> std::shared_ptr<BatchPlan> {
+    return std::make_shared<ProgramBatch>(programs, prefetcher_, rendered_rows_);
+  };
+  const std::size_t window = std::size_t{2} * ring_slots(spec_.prefetch_factor());
+  auto plan = replicas_ ? replicas_->plan_at({message.epoch(), message.consumed()},
+                                             digest_of_programs(rows), window, make)
+                        : make();
+  waiting_.push_back({{std::move(plan), std::move(writer)}, size_bytes});
   waiting_bytes_ += size_bytes;
   on_progress();
 }

@@ -1,3 +1,7 @@
+import sys
+import warnings
+from types import FrameType
+
 from stoker._core import shortened
 
 __all__ = ["ConfigError", "Error", "SampleError", "ServiceError"]
@@ -13,6 +17,18 @@ class Error(Exception):
 def brief(message: str) -> str:
     whole = message.encode(errors="surrogatepass")
     return shortened(whole).decode(errors="surrogatepass")
+
+
+def users_frame() -> tuple[FrameType, int]:
+    """With its stack level for a warning of the caller's."""
+    frame, level = sys._getframe(1), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("stoker._"):
+        frame, level = frame.f_back, level + 1
+    return frame, level
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, stacklevel=users_frame()[1])
 
 
 class ConfigError(Error, ValueError):

@@ -3,6 +3,7 @@
 #include <poll.h>
 
 #include "client/src/connection/host_program.h"
+#include "common/environment.h"
 #include "common/fail.h"
 #include "common/failure.h"
 #include "common/mounts.h"
@@ -10,11 +11,13 @@
 
 namespace stoker {
 
-Connection::Connection(Descriptor socket, std::string daemon, bool is_private, Seconds limit)
+Connection::Connection(Descriptor socket, DaemonAddress address, Seconds limit)
     : socket_(std::move(socket)),
       channel_(socket_.get()),
-      daemon_(std::move(daemon)),
-      is_private_(is_private) {
+      address_(std::move(address)),
+      daemon_(address_.is_private ? "the private daemon"
+                                  : fmt::format("the daemon of service '{}' on {}",
+                                                address_.service, host_name())) {
   proto::ClientMessage hello;
   hello.mutable_hello()->set_version(kProtocolVersion);
   hello.mutable_hello()->set_mounts(own_mounts());

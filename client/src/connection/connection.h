@@ -16,14 +16,20 @@ class Disconnected : public ServiceError {
   using ServiceError::ServiceError;
 };
 
+/// Where another process finds the same daemon, also after that has been restarted.
+struct DaemonAddress {
+  std::string service;
+  int host_rank = 0;
+  bool is_private = false;
+};
+
 /// A greeted socket to one daemon. For one thread at a time.
 class Connection {
  public:
-  /// `daemon` names the other end in messages.
-  Connection(Descriptor socket, std::string daemon, bool is_private, Seconds limit);
+  Connection(Descriptor socket, DaemonAddress address, Seconds limit);
 
   const proto::Welcome& welcome() const { return welcome_; }
-  bool is_private() const { return is_private_; }
+  const DaemonAddress& address() const { return address_; }
   bool is_inherited() const { return mark_.is_inherited(); }
 
   /// Throws the daemon's failure, Disconnected, or a ServiceError that it did not `action` in time.
@@ -39,8 +45,9 @@ class Connection {
   ForkMark mark_;
   UninheritedDescriptor socket_;
   Channel channel_;
+  DaemonAddress address_;
+  /// For messages.
   std::string daemon_;
-  bool is_private_;
   proto::Welcome welcome_;
 };
 

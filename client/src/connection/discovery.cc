@@ -26,9 +26,7 @@ std::unique_ptr<Connection> await_daemon(const std::string& service, int host_ra
         "a network of its own, name the service by a path that both see",
         service, host_name(), limit.count());
   }
-  return std::make_unique<Connection>(
-      std::move(socket), fmt::format("the daemon of service '{}' on {}", service, host_name()),
-      false, limit);
+  return std::make_unique<Connection>(std::move(socket), DaemonAddress{service, host_rank}, limit);
 }
 
 std::optional<std::string> chosen_service(const Caller& caller) {
@@ -57,12 +55,28 @@ Placement::Local place_on_host(const Placement& placement, const proto::Welcome&
 
 }  // namespace
 
+std::optional<ParentLoader>& parent_loader() {
+  static std::optional<ParentLoader> loader;
+  return loader;
+}
+
+std::unique_ptr<Connection> connect_if_listening(const DaemonAddress& address, Seconds limit) {
+  Descriptor socket = connect_to_service(address.service, address.host_rank);
+  return socket ? std::make_unique<Connection>(std::move(socket), address, limit) : nullptr;
+}
+
 std::unique_ptr<Connection> connect_to_daemon(const Caller& caller) {
   const Seconds limit = caller.timeouts.connect;
+  if (const auto& parent = parent_loader()) {
+    const DaemonAddress& address = parent->daemon;
+    if (!address.is_private) return await_daemon(address.service, address.host_rank, limit);
+    // Only the trainer can restart it, and that may be waiting for this worker.
+    if (auto connection = connect_if_listening(address, limit)) return connection;
+  }
   const auto service = chosen_service(caller);
   if (!service) {
-    return std::make_unique<Connection>(connect_to_private_daemon(limit), "the private daemon",
-                                        true, limit);
+    return std::make_unique<Connection>(connect_to_private_daemon(limit),
+                                        DaemonAddress{private_service(), 0, true}, limit);
   }
   auto first = await_daemon(*service, 0, limit);
   const auto local = place_on_host(caller.placement.value_or(Placement()), first->welcome());

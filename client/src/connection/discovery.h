@@ -18,6 +18,18 @@ struct Caller {
   std::optional<Placement> placement = launcher_placement();
 };
 
+/// The loader that this process is a worker of. Its daemon serves all that the process asks for.
+struct ParentLoader {
+  DaemonAddress daemon;
+  proto::CacheLevel cache = proto::CACHE_AUTO;
+};
+
+/// Set once, before other threads look.
+std::optional<ParentLoader>& parent_loader();
+
+/// Null if it does not listen now.
+std::unique_ptr<Connection> connect_if_listening(const DaemonAddress& address, Seconds limit);
+
 /// A named service is waited for, and never started. Without a name it is the Slurm job's if that
 /// listens, and otherwise a private daemon. Of several daemons on a host, it is the caller's own.
 std::unique_ptr<Connection> connect_to_daemon(const Caller& caller);

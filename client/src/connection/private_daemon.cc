@@ -26,17 +26,17 @@ Child start_daemon(const std::string& service, const Descriptor& lifeline) {
     return {{daemon_program(), "--private", "--lifeline", "--service", service},
             {.input = lifeline.get(), .output = nowhere.get(), .is_apart = true}};
   } catch (const std::system_error& error) {
-    fail<ServiceError>("{}; {}", error.what(),
-                       error.code() == std::errc::resource_unavailable_try_again
-                           ? kThreadLimitRemedy
-                           : "put stokerd on PATH, or name it in STOKER_DAEMON");
+    fail<NoPrivateDaemon>("{}; {}", error.what(),
+                          error.code() == std::errc::resource_unavailable_try_again
+                              ? kThreadLimitRemedy
+                              : "put stokerd on PATH, or name it in STOKER_DAEMON");
   }
 }
 
 class PrivateDaemon {
  public:
   explicit PrivateDaemon(Pipe lifeline = {})
-      : service_(fmt::format("private-{}-{:x}", getpid(), std::random_device()())),
+      : service_(private_service()),
         lifeline_(std::move(lifeline.write_end)),
         process_(start_daemon(service_, lifeline.read_end)) {}
 
@@ -80,6 +80,11 @@ void warn_of_restart(const std::string& fate) {
 
 }  // namespace
 
+std::string private_service() {
+  static const unsigned number = std::random_device()();
+  return fmt::format("private-{}-{:x}", getpid(), number);
+}
+
 std::string daemon_program() {
   namespace fs = std::filesystem;
   if (const auto chosen = env_text("STOKER_DAEMON")) return *chosen;
@@ -111,7 +116,7 @@ Descriptor connect_to_private_daemon(Seconds limit) {
     socket = connect_to_service(daemon->service(), 0);
     if (socket) return true;
     if (const std::string fate = daemon->fate(); !fate.empty()) {
-      if (started) fail<ServiceError>("stokerd {} as it started; see its message above", fate);
+      if (started) fail<NoPrivateDaemon>("stokerd {} as it started; see its message above", fate);
       daemon = running_daemon(started, last_fate);
     }
     return false;

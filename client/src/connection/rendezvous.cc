@@ -23,7 +23,7 @@ std::string share_from_first(const std::string& key, const std::string& value, R
   const auto connection =
       connect_to_daemon({service, Timeouts::from(timeout),
                          placement_of({.rank = self.rank, .world_size = self.world_size})});
-  if (connection->is_private()) {
+  if (connection->address().is_private) {
     throw ConfigError(
         "ranks can meet only through a shared service; start stokerd with mpirun or srun, and set "
         "STOKER_SERVICE");

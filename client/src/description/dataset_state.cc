@@ -113,6 +113,9 @@ Batch DatasetState::fetch(std::int64_t index, std::uint64_t seed) {
   proto::ClientMessage request;
   *request.mutable_fetch()->mutable_pipeline() = pipeline(std::nullopt);
   request.mutable_fetch()->mutable_pipeline()->set_augment_seed(seed);
+  if (const auto& parent = parent_loader()) {
+    request.mutable_fetch()->mutable_pipeline()->set_cache(parent->cache);
+  }
   request.mutable_fetch()->set_sample(index);
   const Caller caller = last_caller();
   const proto::DaemonMessage reply = with_retries([&] {

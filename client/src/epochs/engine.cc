@@ -4,11 +4,13 @@
 
 #include <charconv>
 
+#include "client/src/connection/private_daemon.h"
 #include "client/src/description/pipeline_file.h"
 #include "client/src/description/sequence.h"
 #include "client/src/epochs/resume_state.h"
 #include "client/src/staging/host_stager.h"
 #include "common/fail.h"
+#include "common/samples.h"
 
 namespace stoker {
 namespace {
@@ -48,16 +50,30 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
       gpu_(on_gpu_ ? checked_gpu(options_.device) : std::nullopt) {
   if (options_.threads.value_or(1) < 1) throw ConfigError("threads must be at least 1");
   if (options_.max_errors.value_or(0) < 0) throw ConfigError("max_errors cannot be negative");
-  int workers = 0;
-  with_retries([&] {
-    auto connection = dataset_->connect(caller_);
-    dataset_size_ = dataset_->description()->size();
-    fingerprint_ = dataset_->description()->fingerprint();
-    sharding_ = plan_sharding(options_, sampling, connection->welcome());
+  int workers = options_.threads.value_or(0);
+  try {
+    with_retries([&] {
+      auto connection = dataset_->connect(caller_);
+      daemon_ = connection->address();
+      dataset_size_ = dataset_->description()->size();
+      fingerprint_ = dataset_->description()->fingerprint();
+      sharding_ = plan_sharding(options_, sampling, connection->welcome());
+      size();
+      workers = connection->welcome().threads();
+      open_stream(std::move(connection), pipeline());
+    });
+  } catch (const NoPrivateDaemon& error) {
+    if (!dataset_->source().dataset().has_python()) throw;
+    take_up_without_daemon(*dataset_);
+    proto::Welcome alone;
+    alone.set_size(1);
+    alone.set_host_size(1);
+    sharding_ = plan_sharding(options_, sampling, alone);
     size();
-    workers = connection->welcome().threads();
-    open_stream(std::move(connection), pipeline());
-  });
+    hooks().warn(fmt::format(
+        "this loader runs in Python, at torch's speed, since no daemon can be started: {}",
+        error.what()));
+  }
   if (options_.threads > workers) {
     hooks().warn(fmt::format(
         "threads is {}, but the daemon has {} worker(s), by default one for each CPU that it may "
@@ -70,11 +86,28 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
 void Engine::set_dataset(std::shared_ptr<DatasetState> dataset,
                          std::vector<transforms::Mixer> mixers) {
   check_open();
-  with_retries([&] { open_stream(dataset->connect(caller_), pipeline_of(*dataset, mixers)); });
-  dataset_size_ = dataset->description()->size();
-  fingerprint_ = dataset->description()->fingerprint();
+  if (!daemon_ && dataset->source().dataset().has_python()) {
+    take_up_without_daemon(*dataset);
+  } else {
+    daemon_ = with_retries([&] {
+      return open_stream(dataset->connect(caller_), pipeline_of(*dataset, mixers))->address();
+    });
+    dataset_size_ = dataset->description()->size();
+    fingerprint_ = dataset->description()->fingerprint();
+  }
   dataset_ = std::move(dataset);
   options_.batch_transform = std::move(mixers);
+}
+
+void Engine::take_up_without_daemon(const DatasetState& dataset) {
+  daemon_.reset();
+  dataset_size_ = dataset.source().dataset().python().size();
+  if (dataset_size_ < 1) throw ConfigError("the dataset is empty");
+  fingerprint_ = python_fingerprint(dataset_size_);
+}
+
+void Engine::expect_programs() {
+  if (!std::exchange(expects_programs_, true)) stream_key_.clear();
 }
 
 std::int64_t Engine::size(std::optional<std::int64_t> sampled) const {
@@ -208,7 +241,8 @@ std::shared_ptr<void> Engine::keep_streaming() {
 
 std::shared_ptr<Stager> Engine::make_stager(const proto::Pipeline& pipeline,
                                             const Stager::Setup& setup) {
-  if (pipeline.dataset().has_python()) return std::make_shared<HostStager>(setup);
+  const bool is_python = pipeline.dataset().has_python();
+  if (is_python && !expects_programs_) return std::make_shared<HostStager>(setup);
   if (on_gpu_) {
     if (!gpu_) gpu_ = current_gpu();
     return make_device_stager(setup, *gpu_);
@@ -216,7 +250,7 @@ std::shared_ptr<Stager> Engine::make_stager(const proto::Pipeline& pipeline,
   if (options_.pin_memory) {
     const std::string reason = why_no_gpu();
     if (reason.empty()) return make_pinned_stager(setup);
-    report_->warn_later("pin_memory has no effect: " + reason);
+    if (!is_python) report_->warn_later("pin_memory has no effect: " + reason);
   }
   return std::make_shared<HostStager>(setup);
 }

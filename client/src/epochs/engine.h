@@ -45,6 +45,10 @@ class Engine {
   /// Settles which GPU "cuda" means, unless that is settled. Otherwise the first pass does.
   int choose_gpu(int device) { return gpu_.emplace(gpu_.value_or(device)); }
   void close();
+  /// None if no daemon could be started, which only a Python dataset can do without.
+  const std::optional<DaemonAddress>& daemon() const { return daemon_; }
+  /// From now on, a Python dataset's stream has batches to stage.
+  void expect_programs();
 
   // The rest is for NativeEpoch and PythonEpoch.
 
@@ -85,6 +89,7 @@ class Engine {
 
  private:
   Schedule sample_by_sample() const;
+  void take_up_without_daemon(const DatasetState& dataset);
 
   /// Without the weights, which would make it costly to compare.
   proto::Pipeline pipeline() const { return pipeline_of(*dataset_, options_.batch_transform); }
@@ -97,6 +102,8 @@ class Engine {
   std::shared_ptr<DatasetState> dataset_;
   LoaderOptions options_;
   Caller caller_;
+  std::optional<DaemonAddress> daemon_;
+  bool expects_programs_ = false;
   bool on_gpu_ = false;
   std::optional<int> gpu_;
   std::int64_t dataset_size_ = 0;

@@ -1,5 +1,7 @@
 #include "client/src/epochs/native_epoch.h"
 
+#include <algorithm>
+
 #include "common/failure.h"
 
 namespace stoker {
@@ -44,6 +46,11 @@ StagedBatch NativeEpoch::fetch_batch(const Consumer& consumer) {
   const Cursor following = schedule.following(batches_->cursor());
   stream->seek(batches_->cursor(), batches_->samples());
   Delivery delivery = stream->take(following, consumer, engine_->batch_timeout());
+  for (std::vector<proto::Substitute> substitutes; add_substitutes(delivery.ready, substitutes);) {
+    delivery = {};
+    stream->seek(batches_->cursor(), batches_->samples(), substitutes);
+    delivery = stream->take(following, consumer, engine_->batch_timeout());
+  }
   const proto::Ready& ready = delivery.ready;
   if (ready.has_failure()) {
     batch_failed_ = ready.failure().kind() == proto::Failure::SAMPLE;
@@ -65,6 +72,19 @@ StagedBatch NativeEpoch::fetch_batch(const Consumer& consumer) {
   staged.batch.valid.assign(ready.valid().begin(), ready.valid().end());
   staged.batch.captions.assign(ready.captions().begin(), ready.captions().end());
   return staged;
+}
+
+bool NativeEpoch::add_substitutes(const proto::Ready& ready,
+                                  std::vector<proto::Substitute>& substitutes) const {
+  if (!decode_in_trainer) return false;
+  std::vector<std::int64_t> samples(ready.unreadable().begin(), ready.unreadable().end());
+  for (const proto::Damage& damage : ready.skipped()) samples.push_back(damage.sample());
+  const std::size_t before = substitutes.size();
+  for (const std::int64_t sample : samples) {
+    if (std::ranges::count(substitutes, sample, &proto::Substitute::sample) > 0) continue;
+    if (auto substitute = decode_in_trainer(sample)) substitutes.push_back(std::move(*substitute));
+  }
+  return substitutes.size() > before;
 }
 
 std::nullopt_t NativeEpoch::end() {

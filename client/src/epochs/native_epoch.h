@@ -18,8 +18,14 @@ class NativeEpoch {
   void bind(ReadIndices read_indices, bool is_within_loop = false);
   std::optional<StagedBatch> next(const Consumer& consumer);
 
+  /// If set, it is asked for the pixels of each sample that the daemon cannot read.
+  std::function<std::optional<proto::Substitute>(std::int64_t sample)> decode_in_trainer;
+
  private:
   StagedBatch fetch_batch(const Consumer& consumer);
+  /// Tells whether it has found any.
+  bool add_substitutes(const proto::Ready& ready,
+                       std::vector<proto::Substitute>& substitutes) const;
   void step_past_batch();
   std::nullopt_t end();
 

@@ -1,19 +1,20 @@
 #include "client/src/epochs/python_epoch.h"
 
+#include <algorithm>
+
 namespace stoker {
 
 PythonEpoch::PythonEpoch(std::shared_ptr<Engine> engine, ReadIndices read_indices,
                          bool is_within_loop)
     : engine_(std::move(engine)),
+      pipeline_(engine_->bind_pipeline()),
       batches_(engine_->next_batches(std::move(read_indices))),
       start_(batches_.cursor()),
       pass_(engine_->begin_pass(batches_, is_within_loop)),
       resumed_digest_(pass_.resumed.value_or(Progress::Mark()).batches_digest),
       taken_(batches_.mark()) {
   if (!batches_.samples()) computed_order_ = engine_->order_of(start_.epoch);
-  const Engine::BoundPipeline pipeline = engine_->bind_pipeline();
-  // The daemon only reports on this pass, so losing it later does no harm.
-  stream_ = with_retries([&] { return engine_->stream_for(pipeline); });
+  if (engine_->daemon()) stream_ = with_retries([&] { return engine_->stream_for(pipeline_); });
 }
 
 std::optional<PythonEpoch::Rows> PythonEpoch::plan() {
@@ -32,9 +33,63 @@ std::optional<PythonEpoch::Rows> PythonEpoch::plan() {
   return rows;
 }
 
-std::int64_t PythonEpoch::stand_in(int row, int steps) const {
-  const Planned& batch = planned_.at(0);
-  return batch.order->sample_at(batch.positions.at(row) + steps * batch.order->stride());
+std::vector<std::int64_t> PythonEpoch::stand_ins(const std::vector<std::int64_t>& positions,
+                                                 int each) const {
+  const auto batch = std::ranges::find(planned_, positions, &Planned::positions);
+  if (batch == planned_.end()) throw ConfigError("no such batch is planned");
+  std::vector<std::int64_t> samples;
+  for (const std::int64_t position : positions) {
+    for (int steps = 1; steps <= each; ++steps) {
+      samples.push_back(batch->order->sample_at(position + steps * batch->order->stride()));
+    }
+  }
+  return samples;
+}
+
+void PythonEpoch::submit(std::string programs) {
+  engine_->expect_programs();
+  if (!streaming_) streaming_ = engine_->keep_streaming();
+  submitted_.push_back(std::move(programs));
+  with_retries([&] { return stream_with_submitted(); });
+}
+
+std::shared_ptr<StreamClient> PythonEpoch::stream_with_submitted() {
+  auto stream = engine_->stream_for(pipeline_);
+  // The daemon has been restarted, or another pass has had the stream meanwhile.
+  if (stream != stream_.lock() || run_ == 0 || stream->run_number() != run_) {
+    stream_ = stream;
+    run_ = stream->begin_submitting();
+    sent_ = 0;
+  }
+  for (; sent_ < submitted_.size(); ++sent_) {
+    stream->submit({start_.epoch, earlier_ + static_cast<std::int64_t>(sent_)}, submitted_[sent_]);
+  }
+  return stream;
+}
+
+StagedBatch PythonEpoch::take_submitted(const Consumer& consumer) {
+  const auto turn = engine_->take_turn();
+  if (submitted_.empty()) throw ConfigError("no batch has been submitted");
+  StagedBatch staged = with_retries([&] {
+    const auto stream = stream_with_submitted();
+    Delivery delivery = stream->take_submitted(consumer, engine_->batch_timeout());
+    const proto::Ready& ready = delivery.ready;
+    // Unless all goes well from here on, the next call sends everything again.
+    const std::uint64_t run = std::exchange(run_, 0);
+    if (ready.consumed() != earlier_)
+      throw ServiceError("the daemon sent a batch out of its order");
+    StagedBatch arrays;
+    if (!ready.has_failure()) arrays = stream->hand_over(delivery, consumer, std::nullopt);
+    run_ = run;
+    submitted_.pop_front();
+    --sent_;
+    ++earlier_;
+    daemon_seconds_ = ready.worker_seconds();
+    if (ready.has_failure()) throw SampleError(ready.failure().message());
+    return arrays;
+  });
+  engine_->give_warnings();
+  return staged;
 }
 
 void PythonEpoch::begin_wait() {
@@ -59,6 +114,12 @@ void PythonEpoch::finish() {
   engine_->advance(pass_, taken_);
   if (const auto stream = stream_.lock()) stream->end_own_wait(taken_.cursor, 0);
   end();
+}
+
+void PythonEpoch::end() {
+  pass_ = {};
+  submitted_.clear();
+  streaming_.reset();
 }
 
 }  // namespace stoker

@@ -8,7 +8,7 @@
 
 namespace stoker {
 
-/// One pass over an epoch whose batches the trainer makes itself. It gives their samples, ahead of
+/// One pass over an epoch whose batches Python makes or records. It gives their samples, ahead of
 /// their use, and keeps the loader's position and the daemon's figures as they are taken.
 class PythonEpoch {
  public:
@@ -27,9 +27,21 @@ class PythonEpoch {
   std::optional<std::uint64_t> resumed_digest() const { return resumed_digest_; }
   /// Nothing once all batches have been planned.
   std::optional<Rows> plan();
-  /// What is so many steps after a row of the oldest batch in the global order.
-  std::int64_t stand_in(int row, int steps) const;
+  /// For each of those positions, the samples that follow it in the global order, so many each.
+  /// They belong to a batch that is planned and not yet over.
+  std::vector<std::int64_t> stand_ins(const std::vector<std::int64_t>& positions, int each) const;
 
+  /// Has the daemon begin a batch, which is a serialised CollatedPrograms.
+  void submit(std::string programs);
+  /// The arrays of the oldest that was submitted, also across a daemon's restart. Throws
+  /// SampleError if that batch has failed, and then goes on with the next.
+  StagedBatch take_submitted(const Consumer& consumer);
+  /// What the daemon's workers have spent on the last one.
+  double daemon_seconds() const { return daemon_seconds_; }
+
+  void note_damage(std::int64_t sample, const std::string& message) {
+    engine_->note_damage(sample, message);
+  }
   void begin_wait();
   /// The oldest batch has been staged over, or has failed with 0 samples.
   /// An iterable gives the digest of its batches so far.
@@ -37,7 +49,7 @@ class PythonEpoch {
   /// The epoch is over, whatever is left of it.
   void finish();
   /// The trainer will take no more.
-  void end() { pass_ = {}; }
+  void end();
 
  private:
   struct Planned {
@@ -46,7 +58,11 @@ class PythonEpoch {
     Progress::Mark after;
   };
 
+  /// The stream, which has been sent all that is submitted.
+  std::shared_ptr<StreamClient> stream_with_submitted();
+
   std::shared_ptr<Engine> engine_;
+  Engine::BoundPipeline pipeline_;
   BatchCursor batches_;
   Cursor start_;
   Engine::OpenPass pass_;
@@ -56,6 +72,14 @@ class PythonEpoch {
   Progress::Mark taken_;
   std::weak_ptr<StreamClient> stream_;
   std::chrono::steady_clock::time_point wait_began_;
+
+  std::deque<std::string> submitted_;
+  /// How many of those the stream's run has been sent, and how many were taken before them.
+  std::size_t sent_ = 0;
+  std::int64_t earlier_ = 0;
+  std::uint64_t run_ = 0;
+  std::shared_ptr<void> streaming_;
+  double daemon_seconds_ = 0;
 };
 
 }  // namespace stoker

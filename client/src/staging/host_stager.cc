@@ -16,7 +16,7 @@ bool is_worth_a_lease(const ArrayLayout& array, const std::vector<ArrayLayout>& 
 }  // namespace
 
 StagedBatch HostStager::hand_over(Delivery& delivery, const Consumer& /*consumer*/,
-                                  int /*next_rows*/) {
+                                  std::optional<int> /*next_rows*/) {
   std::erase_if(loans_, [](const auto& loan) { return loan.expired(); });
   const bool may_lend = std::ssize(loans_) + 1 < setup_.slots;
   std::uint8_t* slot = delivery.lease->data();

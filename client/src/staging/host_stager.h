@@ -9,7 +9,8 @@ class HostStager : public Stager {
  public:
   explicit HostStager(Setup setup) : setup_(std::move(setup)) {}
 
-  StagedBatch hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) override;
+  StagedBatch hand_over(Delivery& delivery, const Consumer& consumer,
+                        std::optional<int> next_rows) override;
 
  protected:
   const Setup& setup() const { return setup_; }

@@ -76,8 +76,10 @@ class Stager {
   virtual void recycle() {}
   /// While a batch is awaited: whether the GPU is known to have the trainer's earlier work still.
   virtual bool is_gpu_busy(const Consumer& /*consumer*/) const { return false; }
-  /// Gives the arrays alone. `next_rows` is the size of the batch that should follow.
-  virtual StagedBatch hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) = 0;
+  /// Gives the arrays alone. `next_rows` is the size of the batch that should follow, or
+  /// none if that should be like this one.
+  virtual StagedBatch hand_over(Delivery& delivery, const Consumer& consumer,
+                                std::optional<int> next_rows) = 0;
 };
 
 // CMake picks these from client/cuda, or their stand-ins for a build without it.

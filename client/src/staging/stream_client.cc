@@ -57,10 +57,11 @@ bool StreamClient::stop(Clock::time_point deadline) {
   return has_ended;
 }
 
-void StreamClient::seek(Cursor cursor, const SentSamples& samples) {
+void StreamClient::seek(Cursor cursor, const SentSamples& samples,
+                        std::span<const proto::Substitute> substitutes) {
   const std::lock_guard lock(mutex_);
   last_use_ = Clock::now();
-  if (expected_ == cursor && samples_ == samples) return;
+  if (expected_ == cursor && samples_ == samples && substitutes.empty()) return;
   expected_ = position_ = cursor;
   is_new_pass_ = true;
   samples_ = samples;
@@ -70,8 +71,44 @@ void StreamClient::seek(Cursor cursor, const SentSamples& samples) {
   seek.set_epoch(cursor.epoch);
   seek.set_consumed(cursor.consumed);
   if (samples) *seek.mutable_sampled() = *samples;
+  seek.mutable_substitutes()->Add(substitutes.begin(), substitutes.end());
   outbox_->post(std::move(message));
   queue_.clear();
+}
+
+std::uint64_t StreamClient::begin_submitting() {
+  const std::lock_guard lock(mutex_);
+  expected_.emplace();
+  queue_.clear();
+  return ++run_;
+}
+
+std::uint64_t StreamClient::run_number() const {
+  const std::lock_guard lock(mutex_);
+  return run_;
+}
+
+void StreamClient::submit(Cursor cursor, const std::string& programs) {
+  proto::ClientMessage message;
+  proto::Submit& submit = *message.mutable_submit();
+  submit.set_epoch(cursor.epoch);
+  submit.set_consumed(cursor.consumed);
+  // On the wire this is the field itself, and the trainer's thread is spared parsing it.
+  proto::Submit::GetReflection()->MutableUnknownFields(&submit)->AddLengthDelimited(
+      proto::Submit::kCollatedFieldNumber, programs);
+  const std::lock_guard lock(mutex_);
+  last_use_ = Clock::now();
+  submit.set_run(run_);
+  outbox_->post(std::move(message));
+}
+
+Delivery StreamClient::take_submitted(const Consumer& consumer, Seconds limit) {
+  await_delivery(consumer, limit);
+  const std::lock_guard lock(mutex_);
+  if (error_) std::rethrow_exception(error_);
+  Delivery delivery = std::move(queue_.front());
+  queue_.pop_front();
+  return delivery;
 }
 
 Delivery StreamClient::take(Cursor following, const Consumer& consumer, Seconds limit) {
@@ -82,16 +119,7 @@ Delivery StreamClient::take(Cursor following, const Consumer& consumer, Seconds 
     const std::lock_guard ending(mutex_);
     stopwatch_.end_wait();
   });
-  const bool arrived = wait_for(limit, [&](std::chrono::milliseconds slice) {
-    stager_->recycle();
-    const bool is_gpu_busy = slice > 0ms && stager_->is_gpu_busy(consumer);
-    if (is_gpu_busy) slice = 2ms;
-    std::unique_lock lock(mutex_);
-    stopwatch_.set_gpu_busy(is_gpu_busy);
-    const auto has_news = [&] { return !queue_.empty() || error_; };
-    return has_news() || (slice > 0ms && changed_.wait_for(lock, slice, has_news));
-  });
-  if (!arrived) connection_->fail_timed_out(limit, "deliver a batch");
+  await_delivery(consumer, limit);
 
   const std::lock_guard lock(mutex_);
   if (!error_ &&
@@ -105,7 +133,21 @@ Delivery StreamClient::take(Cursor following, const Consumer& consumer, Seconds 
   return delivery;
 }
 
-StagedBatch StreamClient::hand_over(Delivery& delivery, const Consumer& consumer, int next_rows) {
+void StreamClient::await_delivery(const Consumer& consumer, Seconds limit) {
+  const bool arrived = wait_for(limit, [&](std::chrono::milliseconds slice) {
+    stager_->recycle();
+    const bool is_gpu_busy = slice > 0ms && stager_->is_gpu_busy(consumer);
+    if (is_gpu_busy) slice = 2ms;
+    std::unique_lock lock(mutex_);
+    stopwatch_.set_gpu_busy(is_gpu_busy);
+    const auto has_news = [&] { return !queue_.empty() || error_; };
+    return has_news() || (slice > 0ms && changed_.wait_for(lock, slice, has_news));
+  });
+  if (!arrived) connection_->fail_timed_out(limit, "deliver a batch");
+}
+
+StagedBatch StreamClient::hand_over(Delivery& delivery, const Consumer& consumer,
+                                    std::optional<int> next_rows) {
   const auto began = Clock::now();
   StagedBatch staged = stager_->hand_over(delivery, consumer, next_rows);
   if (delivery.transfer) outbox_->wake();

@@ -8,6 +8,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <thread>
 
 #include "client/src/connection/connection.h"
@@ -27,13 +28,22 @@ class StreamClient {
                                              const Stager::Setup& setup, OpenEpochs open_epochs);
 
   /// Makes this the next batch. What was prefetched for another is dropped, with its errors.
-  void seek(Cursor cursor, const SentSamples& samples);
+  void seek(Cursor cursor, const SentSamples& samples,
+            std::span<const proto::Substitute> substitutes = {});
   /// Waits for the batch that is expected, and then expects `following`, where the daemon goes on
   /// by itself. Once this has thrown anything but a timeout, has_failed() is true.
   Delivery take(Cursor following, const Consumer& consumer, Seconds limit);
-  StagedBatch hand_over(Delivery& delivery, const Consumer& consumer, int next_rows);
+  StagedBatch hand_over(Delivery& delivery, const Consumer& consumer, std::optional<int> next_rows);
 
-  /// For a trainer that makes its batches itself, and only has the daemon report on them.
+  /// Drops what was submitted before, and gives the number that run_number() has until then again.
+  std::uint64_t begin_submitting();
+  std::uint64_t run_number() const;
+  /// Takes a serialised CollatedPrograms.
+  void submit(Cursor cursor, const std::string& programs);
+  /// As take(), for the oldest that was submitted, but the wait is the caller's to report.
+  Delivery take_submitted(const Consumer& consumer, Seconds limit);
+
+  /// For a trainer whose Python code makes or records its batches.
   void begin_own_wait(bool begins_pass);
   void end_own_wait(Cursor position, std::int64_t samples);
 
@@ -47,6 +57,7 @@ class StreamClient {
 
   /// False if the thread is stuck in a call to the GPU, and so still needs this object.
   bool stop(std::chrono::steady_clock::time_point deadline);
+  void await_delivery(const Consumer& consumer, Seconds limit);
   void run();
   void exchange(std::chrono::microseconds longest_wait);
   void accept(proto::Ready& ready);

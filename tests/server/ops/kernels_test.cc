@@ -61,7 +61,10 @@ Levels filter_slowly(const Levels& in, const Filter& filter, int size, int inner
       int sum = 1 << (filter.precision_bits - 1);
       for (int tap = 0; tap < filter.taps; ++tap) {
         const std::size_t line = filter.needed.begin + filter.first[i / inner] + tap;
-        const int weight = filter.weights[i / inner * filter.taps + tap];
+        const int at = i / inner * filter.taps + tap;
+        const int weight = filter.low_weights.empty()
+                               ? filter.weights[at]
+                               : 256 * filter.weights[at] + filter.low_weights[at];
         if (weight != 0) sum += weight * in.at(outer + line * inner + i % inner);
       }
       out.push_back(std::clamp(sum >> filter.precision_bits, 0, 255));
@@ -73,8 +76,8 @@ Levels filter_slowly(const Levels& in, const Filter& filter, int size, int inner
 Levels resize_slowly(const ImageView& image, const Step& step) {
   FilterBuilder x;
   FilterBuilder y;
-  x.build(step.x, {{0, step.x.size}}, step.interpolation);
-  y.build(step.y, {{0, step.y.size}}, step.interpolation);
+  x.build(step.x, {{0, step.x.size}}, step.resampling);
+  y.build(step.y, {{0, step.y.size}}, step.resampling);
   const auto [width, height, channels] = image.shape;
   if (step.height_first) {
     return filter_slowly(filter_slowly(levels_of(image), y.filter(), height, width * channels),
@@ -93,7 +96,11 @@ TEST_F(Augment, ResizingEqualsItsSlowTwinWhateverWindowIsAskedFor) {
       Geometry geometry(image.shape);
       geometry.crop(box_in(image.shape));
       if (trial % 2 == 0) geometry.flip_horizontally();
-      geometry.resize(up_to(80), up_to(80), static_cast<Interpolation>(trial % 3));
+      const int arithmetic = up_to(4) - 1;
+      const int filters = arithmetic == 1 || arithmetic == 2 ? 6 : 3;
+      geometry.resize(
+          up_to(80), up_to(80),
+          {static_cast<Interpolation>(up_to(filters) - 1), static_cast<Arithmetic>(arithmetic)});
       if (geometry.steps().empty()) continue;
       MemoryReader whole(image);
       const ImageView result = renderer.render(geometry, whole, memory);
@@ -114,7 +121,7 @@ TEST_F(Augment, WeightsFitTheirSixteenBitsAtEveryScale) {
     for (int outputs = 1; outputs < 60; ++outputs) {
       for (const auto interpolation : {Interpolation::kBilinear, Interpolation::kBicubic}) {
         const Filter& filter =
-            builder.build({{{0, inputs}}, outputs}, {{0, outputs}}, interpolation);
+            builder.build({{{0, inputs}}, outputs}, {{0, outputs}}, {interpolation});
         std::int64_t total = 0;
         for (const int weight : filter.weights) total += weight;
         ASSERT_EQ(total, std::int64_t{outputs} << filter.precision_bits)

@@ -15,7 +15,16 @@ PACKAGE = ROOT / "client/python/stoker"
 # Each may import those before it.
 LAYERS = [
     *("_core", "_torch", "_errors", "_checks", "_arrays", "_batch", "_moved", "_scripts"),
-    *("transforms", "_datasets", "_settings", "_translation", "_workers", "_loader", "__init__"),
+    *(
+        "transforms",
+        "_datasets",
+        "_settings",
+        "_translation",
+        "_recording",
+        "_workers",
+        "_loader",
+        "__init__",
+    ),
 ]
 
 

@@ -72,7 +72,7 @@ class NativeDataset:
         sample = range(len(self))[operator.index(index)]
         entries = self._render(sample)
         if entries is None:
-            entries = self._transform_in_python(self._fetch(sample, []))
+            entries = self._transform_in_python(self._image_and_labels(sample))
         if (target_transform := getattr(self, "target_transform", None)) is not None:
             entries[-1] = target_transform(entries[-1])
         return tuple(entries)
@@ -109,8 +109,12 @@ class NativeDataset:
             rows["label"] = int(rows["label"])
         return arrange(rows, captions[0] if captions else None)
 
+    def _image_and_labels(self, sample: int) -> list[Any]:
+        image, *labels = self._fetch(sample, [])
+        return [as_pillow(image), *labels]
+
     def _transform_in_python(self, entries: list[Any]) -> list[Any]:
-        return [as_tensors(self.transform(as_pillow(entries[0]))), *entries[1:]]
+        return [as_tensors(self.transform(entries[0])), *entries[1:]]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_handle"}

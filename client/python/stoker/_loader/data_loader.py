@@ -8,6 +8,7 @@ from stoker._batch import Batch
 from stoker._checks import whole
 from stoker._errors import ConfigError
 from stoker._loader.driver import Driver, PassIterator
+from stoker._loader.explanation import Explanation
 from stoker._settings.arguments import LoaderArguments, is_iterable
 from stoker._settings.engine import with_batch_sampler
 from stoker._settings.samplers import OWN, OwnSampler, batching_of, own_sampler
@@ -33,8 +34,10 @@ class DataLoader(_Base):
     threads: the most daemon workers that this loader occupies.
     batch_transform: MixUp, CutMix, a RandomChoice of them, or a function of the batch.
     service: the daemon's name. Default: STOKER_SERVICE, the Slurm job's, or a private daemon.
+    execution: "auto" takes the fastest way that is right. Or "native", "recorded" or "python".
 
-    What the daemon cannot do runs on num_workers of torch's workers, with a warning.
+    Your own code runs on num_workers of torch's workers, and the daemon makes its pixels.
+    explain() tells what runs where.
     """
 
     dataset: Any
@@ -78,6 +81,7 @@ class DataLoader(_Base):
         threads: int | None = None,
         batch_transform: Callable[[Batch], Any] | None = None,
         service: str | None = None,
+        execution: str = "auto",
     ) -> None:
         self._set_up(LoaderArguments.among(locals()))
 
@@ -112,6 +116,8 @@ class DataLoader(_Base):
             }
         )
         self._batching = batching_of(self)
+        if arguments.execution == "recorded":
+            self._driver.python.require_recording(self._present_arguments(), self._driver.engine)
 
     def _present_arguments(self) -> LoaderArguments:
         return LoaderArguments.among(vars(self))
@@ -134,6 +140,13 @@ class DataLoader(_Base):
     def native(self) -> bool:
         """False while the samples come from Python code."""
         return self._driver.translator.fallback_reason is None
+
+    def explain(self) -> Explanation:
+        """What runs where, and every reason why it is not faster. It prints well.
+
+        Before the first batch, it may make a few samples to find out.
+        """
+        return self._current_driver().explain(self._present_arguments())
 
     def __len__(self) -> int:
         if is_iterable(self.dataset):
@@ -200,6 +213,6 @@ class DataLoader(_Base):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         replaced = {name: state[name] for name in ("dataset", "collate_fn") if name in state}
-        self._set_up(LoaderArguments.among(state.pop("_given") | replaced))
+        self._set_up(LoaderArguments.among({"execution": "auto"} | state.pop("_given") | replaced))
         self.load_state_dict(state.pop("_start"))
         vars(self).update(state)

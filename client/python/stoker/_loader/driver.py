@@ -4,22 +4,22 @@ import functools
 import json
 import sys
 import weakref
-from collections.abc import Callable, Iterator, Sized
+from collections.abc import Callable, Sized
 from typing import Any
 
 from stoker import _core
 from stoker._batch import Batch, with_rows
-from stoker._checks import dtype_name
+from stoker._checks import choice, dtype_name
 from stoker._loader.epoch_watch import EpochWatch
+from stoker._loader.explanation import Explanation
 from stoker._loader.loops import Loop
 from stoker._loader.output import make_output
+from stoker._loader.python_runner import PythonRunner
 from stoker._loader.repeats import RepeatWatch
 from stoker._settings.arguments import LoaderArguments
 from stoker._settings.engine import engine_settings
 from stoker._settings.samplers import FOREIGN, SamplerReader
 from stoker._translation.translator import Translator
-from stoker._workers.output import PythonOutput
-from stoker._workers.pool import WorkerPool
 
 
 class Driver:
@@ -28,12 +28,13 @@ class Driver:
     def __init__(self, arguments: LoaderArguments) -> None:
         self.settings = engine_settings(arguments)
         dtype = None if arguments.dtype is None else dtype_name(arguments.dtype)
-        self._format = arguments.output, self.settings.device, dtype
-        self._output = make_output(*self._format)
-        self.translator = Translator(self.settings)
+        self._output = make_output(arguments.output, self.settings.device, dtype)
+        choice("execution", arguments.execution, ("auto", "native", "recorded", "python"))
+        self.translator = Translator(self.settings, arguments.execution)
         self.translator.refresh(arguments)
         self.engine = self.translator.engine
-        self._workers: WorkerPool | None = None
+        self.python = PythonRunner(self.settings, arguments.execution, arguments.output, dtype)
+        self.python.refresh(arguments, self.engine, self.translator.fallback_reason)
         batching = arguments.without_plain_batch_sampler()
         self._is_batched = batching.batch_sampler is not None
         self._sampler = batching.batch_sampler if self._is_batched else batching.sampler
@@ -49,7 +50,7 @@ class Driver:
         if self._is_foreign:
             return self.engine.size(len(self._sampler))
         if len(arguments.dataset) != self.engine.dataset_size():
-            self.translator.refresh(arguments)
+            self._translate(arguments, with_samples=True)
         return self.engine.size(None)
 
     def set_epoch(self, epoch: int) -> None:
@@ -65,10 +66,17 @@ class Driver:
     def load_state(self, arguments: LoaderArguments, text: str) -> None:
         self._epoch_watch.tell(self.engine)
         self.translator.load_state(arguments, text)
+        self.python.refresh(arguments, self.engine, self.translator.fallback_reason)
+
+    def explain(self, arguments: LoaderArguments) -> Explanation:
+        self._translate(arguments, with_samples=True)
+        if self.translator.fallback_reason is None:
+            return Explanation("native", [])
+        return self.python.explain(arguments, self.engine)
 
     def close(self) -> None:
         self.engine.close()
-        self._workers = None
+        self.python.close()
 
     def prepare(self, arguments: LoaderArguments) -> _core.NativeEpoch | None:
         """Takes up what the user has changed, and lets the daemon start on the next pass."""
@@ -87,10 +95,12 @@ class Driver:
             self._repeat_watch.note_randomness()
         take: Callable[[], Any]
         if self.translator.fallback_reason:
-            take = self._python_pass(arguments, is_within_loop).__next__
+            reader, note = self._sampler_reader(None), self._repeat_watch.note_randomness
+            take = self.python.begin(arguments, self.engine, reader, is_within_loop, note).__next__
         else:
             epoch = epoch or self._start_daemon()
             epoch.bind(self._sampler_reader(self.engine.dataset_size()), is_within_loop)
+            epoch.decode_in_trainer(self.translator.pillow_decoder())
             take = functools.partial(self._output.next, epoch)
         if self._is_foreign:
             self._epoch_watch.note_draw()
@@ -105,7 +115,11 @@ class Driver:
 
     def _refresh(self, arguments: LoaderArguments, *, with_samples: bool) -> None:
         self._epoch_watch.tell(self.engine, is_new_pass=True)
+        self._translate(arguments, with_samples=with_samples)
+
+    def _translate(self, arguments: LoaderArguments, *, with_samples: bool) -> None:
         self.translator.refresh(arguments, with_samples=with_samples)
+        self.python.refresh(arguments, self.engine, self.translator.fallback_reason)
 
     def _start_daemon(self) -> _core.NativeEpoch:
         self._output.prepare(self.engine)
@@ -116,12 +130,6 @@ class Driver:
             return None
         batch_size = None if self._is_batched else self.settings.batch_size
         return SamplerReader(self._sampler, batch_size, size, self.engine)
-
-    def _python_pass(self, arguments: LoaderArguments, is_within_loop: bool) -> Iterator[Any]:
-        if self._workers is None or not self._workers.can_serve_again():
-            output = PythonOutput(*self._format, self.settings.channels_last)
-            self._workers = WorkerPool(arguments, output, self._repeat_watch.note_randomness)
-        return self._workers.begin(self.engine, self._sampler_reader(None), is_within_loop)
 
 
 def _transformed(take: Callable[[], Any], batch_transform: Callable[[Any], Any]) -> Any:

@@ -23,7 +23,7 @@ class Output:
     def prepare(self, engine: _core.Engine) -> None:
         """Called before each pass."""
 
-    def next(self, epoch: _core.NativeEpoch) -> Batch:
+    def next(self, epoch: _core.NativeEpoch | _core.PythonEpoch) -> Batch:
         taken = epoch.next(None, None)
         if taken is None:
             raise StopIteration
@@ -42,7 +42,7 @@ class TorchGpuOutput(Output):
     def prepare(self, engine: _core.Engine) -> None:
         self._gpu = engine.choose_gpu(torch.cuda.current_device())
 
-    def next(self, epoch: _core.NativeEpoch) -> Batch:
+    def next(self, epoch: _core.NativeEpoch | _core.PythonEpoch) -> Batch:
         stream = self._stream = torch.cuda.current_stream(self._gpu)
         taken = epoch.next(stream.cuda_stream, self._allocate)
         if taken is None:

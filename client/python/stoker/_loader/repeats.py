@@ -2,14 +2,13 @@
 
 import collections
 import contextlib
-import sys
-import warnings
 import weakref
 import zlib
 from dataclasses import dataclass
 from typing import Any
 
 from stoker import _core
+from stoker._errors import users_frame, warn
 from stoker._settings.arguments import LoaderArguments
 from stoker._settings.engine import EngineSettings
 from stoker._settings.samplers import FOREIGN
@@ -19,18 +18,6 @@ from stoker.transforms._reader import label_of
 
 # Two loaders that draw alike are common, but a third suggests one for each epoch.
 _SUSPICIOUS_COUNT = 3
-
-
-def _users_frame() -> tuple[Any, int]:
-    """With its stack level for a warning of the caller's."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("stoker._"):
-        frame, level = frame.f_back, level + 1
-    return frame, level
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=_users_frame()[1])
 
 
 def _reference(value: Any) -> Any:
@@ -121,7 +108,7 @@ class RepeatWatch:
 
     def __init__(self, arguments: LoaderArguments, settings: EngineSettings) -> None:
         self._settings = settings
-        frame = _users_frame()[0]
+        frame = users_frame()[0]
         self._made_at = frame.f_code.co_filename, frame.f_lineno
         self._has_begun = self._has_warned = False
         # These two wait until the pass is known to be random.
@@ -166,7 +153,7 @@ class RepeatWatch:
         """The pass that has begun shuffles or augments."""
         if self._generator_was_set:
             self._generator, self._generator_was_set = None, False
-            _warn(
+            warn(
                 "the loader's generator has been seeded anew or restored, or drawn from, which has "
                 "no effect, since only its seed counts, as it was when the loader was made; choose "
                 "a pass's randomness with set_epoch(), and resume with load_state_dict()"
@@ -186,7 +173,7 @@ class RepeatWatch:
 
     def _warn_of_repeat(self) -> None:
         self._has_warned = True
-        _warn(
+        warn(
             "loaders are made alike and with the same seed, so this one repeats the order and "
             "augmentation of the first; keep one loader, or pass seed=epoch"
         )

@@ -44,6 +44,7 @@ class LoaderArguments:
     threads: int | None
     batch_transform: Callable[[Any], Any] | None
     service: str | None
+    execution: str
 
     @classmethod
     def among(cls, values: dict[str, Any]) -> "LoaderArguments":

@@ -13,7 +13,7 @@ from stoker._checks import dtype_name, dtype_number
 from stoker._datasets.base import NativeDataset
 from stoker._errors import ConfigError
 from stoker._torch import torch
-from stoker.transforms._reader import Untranslatable, is_unpatched, label_of
+from stoker.transforms._reader import Untranslatable, is_unpatched, label_of, with_library
 
 # What fits a frame of the protocol, with room to spare.
 MAX_CONTENT_BYTES = 1000 * 2**20
@@ -49,7 +49,7 @@ class Part:
         elif vision := sys.modules.get("torchvision"):
             part = _torchvision_part(dataset, vision)
         if part is None:
-            raise Untranslatable(f"the dataset {label_of(dataset)}")
+            raise Untranslatable(f"the dataset {with_library(dataset)}")
         if (target_transform := getattr(dataset, "target_transform", None)) is not None:
             raise Untranslatable(f"the target_transform {label_of(target_transform)}")
         return part
@@ -65,6 +65,18 @@ class Part:
         is_read_by_pillow = not self.arrays and not isinstance(self.dataset, NativeDataset)
         is_set = getattr(sys.modules.get("PIL.ImageFile"), "LOAD_TRUNCATED_IMAGES", False)
         return is_read_by_pillow and bool(is_set)
+
+    def decode_with_pillow(self, index: int) -> tuple[int, int, bytes] | None:
+        """As the dataset itself would, if it is a folder of torchvision's and can."""
+        if self.arrays or isinstance(self.dataset, NativeDataset):
+            return None
+        folder, samples = self.version
+        try:
+            image = self.dataset.loader(os.path.join(folder, os.fsdecode(samples[index][0])))
+        except Exception:
+            # The daemon has said what is wrong.
+            return None
+        return image.width, image.height, image.tobytes()
 
     def content(self) -> Any:
         """As _core.Dataset.inline() takes it."""

@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from stoker._settings.arguments import LoaderArguments
 from stoker._settings.engine import EngineSettings
 from stoker._torch import torch
 from stoker._translation.parts import MAX_CONTENT_BYTES, Part, behaves_as, take_apart
+from stoker._translation.reasons import all_reasons, batching_reasons
 from stoker.transforms._mixers import Mixing
 from stoker.transforms._reader import StepReader, Untranslatable, label_of, read_mixers
 
@@ -22,18 +23,6 @@ _RESUMED_FROM_PYTHON = (
     "a resume state that was saved in Python; for the daemon's speed, begin the next epoch with "
     "set_epoch() in place of load_state_dict()"
 )
-
-
-def _python_fingerprint(size: int) -> int:
-    """What the daemon gives any Python dataset of that size."""
-    return _core.digest(np.array([size], "<i8").view(np.uint8)) | 1
-
-
-def _check_batching(arguments: LoaderArguments) -> None:
-    if arguments.batch_size is None and arguments.batch_sampler is None:
-        raise Untranslatable("batch_size=None")
-    if arguments.collate_fn not in (None, torch and torch.utils.data.default_collate):
-        raise Untranslatable(f"the collate_fn {label_of(arguments.collate_fn)}")
 
 
 def _warn_of_hidden_classes(part: Part) -> None:
@@ -71,7 +60,7 @@ class Translator:
 
     engine: _core.Engine
 
-    def __init__(self, settings: EngineSettings) -> None:
+    def __init__(self, settings: EngineSettings, execution: str) -> None:
         # What keeps the loader in Python, if anything does.
         self.fallback_reason: str | None = None
         # Whether the daemon does the batch_transform.
@@ -79,6 +68,7 @@ class Translator:
         # Whether the daemon draws random numbers for the samples.
         self.is_random = False
         self._settings = settings
+        self._execution = execution
         self._parts: list[Part] = []
         self._chosen: Any = None
         self._handle: _core.Dataset | None = None
@@ -92,7 +82,10 @@ class Translator:
         if self.fallback_reason and not with_samples:
             return
         try:
-            _check_batching(arguments)
+            if self._execution in ("recorded", "python"):
+                raise Untranslatable(f"execution={self._execution!r}")
+            for reason in batching_reasons(arguments):
+                raise Untranslatable(reason)
             if with_samples:
                 self._read_samples(arguments.dataset, arguments.on_error)
             if self._resumes_from_python:
@@ -100,7 +93,7 @@ class Translator:
             self._read_transforms(arguments)
             self.fallback_reason = None
         except Untranslatable as error:
-            self._fall_back(arguments.dataset, str(error))
+            self._fall_back(arguments, brief(str(error)))
 
     def load_state(self, arguments: LoaderArguments, text: str) -> None:
         """An earlier release may have run this pipeline in Python, with other random numbers.
@@ -108,7 +101,7 @@ class Translator:
         Only Python can go on from such a state byte for byte.
         """
         fingerprint = str(json.loads(text).get("fingerprint"))
-        is_from_python = fingerprint == str(_python_fingerprint(self.engine.dataset_size()))
+        is_from_python = fingerprint == str(_core.python_fingerprint(self.engine.dataset_size()))
         before = self._resumes_from_python
         if is_from_python == before or (self.fallback_reason and not before):
             return self.engine.load_state(text)
@@ -120,6 +113,22 @@ class Translator:
             self._resumes_from_python = before
             self.refresh(arguments)
             raise
+
+    def pillow_decoder(self) -> Callable[[int], tuple[int, int, bytes] | None]:
+        """For the present samples that the daemon cannot read."""
+        parts, chosen = self._parts, self._chosen
+
+        def decode(sample: int) -> tuple[int, int, bytes] | None:
+            if isinstance(parts[0].dataset, NativeDataset) and len(parts) == 1:
+                return None
+            index = int(chosen[sample]) if len(chosen) else sample
+            for part in parts:
+                if index < len(part.dataset):
+                    return part.decode_with_pillow(index)
+                index -= len(part.dataset)
+            return None
+
+        return decode
 
     def _read_samples(self, dataset: Any, on_error: str) -> None:
         parts: list[Part] = []
@@ -167,7 +176,11 @@ class Translator:
         self.mixes = mixers is not None
         self.is_random = self.mixes or any(step.draws() for part in steps for step in part)
 
-    def _fall_back(self, dataset: Any, reason: str) -> None:
+    def _fall_back(self, arguments: LoaderArguments, reason: str) -> None:
+        dataset = arguments.dataset
+        if self._execution == "native":
+            reasons = "; ".join(dict.fromkeys([reason, *all_reasons(arguments)]))
+            raise ConfigError(f"execution='native' is not possible, because of {reasons}")
         if not torch:
             raise ConfigError(
                 f"the daemon cannot run {reason}, and running it in Python needs PyTorch"
@@ -176,14 +189,8 @@ class Translator:
             dataset, torch.utils.data.IterableDataset
         )
         size = len(dataset) if is_counted else 1
-        reason = brief(reason)
         self._update_engine((size, reason), _core.Dataset.in_python(size, os.fsencode(reason)), [])
         self.mixes = self.is_random = False
-        if reason != self.fallback_reason:
-            warnings.warn(
-                f"this loader runs in Python, at torch's speed, because of {reason}",
-                stacklevel=4,
-            )
         self.fallback_reason = reason
 
     def _update_engine(self, request: Any, handle: _core.Dataset, mixers: list[Mixing]) -> None:

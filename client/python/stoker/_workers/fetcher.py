@@ -1,17 +1,22 @@
 """Makes batches from a Python dataset, in one of torch's workers or in the trainer."""
 
 import contextlib
+import dataclasses
 import functools
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
-from stoker._errors import SampleError
+from stoker import _core
+from stoker._recording.batches import Pending
+from stoker._recording.findings import Findings, Mode
+from stoker._recording.settings import RecordingSettings, recorder_class
 from stoker._torch import torch
 from stoker._workers.digest import digest_of
 from stoker._workers.generators import Generator, HeldGenerators, global_generators
 from stoker._workers.output import pinned
+from stoker._workers.stand_ins import NeedsMoreStandIns, StandIns, is_damage
 
 # From here on, seeding all generators costs too little to be worth avoiding.
 _SLOW_SAMPLE_SECONDS = 1e-3
@@ -25,26 +30,49 @@ class BatchRequest:
     samples: list[Any]
     positions: list[int]
     key: int
+    mode: Mode = Mode.UNRECORDED
+    # None unless damaged samples are skipped.
+    stand_ins: list[int] | None = None
 
 
 @dataclass
 class FetchedBatch:
     """A batch on its way to the trainer."""
 
-    position: int
-    batch: Any
+    # Its first row's, or None for the answer to no request.
+    position: int | None
+    batch: Any = None
     # Whether the dataset is known to draw from a generator that the loader seeds.
-    is_random: bool
+    is_random: bool = False
     # Of an iterable's batch.
     digest: bytes = b""
+    pending: Pending | None = None
+    findings: Findings | None = None
+    # By row: its stand-in, and what is wrong with its own sample.
+    skipped: dict[int, tuple[int, str]] = field(default_factory=dict)
+    needs_more_stand_ins: bool = False
+    # A worker's, with its traceback.
+    error: Any = None
 
     def pin_memory(self) -> "FetchedBatch":
         """torch's loader calls this in the place of its own walk through the batch."""
-        return FetchedBatch(self.position, pinned(self.batch), self.is_random, self.digest)
+        return dataclasses.replace(self, batch=pinned(self.batch))
 
 
-class Damaged:
-    """Stands for a batch with a sample that cannot be read."""
+@dataclass(frozen=True)
+class WorkerSetup:
+    collate: Any
+    worker_init_fn: Any
+    # As _core.use_parents_daemon() takes them, if there is a daemon.
+    daemon_and_cache: Any
+    recording: RecordingSettings | None
+
+    def use_parents_daemon(self) -> None:
+        if self.daemon_and_cache:
+            _core.use_parents_daemon(*self.daemon_and_cache)
+
+    def new_recorder(self, dataset: Any) -> Any:
+        return self.recording and recorder_class()(self.recording, dataset, self.collate)
 
 
 class _ByValue:
@@ -67,10 +95,6 @@ def _for_sending(entry: Any) -> Any:
     return _ByValue(entry) if are_labels else entry
 
 
-# Gives a row's next sample to try, after the error that its last one raised.
-StandIn = Callable[[int, Exception], Any]
-
-
 def _fetches_batches(dataset: Any) -> bool:
     while type(dataset) is torch.utils.data.Subset:
         dataset = dataset.dataset
@@ -84,61 +108,96 @@ class BatchFetcher:
     out to use are seeded. A batch that draws from another one is made again.
     """
 
-    def __init__(
-        self, dataset: Any, collate: Any, is_batched: bool, skips_damaged: bool, worker_init_fn: Any
-    ) -> None:
+    def __init__(self, dataset: Any, is_batched: bool, setup: WorkerSetup) -> None:
         self._dataset = dataset
-        self._collate = collate
         self._is_batched = is_batched
-        self._skips_damaged = skips_damaged
-        self._worker_init_fn = worker_init_fn
+        self._setup = setup
         self._generators: list[Generator] = []
         self._used: set[Generator] | None = None
         self._held: HeldGenerators | None = None
+        self._has_made_one = False
         self._is_random = False
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_generators": [], "_used": None, "_held": None}
+        self._recorder: Any = None
 
     @staticmethod
     def start_worker(worker: int) -> None:
         info = torch.utils.data.get_worker_info()
         fetcher = info.dataset
         object.__setattr__(info, "dataset", fetcher._dataset)
-        if fetcher._worker_init_fn is not None:
-            fetcher._worker_init_fn(worker)
+        fetcher._setup.use_parents_daemon()
+        if fetcher._setup.worker_init_fn is not None:
+            fetcher._setup.worker_init_fn(worker)
 
-    def __getitem__(self, request: BatchRequest) -> FetchedBatch:
+    def __getitem__(self, request: BatchRequest | None) -> FetchedBatch:
+        if request is None:
+            return FetchedBatch(None)
+        info = torch.utils.data.get_worker_info()
+        if info is None:
+            return self.fetch(request)
         try:
-            batch = self.make(request)
-        except (OSError, SampleError):
-            if not self._skips_damaged:
-                raise
-            batch = Damaged()
-        if type(batch) is list and torch.utils.data.get_worker_info() is not None:
-            batch = [_for_sending(entry) for entry in batch]
-        return FetchedBatch(request.positions[0], batch, self._is_random)
+            fetched = self.fetch(request)
+        except Exception:
+            # The trainer looks ahead, and must know which batch to raise it for.
+            error = torch._utils.ExceptionWrapper(where=f"in DataLoader worker process {info.id}")
+            return FetchedBatch(request.positions[0], error=error)
+        if type(fetched.batch) is list:
+            fetched.batch = [_for_sending(entry) for entry in fetched.batch]
+        return fetched
 
-    def make(self, request: BatchRequest, stand_in: StandIn | None = None) -> Any:
+    def fetch(self, request: BatchRequest) -> FetchedBatch:
+        fetched = FetchedBatch(request.positions[0])
+
+        def make() -> Any:
+            if request.stand_ins is None:
+                return self._make(request, None)
+            if self._is_batched and _fetches_batches(self._dataset):
+                try:
+                    return self._make(request, None)
+                except Exception as error:
+                    if not is_damage(error):
+                        raise
+            stand_ins = StandIns(request.samples, request.stand_ins)
+            batch = self._make(dataclasses.replace(request, samples=stand_ins.samples), stand_ins)
+            fetched.skipped = {
+                row: (stand_ins.samples[row], why) for row, why in stand_ins.skipped.items()
+            }
+            return batch
+
+        self._recorder = self._recorder or self._setup.new_recorder(self._dataset)
+        try:
+            if self._recorder is None:
+                fetched.batch = make()
+            else:
+                fetched.batch, fetched.pending, fetched.findings = self._recorder.record(
+                    make, request.mode
+                )
+        except NeedsMoreStandIns:
+            fetched.needs_more_stand_ins = True
+        fetched.is_random = self._is_random
+        return fetched
+
+    def _make(self, request: BatchRequest, stand_ins: StandIns | None) -> Any:
         self._generators = self._generators or global_generators()
         is_trainer = torch.utils.data.get_worker_info() is None
         seeded = set(self._generators) if self._used is None else self._used
         states = {
             each: each.save() for each in self._generators if is_trainer or each not in seeded
         }
-        is_first = self._held is None
         held = self._held = (
-            HeldGenerators(self._dataset, self._collate) if self._held is None else self._held
+            HeldGenerators(self._dataset, self._setup.collate) if self._held is None else self._held
         )
         held_states: dict[Generator, Any] = {}
         seed_held = functools.partial(held.seed, states=held_states if is_trainer else None)
         try:
             if held:
-                self._warm_up(held, request.samples, held_states if is_trainer else None)
+                with self._recorder.suspended() if self._recorder else contextlib.nullcontext():
+                    self._warm_up(held, request.samples, held_states if is_trainer else None)
             while True:
-                batch = self._collated(request, list(seeded), seed_held if held else None, stand_in)
+                batch = self._collated(
+                    request, list(seeded), seed_held if held else None, stand_ins
+                )
                 # Some datasets make their generators when they are first asked.
-                has_more, is_first = is_first and held.search(), False
+                has_more, self._has_made_one = not self._has_made_one and held.search(), True
                 strays = {
                     each for each in states.keys() - seeded if each.has_moved_from(states[each])
                 }
@@ -170,14 +229,14 @@ class BatchFetcher:
         request: BatchRequest,
         seeded: list[Generator],
         seed_held: Callable[[int, Any], None] | None,
-        stand_in: StandIn | None,
+        stand_ins: StandIns | None,
     ) -> Any:
         fresh: dict[Generator, Any] = {}
         seeders = [generator.seed for generator in seeded]
         # Generators take the low 32 bits, which this odd factor keeps apart for all positions.
         numbers = [(request.key + position * 0x9E3779B1) % 2**63 for position in request.positions]
 
-        fetches_batches = self._is_batched and stand_in is None and _fetches_batches(self._dataset)
+        fetches_batches = self._is_batched and stand_ins is None and _fetches_batches(self._dataset)
 
         def seed(row: int) -> None:
             for seeder in seeders:
@@ -191,15 +250,16 @@ class BatchFetcher:
         if fetches_batches:
             seed(0)
             samples = self._dataset.__getitems__(request.samples)
-        elif self._used is None or stand_in is not None or seed_held:
-            samples = [self._read(request, row, seed, stand_in) for row in range(len(numbers))]
+        elif self._used is None or stand_ins is not None or seed_held:
+            samples = [self._read(request, row, seed, stand_ins) for row in range(len(numbers))]
         else:
             samples = []
             for number, sample in zip(numbers, request.samples, strict=True):
                 for seeder in seeders:
                     seeder(number)
                 samples.append(self._dataset[sample])
-        batch = self._collate(samples if self._is_batched else samples[0])
+        collate = self._recorder.collate if self._recorder else self._setup.collate
+        batch = collate(samples if self._is_batched else samples[0])
         if self._used is None:
             is_slow = time.perf_counter() - began > _SLOW_SAMPLE_SECONDS * len(numbers)
             moved = {each for each, state in fresh.items() if each.has_moved_from(state)}
@@ -208,16 +268,20 @@ class BatchFetcher:
         return batch
 
     def _read(
-        self, request: BatchRequest, row: int, seed: Callable[[int], None], stand_in: StandIn | None
+        self,
+        request: BatchRequest,
+        row: int,
+        seed: Callable[[int], None],
+        stand_ins: StandIns | None,
     ) -> Any:
         while True:
             seed(row)
             try:
                 return self._dataset[request.samples[row]]
-            except (OSError, SampleError) as error:
-                if stand_in is None:
+            except Exception as error:
+                if stand_ins is None or not is_damage(error):
                     raise
-                request.samples[row] = stand_in(row, error)
+                stand_ins.replace(row, error)
 
 
 class IterableFetcher:
@@ -227,27 +291,58 @@ class IterableFetcher:
     the dataset's own may have to agree among workers and ranks for their shards to come out right.
     """
 
-    def __init__(self, collate: Any, worker_init_fn: Any) -> None:
-        self._collate = collate
-        self._worker_init_fn = worker_init_fn
+    def __init__(self, setup: WorkerSetup, mode: Mode = Mode.CAREFUL) -> None:
+        self._setup = setup
+        self._mode = mode
         self._first_states: dict[Generator, Any] = {}
         self._is_random = False
+        self._recorder: Any = None
 
     def seed_transforms(self, dataset: Any, number: int) -> None:
-        held = HeldGenerators(dataset, self._collate, of_library="albumentations")
+        held = HeldGenerators(dataset, self._setup.collate, of_library="albumentations")
         held.seed(number, None)
         self._is_random = bool(held)
 
     def start_worker(self, worker: int) -> None:
         info = torch.utils.data.get_worker_info()
+        self._setup.use_parents_daemon()
         self.seed_transforms(info.dataset, info.seed)
-        if self._worker_init_fn is not None:
-            self._worker_init_fn(worker)
+        if self._setup.worker_init_fn is not None:
+            self._setup.worker_init_fn(worker)
         self._first_states = {each: each.save() for each in global_generators()}
+        if recorder := self._setup.new_recorder(info.dataset):
+            self._recorder = recorder
+            recorder.begin(self._mode)
+
+    def in_trainer(self, dataset: Any, batches: Iterator[FetchedBatch]) -> Iterator[FetchedBatch]:
+        """Records only while a batch is being made."""
+        recorder = self._recorder = self._recorder or self._setup.new_recorder(dataset)
+        if recorder is None:
+            return batches
+
+        def take() -> FetchedBatch | None:
+            recorder.begin(self._mode)
+            try:
+                return next(batches, None)
+            finally:
+                recorder.end()
+
+        return iter(take, None)  # type: ignore[arg-type]
 
     def collate(self, samples: Any) -> FetchedBatch:
-        batch = self._collate(samples)
+        fetched = FetchedBatch(0)
+        if (recorder := self._recorder) is None:
+            fetched.batch = self._setup.collate(samples)
+        else:
+            fetched.batch, fetched.pending = recorder.detach(recorder.collate(samples), self._mode)
+            fetched.findings = recorder.end()
         while self._first_states:
             generator, state = self._first_states.popitem()
             self._is_random |= generator.has_moved_from(state)
-        return FetchedBatch(0, batch, self._is_random, digest_of(batch))
+        fetched.is_random = self._is_random
+        fetched.digest = digest_of(fetched.batch) + (
+            fetched.pending.digest if fetched.pending else b""
+        )
+        if recorder is not None and torch.utils.data.get_worker_info() is not None:
+            recorder.begin(self._mode)
+        return fetched

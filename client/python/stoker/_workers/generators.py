@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker._recording.callers import is_librarys
 from stoker._torch import torch
 
 # How many objects of one dataset are searched, the nearest first.
@@ -76,14 +77,11 @@ def _as_generator(value: Any) -> Generator | None:
     return None
 
 
-def _is_librarys(path: str | None) -> bool:
-    """Following a library's globals and classes would lead through all of it."""
-    standard = os.path.dirname(os.__file__), "<frozen"
-    return path is not None and ("-packages" in path or path.startswith(standard))
-
-
 def _held_by(value: Any) -> Iterable[Any]:
-    """Runs none of the object's code, which could open files or raise."""
+    """Runs none of the object's code, which could open files or raise.
+
+    Following a library's globals and classes would lead through all of it.
+    """
     kind = type(value)
     data = torch.utils.data
     if issubclass(kind, (*_PLAIN, torch.Tensor, types.ModuleType, data.DataLoader, data.Sampler)):
@@ -101,13 +99,13 @@ def _held_by(value: Any) -> Iterable[Any]:
     if kind is types.CellType:
         return gc.get_referents(value)
     if kind is types.FunctionType:
-        names = () if _is_librarys(value.__code__.co_filename) else value.__code__.co_names
+        names = () if is_librarys(value.__code__.co_filename) else value.__code__.co_names
         named = [value.__globals__.get(name) for name in names]
         return [*(value.__closure__ or ()), value.__defaults__, *named]
     if issubclass(kind, type):
-        is_librarys = _is_librarys(getattr(sys.modules.get(value.__module__), "__file__", None))
+        is_foreign = is_librarys(getattr(sys.modules.get(value.__module__), "__file__", None))
         is_builtin = value.__module__ == "builtins"
-        return () if is_librarys or is_builtin else [*vars(value).values(), *value.__bases__]
+        return () if is_foreign or is_builtin else [*vars(value).values(), *value.__bases__]
     try:
         return [object.__getattribute__(value, "__dict__"), kind]
     except AttributeError:

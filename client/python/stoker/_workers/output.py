@@ -1,10 +1,12 @@
 """Brings batches that Python has made to where the trainer wants them."""
 
 import contextlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from stoker import _core
 from stoker._batch import with_rows
 from stoker._torch import torch
 
@@ -27,8 +29,15 @@ class PythonOutput:
     """Brings what Python workers have collated to the device, dtype and layout asked for."""
 
     def __init__(
-        self, output: str | None, device: str, dtype: str | None, channels_last: bool
+        self,
+        output: str | None,
+        device: str,
+        dtype: str | None,
+        channels_last: bool,
+        take_arrays: Callable[[_core.PythonEpoch], list[Any]],
     ) -> None:
+        # Those of the oldest batch that was submitted, as tensors on the device.
+        self.take_arrays = take_arrays
         self.on_gpu = device.startswith("cuda")
         self._as_numpy = output == "numpy"
         self._rows = torch.from_numpy if output in (None, "torch") else np.asarray

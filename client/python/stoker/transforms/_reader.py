@@ -39,6 +39,8 @@ _ON_ANY_MEDIUM = {
     "ToPureTensor",
 }
 _ON_TENSORS_ALONE = {"ToDtype", "ConvertImageDtype", "Normalize", "RandomErasing"}
+# They pass a tensor on, which leaves the pipeline in Python.
+_OF_TIMM = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
 _LEAVE_UINT8 = {"PILToTensor", "ToImage"}
 
 
@@ -47,14 +49,21 @@ def label_of(step: Any) -> str:
     return str(getattr(step, "__qualname__", None) or type(step).__qualname__)
 
 
+def with_library(step: Any) -> str:
+    """Its label, and its package unless that is the user's own."""
+    package = str(getattr(step, "__module__", None) or type(step).__module__).partition(".")[0]
+    is_installed = "-packages" in str(getattr(sys.modules.get(package), "__file__", ""))
+    return f"{label_of(step)} ({package})" if is_installed else label_of(step)
+
+
 def is_unpatched(function: Any) -> bool:
     """False for a function that the user has put in the place of a library's."""
     home = getattr(function, "__globals__", {}).get("__name__", "")
-    return function is None or home.partition(".")[0] in ("torch", "torchvision", "stoker")
+    return function is None or home.partition(".")[0] in ("torch", "torchvision", "timm", "stoker")
 
 
 def _library_name(transform: Any) -> str | None:
-    """The name of a transform of torchvision's that nothing has altered."""
+    """The name among torchvision's of a transform that nothing has altered."""
     kind = type(transform)
     state = getattr(transform, "__dict__", {})
     alterations = ("forward", "transform", "make_params", "_forward_hooks", "_forward_pre_hooks")
@@ -64,6 +73,8 @@ def _library_name(transform: Any) -> str | None:
         return None
     if kind.__module__.startswith("torchvision.transforms."):
         return kind.__name__
+    if kind.__module__ == "timm.data.transforms":
+        return _OF_TIMM.get(kind.__name__)
     nn = getattr(sys.modules.get("torch"), "nn", None)
     return kind.__name__ if nn and kind in (nn.Sequential, nn.Identity) else None
 
@@ -90,7 +101,7 @@ def _own_equivalent(transform: Any, medium: _Medium) -> Transform:
         return Compose([resize, CenterCrop(transform.crop_size), ToTensor(), normalize])
     kind = own_kind(name)
     if name is None or kind is None or issubclass(kind, Mixer):
-        raise Untranslatable(f"the transform {label_of(transform)}")
+        raise Untranslatable(f"the transform {with_library(transform)}")
     if not _is_the_same_on(medium, name, transform):
         given = "a Pillow image" if medium == _Medium.PILLOW else "a tensor"
         raise Untranslatable(f"the transform {name} on {given}")

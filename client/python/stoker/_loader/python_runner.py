@@ -1,0 +1,136 @@
+"""Runs a loader whose samples come from the user's code, recorded if it can be."""
+
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from stoker import _core
+from stoker._errors import ConfigError, warn
+from stoker._loader.explanation import Explanation, reasons_in
+from stoker._loader.output import make_output
+from stoker._recording.settings import RecordingSettings, recorder_class, why_not_recordable
+from stoker._settings.arguments import LoaderArguments
+from stoker._settings.engine import EngineSettings
+from stoker._settings.samplers import SamplerReader
+from stoker._torch import torch
+from stoker._translation.reasons import all_reasons, list_own_files, opens_no_files
+from stoker._workers.control import RecordingControl
+from stoker._workers.fetcher import WorkerSetup
+from stoker._workers.output import PythonOutput
+from stoker._workers.pool import WorkerPool, try_recording
+
+_NO_DAEMON = "no daemon can be started"
+_NO_IMAGES = "its samples open no JPEG, PNG, WebP or BMP file that can be recorded"
+
+
+class PythonRunner:
+    def __init__(
+        self, settings: EngineSettings, execution: str, output: str | None, dtype: str | None
+    ) -> None:
+        self._settings, self._execution = settings, execution
+        self._output, self._dtype = output, dtype
+        # Why the loader is not native, and why it cannot be recorded, whatever its samples do.
+        self._fallback_reason: str | None = None
+        self._obstacle: str | None = None
+        self._has_warned = False
+        # Dropping the loader must end its workers at once, without the garbage collector.
+        warn_once = weakref.WeakMethod(self._warn_once)
+        self._control = RecordingControl(lambda: (method := warn_once()) and method())
+        self._workers: WorkerPool | None = None
+
+    def refresh(self, arguments: LoaderArguments, engine: _core.Engine, reason: str | None) -> None:
+        """`reason` is the translator's."""
+        if reason == self._fallback_reason:
+            return
+        self._fallback_reason, self._has_warned = reason, engine.daemon() is None
+        if reason is None:
+            return
+        self._obstacle = self._find_obstacle(arguments, engine)
+        if self._obstacle:
+            self._warn_once()
+
+    def require_recording(self, arguments: LoaderArguments, engine: _core.Engine) -> None:
+        if (explanation := self.explain(arguments, engine)).execution != "recorded":
+            reasons = "; ".join(reversed(explanation.reasons))
+            raise ConfigError(f"execution='recorded' is not possible: {reasons}")
+
+    def explain(self, arguments: LoaderArguments, engine: _core.Engine) -> Explanation:
+        control = self._control
+        findings = control.findings if control.has_findings else None
+        if findings is None and not self._obstacle:
+            findings = try_recording(arguments, self._setup(arguments, engine))
+        untranslated = all_reasons(arguments)
+        if self._execution == "auto" and self._fallback_reason:
+            untranslated = list(dict.fromkeys([self._fallback_reason, *untranslated]))
+        reasons = [f"not native because of {reason}" for reason in untranslated]
+        if self._execution == "recorded" and not reasons:
+            reasons.append("not native because of execution='recorded'")
+        obstacle = self._obstacle or control.stop_reason
+        if findings is not None:
+            reasons += reasons_in(findings)
+            obstacle = obstacle or (None if findings.opened else _NO_IMAGES)
+        elif not obstacle:
+            reasons.append("no sample could be made yet; ask again after the first batch")
+        if obstacle:
+            return Explanation("python", [*reasons, f"not recorded because {obstacle}"])
+        return Explanation("recorded", reasons)
+
+    def begin(
+        self,
+        arguments: LoaderArguments,
+        engine: _core.Engine,
+        reader: SamplerReader | None,
+        is_within_loop: bool,
+        note_randomness: Callable[[], None],
+    ) -> Iterator[Any]:
+        if self._workers is None or not self._workers.can_serve_again():
+            settings = self._settings
+            arrays = make_output("torch", settings.device, None)
+            arrays.prepare(engine)
+            output = PythonOutput(
+                self._output, settings.device, self._dtype, settings.channels_last, arrays.next
+            )
+            setup = self._setup(arguments, engine)
+            self._workers = WorkerPool(arguments, setup, output, self._control, note_randomness)
+        return self._workers.begin(engine, reader, is_within_loop)
+
+    def close(self) -> None:
+        self._workers = None
+
+    def _find_obstacle(self, arguments: LoaderArguments, engine: _core.Engine) -> str | None:
+        if self._execution == "python":
+            return "of execution='python'"
+        if engine.daemon() is None:
+            return _NO_DAEMON
+        return why_not_recordable() or (_NO_IMAGES if opens_no_files(arguments) else None)
+
+    def _warn_once(self) -> None:
+        if self._execution == "auto" and not self._has_warned:
+            self._has_warned = True
+            warn(
+                f"this loader runs in Python, at torch's speed, because of {self._fallback_reason}"
+            )
+
+    def _setup(self, arguments: LoaderArguments, engine: _core.Engine) -> WorkerSetup:
+        settings, daemon, recording = self._settings, engine.daemon(), None
+        if daemon is not None and not self._obstacle and not self._control.stop_reason:
+            list_own_files(arguments.dataset)
+            recording = RecordingSettings(
+                daemon,
+                settings.cache,
+                caches_pixels=arguments.cache == "auto",
+                size=engine.dataset_size(),
+                timeout=settings.timeout,
+                dtype=self._dtype and getattr(torch, self._dtype),
+                channels_last=settings.channels_last,
+                is_for_gpu=settings.device.startswith("cuda"),
+                checked=self._control.findings.checked,
+            )
+            # Forked workers are then spared that.
+            recorder_class()
+        return WorkerSetup(
+            arguments.collate_fn,
+            arguments.worker_init_fn,
+            daemon and (daemon, settings.cache),
+            recording,
+        )

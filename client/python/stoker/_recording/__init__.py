@@ -1,0 +1,1 @@
+"""Notes what the user's code does to images, so that the daemon can do it."""

@@ -1,0 +1,102 @@
+"""Puts the hooks in place while any thread records, and takes them away again.
+
+On other threads, they only pass calls on.
+"""
+
+import functools
+import os
+import sys
+import threading
+import types
+from collections.abc import Callable
+from typing import Any
+
+from PIL import Image
+
+from stoker._recording import pillow_calls, tensors
+from stoker._recording.decoders import DECODERS
+from stoker._recording.library_calls import LIBRARY_CALLS
+from stoker._recording.opening import PARSERS, open_deferred
+from stoker._recording.own_datasets import OWN_CALLS
+from stoker._recording.private import CodePatch
+from stoker._recording.session import this_thread
+
+_REFUSALS = (*pillow_calls.REFUSALS, *tensors.REFUSALS)
+
+
+def _hook(note: Callable[..., Any], original: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if this_thread.session is not None:
+        try:
+            return note(original, *args, **kwargs)
+        except _REFUSALS:
+            pass
+    return original(*args, **kwargs)
+
+
+class _EntryPatch:
+    """Replaces an entry of a table or a module, unless another hook has."""
+
+    def __init__(self, entries: Any, name: str, hooked: Any) -> None:
+        self._entries, self._name, self._hooked = entries, name, hooked
+        self._original = entries[name]
+
+    def apply(self) -> None:
+        if self._entries.get(self._name) is self._original:
+            self._entries[self._name] = self._hooked
+
+    def undo(self) -> None:
+        if self._entries.get(self._name) is self._hooked:
+            self._entries[self._name] = self._original
+
+
+def _patch_for(module: str, name: str, note: Callable[..., Any]) -> CodePatch | _EntryPatch | None:
+    function = functools.reduce(
+        lambda holder, part: getattr(holder, part, None), name.split("."), sys.modules[module]
+    )
+    if isinstance(function, types.BuiltinFunctionType):
+        return _EntryPatch(
+            vars(sys.modules[module]), name, functools.partial(_hook, note, function)
+        )
+    if CodePatch.suits(function, module):
+        return CodePatch(function, functools.partial(_hook, note))
+    return None
+
+
+class _Hooks:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._users = 0
+        self._waiting = {**LIBRARY_CALLS, **DECODERS, **OWN_CALLS}
+        self._patches: list[CodePatch | _EntryPatch] = []
+        for format, parse in PARSERS.items():
+            # A plug-in may have taken the format over.
+            if (entry := Image.OPEN.get(format)) and entry[0] is parse:
+                hooked = functools.partial(open_deferred, format), entry[1]
+                self._patches.append(_EntryPatch(Image.OPEN, format, hooked))
+        os.register_at_fork(after_in_child=self._after_fork)
+
+    def _after_fork(self) -> None:
+        self._lock = threading.Lock()
+        this_thread.session = None
+        if self._users:
+            self._users = 1
+            self.release()
+
+    def acquire(self) -> None:
+        with self._lock:
+            self._users += 1
+            # Libraries are hooked only once the user has imported them.
+            for module, name in [key for key in self._waiting if key[0] in sys.modules]:
+                if patch := _patch_for(module, name, self._waiting.pop((module, name))):
+                    self._patches.append(patch)
+            for patch in self._patches:
+                patch.apply()
+
+    def release(self) -> None:
+        with self._lock:
+            self._users -= 1
+            for patch in self._patches if self._users == 0 else ():
+                patch.undo()
+
+
+HOOKS = _Hooks()

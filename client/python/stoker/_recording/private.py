@@ -1,0 +1,132 @@
+"""All that recording knows of the private parts of Pillow, torchvision and torch."""
+
+import copy
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import PIL
+from PIL import Image
+
+from stoker._torch import torch
+
+_PLAIN = Image.new("L", (1, 1))
+MODE = "_mode" if "_mode" in vars(_PLAIN) else "mode"
+IMAGE_ATTRIBUTES = frozenset({*vars(_PLAIN), "im", "mode", "size", "readonly"})
+HARMLESS_IMAGE_ATTRIBUTES = ("_exclusive_fp", "_exif")
+
+# torchvision's functions that go through NumPy or through several of torch's calls.
+ON_PILLOW = "torchvision.transforms._functional_pil"
+ON_TENSORS = "torchvision.transforms._functional_tensor"
+V2_MISC = "torchvision.transforms.v2.functional._misc"
+V2_GEOMETRY = "torchvision.transforms.v2.functional._geometry"
+
+
+def missing_part() -> str | None:
+    """Why these versions cannot be recorded."""
+    is_known = {MODE, "_size", "_exif", "info"} <= vars(_PLAIN).keys()
+    if not is_known or not hasattr(Image, "Resampling") or int(PIL.__version__.split(".")[0]) < 10:
+        return f"Pillow {PIL.__version__} keeps an image in a way that Stoker does not know"
+    if not hasattr(torch.Tensor, "_make_wrapper_subclass"):
+        return f"torch {torch.__version__} has no tensors without memory"
+    return None
+
+
+def copy_of_info(image: Any) -> Any:
+    return image._copy_info() if hasattr(Image.Image, "_copy_info") else image.info.copy()
+
+
+def empty_exif(image: Any) -> Any:
+    if image._exif is None:
+        image._exif = Image.Exif()
+    return image._exif
+
+
+def loaded_with(header: Any, pixels: Any) -> Any:
+    """An image file as load() would leave it."""
+    image = object.__new__(type(header))
+    vars(image).update(vars(header), tile=[], fp=None, info=dict(header.info))
+    image.im, image.readonly = pixels.im, 0
+    return image
+
+
+def tensor_without_memory(kind: Any, shape: Any, strides: Any, offset: int, dtype: Any) -> Any:
+    return torch.Tensor._make_wrapper_subclass(kind, shape, strides, offset, dtype=dtype)
+
+
+def as_ordinary(tensor: Any, kind: type) -> Any:
+    """For a tensor with memory that has been given a deferred tensor's class."""
+    with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunctionSubclass():
+        return torch.Tensor.as_subclass(tensor, kind)
+
+
+def ask_tensor_itself(function: Any, args: Any, kwargs: Any) -> Any:
+    with torch._C.DisableTorchFunctionSubclass():
+        return function(*args, **kwargs)
+
+
+def is_plain_torchvision_kind(kind: type) -> bool:
+    """Whether it is an image or a mask, on which torch's functions give plain tensors."""
+    module: Any = sys.modules.get("torchvision.tv_tensors")
+    if module is None or kind not in (module.Image, module.Mask):
+        return False
+    return not module._torch_function_helpers._must_return_subclass()
+
+
+def interpolation_mode(given: Any) -> Any:
+    return sys.modules[V2_GEOMETRY]._check_interpolation(given)
+
+
+def resizes_bytes_natively(interpolation: Any) -> bool:
+    native = getattr(sys.modules[V2_GEOMETRY], "_do_native_uint8_resize_on_cpu", None)
+    return bool(native(interpolation)) if native else interpolation.value == "bilinear"
+
+
+def resized_size(before: tuple[int, int], size: Any, max_size: Any) -> Any:
+    return sys.modules[V2_GEOMETRY]._compute_resized_output_size(
+        before, size=size, max_size=max_size
+    )
+
+
+def collate_functions() -> Any:
+    return torch.utils.data._utils.collate.default_collate_fn_map
+
+
+class CodePatch:
+    """Puts a hook in the place of a function's code, and so reaches it under all its names.
+
+    The hook gets the original function, and then the call's arguments.
+    """
+
+    def __init__(self, function: Any, hook: Callable[..., Any]) -> None:
+        self._function, self._code = function, function.__code__
+        original = types.FunctionType(
+            self._code, function.__globals__, function.__name__, function.__defaults__
+        )
+        original.__kwdefaults__ = copy.copy(function.__kwdefaults__)
+
+        def hooked(*args: Any, **kwargs: Any) -> Any:
+            hook: Any = "the hook"
+            original: Any = "the original"
+            return hook(original, *args, **kwargs)
+
+        # It runs among the function's globals, and can have no closure.
+        held = {"the hook": hook, "the original": original}
+        constants = tuple(held.get(each, each) for each in hooked.__code__.co_consts)
+        self._hooked = hooked.__code__.replace(co_consts=constants)
+
+    @staticmethod
+    def suits(function: Any, module: str) -> bool:
+        """False for what another hook has put there."""
+        return (
+            type(function) is types.FunctionType
+            and function.__globals__.get("__name__") == module
+            and not function.__closure__
+        )
+
+    def apply(self) -> None:
+        self._function.__code__ = self._hooked
+
+    def undo(self) -> None:
+        self._function.__code__ = self._code

@@ -1,0 +1,62 @@
+"""The trainer's side of recording: it sums up what the workers find, and tells them how to go on."""
+
+from collections.abc import Callable
+
+from stoker._errors import warn
+from stoker._recording.findings import Findings, Mode
+
+# For so many batches after one with a damaged file, checking each file beforehand is taken to be
+# cheaper than making batches twice.
+_CAREFUL_BATCHES = 16
+# So many in a row have another cause than a file.
+_MOST_FAILURES = 4
+
+
+class RecordingControl:
+    """One loader's."""
+
+    def __init__(self, on_no_images: Callable[[], None]) -> None:
+        self.findings = Findings()
+        self.has_findings = False
+        # Why recording has been given up.
+        self.stop_reason: str | None = None
+        self._on_no_images = on_no_images
+        self._careful_batches = 0
+        self._failures = 0
+
+    def next_mode(self) -> Mode:
+        if self.stop_reason:
+            return Mode.UNRECORDED
+        self._careful_batches = max(self._careful_batches - 1, 0)
+        return Mode.CAREFUL if self._careful_batches else Mode.RECORDED
+
+    def note(self, findings: Findings | None) -> None:
+        if findings is None:
+            return
+        self.findings.add(findings)
+        self.has_findings = True
+        if findings.has_met_damage:
+            self._careful_batches = _CAREFUL_BATCHES
+        if findings.mismatch:
+            self._stop(
+                f"the daemon's pixels differ from those of the installed libraries for one of: "
+                f"{findings.mismatch}; please report that, with their versions"
+            )
+        if not self.findings.opened:
+            self._on_no_images()
+
+    def note_success(self, daemon_seconds: float) -> None:
+        self.findings.daemon_seconds += daemon_seconds
+        self._failures = 0
+
+    def note_failure(self, error: Exception, mode: Mode) -> None:
+        """Of a batch that was recorded in that mode."""
+        self._careful_batches = _CAREFUL_BATCHES
+        self._failures += mode == Mode.CAREFUL
+        if self._failures == _MOST_FAILURES:
+            self._stop(f"the daemon fails on its batches: {error}")
+
+    def _stop(self, reason: str) -> None:
+        if self.stop_reason is None:
+            self.stop_reason = reason
+            warn(f"this loader now runs in Python, at torch's speed, because {reason}")

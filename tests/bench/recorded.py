@@ -1,0 +1,99 @@
+"""Runs each pipeline of real training code on torch's loader and on Stoker's, turn about."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from contextlib import ExitStack
+from pathlib import Path
+
+from compare import Runner
+from support.pipelines import PIPELINES, Corpus
+from workloads import make_tree
+
+CONTENDERS = ("torch", "none", "auto")
+BATCH_SIZE = 64
+# torch's loader is timed for about so long, and not for whole epochs.
+SECONDS = 4
+
+
+def serve(name, contender, root, scratch):
+    """Takes one turn for each line of input, and prints its samples."""
+    import torch
+
+    import stoker
+
+    warnings.simplefilter("ignore")
+    dataset, arguments = PIPELINES[name](Corpus(root, scratch))
+    workers = {"num_workers": len(os.sched_getaffinity(0)), "persistent_workers": True}
+    arguments = {"batch_size": BATCH_SIZE, "shuffle": True} | workers | arguments
+    if contender == "torch":
+        loader = torch.utils.data.DataLoader(dataset, **arguments)
+    else:
+        loader = stoker.DataLoader(dataset, cache=contender, **arguments)
+    print(0, flush=True)
+    for _ in sys.stdin:
+        began, batches = time.perf_counter(), 0
+        for batches, _ in enumerate(loader, 1):
+            is_round = batches % workers["num_workers"] == 0
+            if contender == "torch" and is_round and time.perf_counter() - began > SECONDS:
+                break
+        print(batches * BATCH_SIZE, flush=True)
+
+
+def measure(name, root, scratch, rounds):
+    """For each contender, each round's samples per second and CPU seconds per sample."""
+    with ExitStack() as stack:
+        runners = {}
+        for contender in CONTENDERS:
+            command = [sys.executable, __file__, "--serve", name, contender, root, scratch]
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+            runner = Runner(stack.enter_context(subprocess.Popen(command, **pipes)))
+            runners[contender] = runner
+            for _ in range(2 if contender == "auto" else 1):
+                runner.epoch()
+            runner.settle()
+        results = {contender: [] for contender in CONTENDERS}
+        for _ in range(rounds):
+            for contender, runner in runners.items():
+                results[contender].append(runner.epoch())
+                runner.settle()
+    return results
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="tests/bench/run --recorded", description=__doc__)
+    parser.add_argument("photos", type=Path, help="a folder with JPEG photographs, at any depth")
+    parser.add_argument("--cases", nargs="+", choices=PIPELINES, default=list(PIPELINES))
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    print("| Pipeline | torch, samples/s | none | auto | CPU ms per sample, in that order |")
+    print("|---|--:|--:|--:|---|")
+    all_ratios = []
+    with tempfile.TemporaryDirectory() as scratch:
+        root = make_tree("photos", arguments.photos, Path(scratch))
+        for name in arguments.cases:
+            results = measure(name, root, scratch, arguments.rounds)
+            rates, cpu = (
+                [[turn[at] for turn in results[each]] for each in CONTENDERS] for at in (0, 1)
+            )
+            ratios = [statistics.median(map(float.__truediv__, own, rates[0])) for own in rates[1:]]
+            all_ratios.append(ratios)
+            times = ", ".join(f"{1e3 * statistics.median(each):.2f}" for each in cpu)
+            cells = (
+                name,
+                f"{statistics.median(rates[0]):,.0f}",
+                *(f"{each:.2f}" for each in ratios),
+                times,
+            )
+            print(f"| {' | '.join(cells)} |", flush=True)
+    medians = (f"{statistics.median(column):.2f}" for column in zip(*all_ratios, strict=True))
+    print(f"| Median | | {' | '.join(medians)} | |")
+
+
+if __name__ == "__main__":
+    serve(*sys.argv[2:]) if sys.argv[1:2] == ["--serve"] else main()

@@ -1,0 +1,29 @@
+"""Whatever is done to them, deferred images and tensors behave as real ones."""
+
+import os
+
+import pytest
+
+import stoker
+from support.batches import outline
+from support.random_calls import RandomCalls
+
+CHAINS = int(os.environ.get("STOKER_RANDOM_CHAINS", 600))
+
+
+def as_list(samples):
+    return samples
+
+
+@pytest.mark.timeout(120 + CHAINS // 10)
+@pytest.mark.filterwarnings("error:this loader")
+def test_results_and_exceptions_agree(settled_folders):
+    dataset = RandomCalls(settled_folders / "mixed", 0, CHAINS)
+    real, deferred = (
+        stoker.DataLoader(dataset, 6, collate_fn=as_list, execution=execution)
+        for execution in ("python", "auto")
+    )
+    for expected, batch in zip(real, deferred, strict=True):
+        for index, sample, theirs in zip(batch.indices, batch, expected, strict=True):
+            assert outline(sample) == outline(theirs), f"chain {index}"
+    assert deferred.explain().execution == "recorded"
