@@ -161,6 +161,12 @@ nb::object next_batch(NativeEpoch& pass, std::optional<std::uintptr_t> stream,
   return staged ? to_python(*staged) : nb::none();
 }
 
+/// It closes the descriptor, which is negative if nothing is attached.
+void submit(PythonEpoch& pass, nb::handle programs, int attached, std::size_t attached_bytes) {
+  Descriptor memory(attached);
+  pass.submit({std::string(bytes_in(programs)), std::move(memory), attached_bytes});
+}
+
 nb::object next_submitted(PythonEpoch& pass, std::optional<std::uintptr_t> stream,
                           const nb::object& allocate) {
   return to_python(pass.take_submitted(to_consumer(stream, allocate)));
@@ -251,8 +257,7 @@ void bind_loader(nb::module_& module) {
            })
       .def("plan", plan_rows)
       .def("stand_ins", &PythonEpoch::stand_ins)
-      .def("submit", [](PythonEpoch& self,
-                        nb::handle programs) { self.submit(std::string(bytes_in(programs))); })
+      .def("submit", submit)
       .def("next", next_submitted, "stream"_a.none(), "allocate"_a.none())
       .def("daemon_seconds", &PythonEpoch::daemon_seconds)
       .def("note_damage", &PythonEpoch::note_damage)

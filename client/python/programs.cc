@@ -102,9 +102,16 @@ void set_operation(nb::handle operation, Operation& out) {
   }
 }
 
+/// The location is the file's bytes, their offset and size in attached memory, or a FileIdentity.
 void set_source(nb::handle location, proto::Source& out) {
   if (nb::isinstance<nb::bytes>(location)) return out.set_content(std::string(bytes_in(location)));
   Entries file(location);
+  if (nb::len(location) == 2) {
+    out.set_is_attached(true);
+    out.set_offset_bytes(file.next<std::int64_t>());
+    out.set_size_bytes(file.next<std::int64_t>());
+    return;
+  }
   out.set_location(file.bytes());
   out.mutable_identity()->set_size_bytes(file.next<std::int64_t>());
   out.mutable_identity()->set_inode(file.next<std::uint64_t>());

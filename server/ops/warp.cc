@@ -14,7 +14,7 @@ namespace stoker::ops::HWY_NAMESPACE {
 namespace {
 
 /// A run of pixels is placed, fetched and weighed in separate loops, so that each vectorises.
-constexpr int kRun = 64;
+constexpr int kRun = 32;
 
 template <class Pixel>
 struct Warper {
@@ -63,7 +63,9 @@ struct Warper {
 
   template <int kTaps>
   static HWY_INLINE double weigh(const double (&v)[kTaps], double part) {
-    if constexpr (kTaps == 2) {
+    if constexpr (kTaps == 1) {
+      return v[0];
+    } else if constexpr (kTaps == 2) {
       return v[0] + (v[1] - v[0]) * part;
     } else {
       const double squared = 2 * (v[0] - v[1]) + v[2] - v[3];
@@ -72,12 +74,12 @@ struct Warper {
     }
   }
 
-  template <int kTaps>
+  template <int kAcross, int kDown>
   void filter_run(int left, int y, Pixel* HWY_RESTRICT out) const {
     double part_x[kRun];
     double part_y[kRun];
-    int columns[kTaps][kRun];
-    int rows[kTaps][kRun];
+    int columns[kAcross][kRun];
+    int rows[kDown][kRun];
     int is_inside[kRun];
     for (int i = 0; i < kRun; ++i) {
       const Point from = affine(left + i + 0.5, y + 0.5);
@@ -89,24 +91,27 @@ struct Warper {
       const int row = static_cast<int>(at_y + 1) - 1;
       part_x[i] = at_x - column;
       part_y[i] = at_y - row;
-      for (int tap = 0; tap < kTaps; ++tap) {
-        columns[tap][i] = std::min(std::max(column + tap + 1 - kTaps / 2, 0), width - 1);
-        rows[tap][i] = std::min(std::max(row + tap + 1 - kTaps / 2, 0), height - 1) * width;
+      for (int tap = 0; tap < kAcross; ++tap) {
+        columns[tap][i] = std::min(std::max(column + tap - (kAcross - 1) / 2, 0), width - 1);
+      }
+      for (int tap = 0; tap < kDown; ++tap) {
+        rows[tap][i] = std::min(std::max(row + tap - (kDown - 1) / 2, 0), height - 1) * width;
       }
     }
-    std::uint32_t near[kTaps][kTaps][kRun];
-    for (int tap = 0; tap < kTaps * kTaps; ++tap) {
-      for (int i = 0; i < kRun; ++i) {
-        near[tap / kTaps][tap % kTaps][i] = pixels[rows[tap / kTaps][i] + columns[tap % kTaps][i]];
+    std::uint32_t near[kDown][kAcross][kRun];
+    for (int i = 0; i < kRun; ++i) {
+      for (int row = 0; row < kDown; ++row) {
+        const Pixel* line = pixels + rows[row][i];
+        for (int tap = 0; tap < kAcross; ++tap) near[row][tap][i] = line[columns[tap][i]];
       }
     }
     std::uint32_t mixed[kRun] = {};
     for (int shift = 0; shift < (sizeof(Pixel) == 1 ? 8 : 24); shift += 8) {
       for (int i = 0; i < kRun; ++i) {
-        double lines[kTaps];
-        for (int row = 0; row < kTaps; ++row) {
-          double levels[kTaps];
-          for (int tap = 0; tap < kTaps; ++tap)
+        double lines[kDown];
+        for (int row = 0; row < kDown; ++row) {
+          double levels[kAcross];
+          for (int tap = 0; tap < kAcross; ++tap)
             levels[tap] = static_cast<int>(near[row][tap][i] >> shift & 255);
           lines[row] = weigh(levels, part_x[i]);
         }
@@ -117,16 +122,25 @@ struct Warper {
     for (int i = 0; i < count; ++i) out[i] = is_inside[i] != 0 ? mixed[i] : fill;
   }
 
+  template <int kTaps>
+  void filter(Pixel* out) const {
+    // A shear or a shift along one axis meets the other at pixels' centres, where one tap counts.
+    const auto& terms = affine.terms;
+    const bool keeps_columns = terms[0] == 1 && terms[1] == 0 && terms[2] == std::floor(terms[2]);
+    const bool keeps_rows = terms[4] == 1 && terms[3] == 0 && terms[5] == std::floor(terms[5]);
+    const auto run = keeps_rows      ? &Warper::filter_run<kTaps, 1>
+                     : keeps_columns ? &Warper::filter_run<1, kTaps>
+                                     : &Warper::filter_run<kTaps, kTaps>;
+    for (int y = 0; y < result.height; ++y, out += result.width) {
+      for (int x = 0; x < result.width; x += kRun) (this->*run)(x, y, out + x);
+    }
+  }
+
   void run(Interpolation interpolation, Pixel* out) const {
     if (interpolation == Interpolation::kNearest) {
       return affine.terms[1] == 0 && affine.terms[3] == 0 ? scale_nearest(out) : turn_nearest(out);
     }
-    for (int y = 0; y < result.height; ++y, out += result.width) {
-      for (int x = 0; x < result.width; x += kRun) {
-        interpolation == Interpolation::kBilinear ? filter_run<2>(x, y, out + x)
-                                                  : filter_run<4>(x, y, out + x);
-      }
-    }
+    interpolation == Interpolation::kBilinear ? filter<2>(out) : filter<4>(out);
   }
 };
 

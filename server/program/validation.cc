@@ -16,7 +16,6 @@ constexpr int kMaxOperations = 4096;
 class Validator {
  public:
   void check(const proto::Program::Input& input) {
-    storage::from_proto(input.source());
     const int mode = input.decoding().mode();
     ops::check_range("the decoding mode", mode, 0, proto::Decoding::Mode_MAX);
     ops::check_range("fixed_operations", input.fixed_operations(), 0,
@@ -59,10 +58,13 @@ class Validator {
 
 }  // namespace
 
-std::vector<Output> validate(const proto::Program& program) {
+std::vector<Output> validate(const proto::Program& program, Bytes attached) {
   ops::check_range("the number of a program's inputs", program.inputs_size(), 1, kMaxInputs);
   Validator validator;
-  for (const proto::Program::Input& input : program.inputs()) validator.check(input);
+  for (const proto::Program::Input& input : program.inputs()) {
+    storage::from_proto(input.source(), attached);
+    validator.check(input);
+  }
   return std::move(validator.outputs);
 }
 

@@ -19,6 +19,6 @@ struct Output {
 };
 
 /// Checks all of a client's program that does not depend on its images. Throws ConfigError.
-std::vector<Output> validate(const proto::Program& program);
+std::vector<Output> validate(const proto::Program& program, Bytes attached = {});
 
 }  // namespace stoker::program

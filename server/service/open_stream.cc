@@ -74,7 +74,7 @@ void OpenStream::seek(const proto::Seek& seek) {
   stream_->start(seek.run(), planner);
 }
 
-void OpenStream::submit(proto::Submit batch) {
+void OpenStream::submit(proto::Submit batch, const Descriptor& attached) {
   if (!program_sources_) throw ConfigError("only the stream of a Python dataset takes programs");
   auto submitted = submitted_.lock();
   if (!submitted || batch.run() != stream_->run()) {
@@ -86,7 +86,7 @@ void OpenStream::submit(proto::Submit batch) {
                                                    replicas, shared_.counters.samples_decoded);
     stream_->start(batch.run(), submitted);
   }
-  submitted->add(std::move(batch));
+  submitted->add(std::move(batch), attached);
 }
 
 }  // namespace stoker::service

@@ -38,7 +38,7 @@ class OpenStream {
   stream::Stream& stream() const { return *stream_; }
 
   void seek(const proto::Seek& seek);
-  void submit(proto::Submit batch);
+  void submit(proto::Submit batch, const Descriptor& attached);
 
  private:
   stream::Prefetcher make_prefetcher(const OpenDataset& dataset) const;

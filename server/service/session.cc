@@ -75,9 +75,12 @@ void Session::handle(proto::ClientMessage& message) {
     case proto::ClientMessage::kSeek:
       open_stream().seek(message.seek());
       break;
-    case proto::ClientMessage::kSubmit:
-      open_stream().submit(std::move(*message.mutable_submit()));
+    case proto::ClientMessage::kSubmit: {
+      const bool has_memory = message.submit().attached_bytes() > 0;
+      const Descriptor attached = has_memory ? channel_.take_descriptor() : Descriptor();
+      open_stream().submit(std::move(*message.mutable_submit()), attached);
       break;
+    }
     case proto::ClientMessage::kRender:
       render(std::move(*message.mutable_render()));
       break;

@@ -81,9 +81,17 @@ FileContent Source::read() const {
   return result;
 }
 
-Source from_proto(const proto::Source& message) {
+Source from_proto(const proto::Source& message, Bytes attached) {
   constexpr std::int64_t kMaxOffsetBytes = std::int64_t{1} << 62;
   Source source{message.location()};
+  if (message.is_attached()) {
+    if (message.offset_bytes() < 0 || message.size_bytes() < 0 ||
+        message.offset_bytes() > std::ssize(attached) - message.size_bytes()) {
+      throw ConfigError("a source's range does not lie within the attached memory");
+    }
+    source.content = attached.subspan(message.offset_bytes(), message.size_bytes());
+    return source;
+  }
   if (message.has_content()) {
     if (message.has_size_bytes() || message.offset_bytes() != 0 || message.has_identity()) {
       throw ConfigError("a source with content takes no range and no identity");

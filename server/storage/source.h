@@ -53,8 +53,9 @@ struct Source {
   FileContent read() const;
 };
 
-/// It refers to the message's content. Throws ConfigError if the message makes no sense.
-Source from_proto(const proto::Source& message);
+/// It refers to the message's content, or to the attached bytes. Throws ConfigError if the message
+/// makes no sense.
+Source from_proto(const proto::Source& message, Bytes attached = {});
 /// Without the content.
 void to_proto(const Source& source, proto::Source& message);
 

@@ -6,8 +6,12 @@
 
 namespace stoker::stream {
 
-ClientProgram::ClientProgram(const proto::Program& program, const cache::SourceCache& sources)
-    : program_(program), sources_(sources), outputs_(program::validate(program)) {}
+ClientProgram::ClientProgram(const proto::Program& program, const cache::SourceCache& sources,
+                             Bytes attached)
+    : program_(program),
+      sources_(sources),
+      attached_(attached),
+      outputs_(program::validate(program, attached)) {}
 
 std::string ClientProgram::name() const {
   const std::string& location = program_.inputs(0).source().location();
@@ -36,7 +40,7 @@ auto ClientProgram::naming(const Action& action) const {
 
 std::optional<storage::Source> ClientProgram::source_to_borrow() const {
   const proto::Program::Input& input = program_.inputs(0);
-  storage::Source source = storage::from_proto(input.source());
+  storage::Source source = storage::from_proto(input.source(), attached_);
   if (!sources_.is_worth_borrowing(source, program::pixel_digests(input))) return std::nullopt;
   return source;
 }
@@ -48,9 +52,10 @@ RowInputs ClientProgram::load(cache::Loaded* lent) const {
       const proto::Program::Input& input = program_.inputs(i);
       const cache::PixelDigests digests = program::pixel_digests(input);
       try {
-        inputs.files.push_back(i == 0 && lent != nullptr
-                                   ? std::move(*lent)
-                                   : sources_.load(storage::from_proto(input.source()), digests));
+        inputs.files.push_back(
+            i == 0 && lent != nullptr
+                ? std::move(*lent)
+                : sources_.load(storage::from_proto(input.source(), attached_), digests));
       } catch (const SampleError& error) {
         if (i == 0) throw;
         fail<SampleError>("{}: {}", label_of(i), error.what());
@@ -74,13 +79,13 @@ Rendered ClientProgram::render(const RowInputs& inputs) const {
 }
 
 std::vector<ClientProgram> checked_programs(const ProgramMessages& programs,
-                                            const cache::SourceCache& sources) {
+                                            const cache::SourceCache& sources, Bytes attached) {
   if (programs.empty() || programs.size() > kMaxBatchSize) {
     fail<ConfigError>("a batch must have from 1 to {} programs", kMaxBatchSize);
   }
   std::vector<ClientProgram> checked;
   checked.reserve(programs.size());
-  for (const proto::Program& program : programs) checked.emplace_back(program, sources);
+  for (const proto::Program& program : programs) checked.emplace_back(program, sources, attached);
   return checked;
 }
 

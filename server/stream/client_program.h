@@ -12,8 +12,9 @@ namespace stoker::stream {
 /// the planning. Any thread may use it.
 class ClientProgram {
  public:
-  /// Both must outlast it. Throws ConfigError if the program is not valid.
-  ClientProgram(const proto::Program& program, const cache::SourceCache& sources);
+  /// All three must outlast it. Throws ConfigError if the program is not valid.
+  ClientProgram(const proto::Program& program, const cache::SourceCache& sources,
+                Bytes attached = {});
 
   /// For the policy of the cache that they use.
   static constexpr cache::PixelDigests kCacheVariants{1, 2};
@@ -36,6 +37,7 @@ class ClientProgram {
 
   const proto::Program& program_;
   const cache::SourceCache& sources_;
+  Bytes attached_;
   std::vector<program::Output> outputs_;
 };
 
@@ -43,6 +45,6 @@ using ProgramMessages = google::protobuf::RepeatedPtrField<proto::Program>;
 
 /// One batch's. Throws ConfigError, also if there are none or too many.
 std::vector<ClientProgram> checked_programs(const ProgramMessages& programs,
-                                            const cache::SourceCache& sources);
+                                            const cache::SourceCache& sources, Bytes attached = {});
 
 }  // namespace stoker::stream

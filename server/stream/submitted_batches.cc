@@ -1,9 +1,14 @@
 #include "server/stream/submitted_batches.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <xxhash.h>
+
+#include <utility>
 
 #include "common/channel.h"
 #include "common/fail.h"
+#include "common/mapping.h"
 #include "server/stream/collator.h"
 
 namespace stoker::stream {
@@ -15,6 +20,7 @@ constexpr std::size_t kMaxWaitingBatches = 4096;
 struct Programs {
   proto::Submit message;
   std::shared_ptr<const cache::SourceCache> sources;
+  std::unique_ptr<const Mapping> attached;
   std::vector<ClientProgram> rows;
 };
 
@@ -53,8 +59,19 @@ class ProgramBatch final : public BatchPlan {
   std::atomic<std::int64_t>& rendered_rows_;
 };
 
-std::uint64_t digest_of_programs(const ProgramMessages& programs) {
-  std::uint64_t digest = 0;
+std::unique_ptr<const Mapping> map_attached(const Descriptor& memory, std::size_t size_bytes) {
+  // A client that shrank it would kill the daemon with SIGBUS.
+  const int seals = fcntl(memory.get(), F_GET_SEALS);
+  struct stat status{};
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(memory.get(), &status) != 0 ||
+      std::cmp_less(status.st_size, size_bytes)) {
+    throw ConfigError("the attached memory must have its size, and be sealed against shrinking");
+  }
+  return std::make_unique<Mapping>(memory.get(), size_bytes);
+}
+
+std::uint64_t digest_of_programs(const ProgramMessages& programs, Bytes attached) {
+  std::uint64_t digest = XXH3_64bits(attached.data(), attached.size());
   for (const proto::Program& program : programs) {
     const std::string bytes = program.SerializeAsString();
     digest = XXH3_64bits_withSeed(bytes.data(), bytes.size(), digest);
@@ -83,8 +100,9 @@ BatchWriter::Contents common_contents(const std::vector<ClientProgram>& rows) {
 
 }  // namespace
 
-void SubmittedBatches::add(proto::Submit batch) {
-  const std::size_t size_bytes = batch.ByteSizeLong();
+void SubmittedBatches::add(proto::Submit batch, const Descriptor& attached) {
+  const std::size_t size_bytes =
+      batch.ByteSizeLong() + std::min<std::size_t>(batch.attached_bytes(), kMaxFrameBytes);
   if (waiting_.size() == kMaxWaitingBatches || waiting_bytes_ + size_bytes > kMaxFrameBytes) {
     fail<ConfigError>("over {} batches or {} bytes of programs are waiting; take batches first",
                       kMaxWaitingBatches, kMaxFrameBytes);
@@ -92,7 +110,12 @@ void SubmittedBatches::add(proto::Submit batch) {
   const auto programs = std::make_shared<Programs>(Programs{std::move(batch), sources_});
   const proto::Submit& message = programs->message;
   const auto& rows = message.has_collated() ? message.collated().programs() : message.rows();
-  programs->rows = checked_programs(rows, *sources_);
+  Bytes contents;
+  if (message.attached_bytes() > 0) {
+    programs->attached = map_attached(attached, message.attached_bytes());
+    contents = {programs->attached->data(), programs->attached->size_bytes()};
+  }
+  programs->rows = checked_programs(rows, *sources_, contents);
   *spec_.mutable_finish() = message.finish();
   auto writer = message.has_collated()
                     ? std::make_shared<BatchWriter>(std::make_shared<Collator>(
@@ -103,7 +126,7 @@ void SubmittedBatches::add(proto::Submit batch) {
   };
   const std::size_t window = std::size_t{2} * ring_slots(spec_.prefetch_factor());
   auto plan = replicas_ ? replicas_->plan_at({message.epoch(), message.consumed()},
-                                             digest_of_programs(rows), window, make)
+                                             digest_of_programs(rows, contents), window, make)
                         : make();
   waiting_.push_back({{std::move(plan), std::move(writer)}, size_bytes});
   waiting_bytes_ += size_bytes;

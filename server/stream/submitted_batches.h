@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "common/descriptor.h"
 #include "server/stream/batch_plan.h"
 #include "server/stream/client_program.h"
 #include "server/stream/prefetcher.h"
@@ -24,7 +25,7 @@ class SubmittedBatches final : public BatchSource {
         rendered_rows_(rendered) {}
 
   /// Throws ConfigError if a program is not valid, the rows are unlike, or too much is waiting.
-  void add(proto::Submit batch);
+  void add(proto::Submit batch, const Descriptor& attached);
   std::optional<Next> next() override;
 
  private:

@@ -81,6 +81,9 @@ class Arguments(random.Random):
         return self.odd(self.choice([3, (1, 4), (0, 2, 9, 1), [5], (0, 0), -2, (1, -1, 2, 2), 70]))
 
     def matrix(self):
+        if self.random() < 0.3:
+            shear, shift = self.uniform(-0.5, 0.5), self.choice([0, 7, self.uniform(-30, 30)])
+            return self.choice([(1, shear, shift, 0, 1, -2), (1, 0, 3, shear, 1, shift)])
         turns = self.random() < 0.7
         spans = (0.5, 0.6 * turns, 30, 0.6 * turns, 0.5, 30)
         return self.odd(

@@ -46,10 +46,10 @@ std::vector<std::int64_t> PythonEpoch::stand_ins(const std::vector<std::int64_t>
   return samples;
 }
 
-void PythonEpoch::submit(std::string programs) {
+void PythonEpoch::submit(RecordedBatch batch) {
   engine_->expect_programs();
   if (!streaming_) streaming_ = engine_->keep_streaming();
-  submitted_.push_back(std::move(programs));
+  submitted_.push_back(std::move(batch));
   with_retries([&] { return stream_with_submitted(); });
 }
 

@@ -22,6 +22,9 @@ class PythonEpoch {
   /// Binds the epoch and the position.
   PythonEpoch(std::shared_ptr<Engine> engine, ReadIndices read_indices, bool is_within_loop);
 
+  PythonEpoch(const PythonEpoch&) = delete;
+  PythonEpoch& operator=(const PythonEpoch&) = delete;
+
   Cursor start() const { return start_; }
   /// Of an iterable's batches before the start, if this rank saved the state that it resumes.
   std::optional<std::uint64_t> resumed_digest() const { return resumed_digest_; }
@@ -31,8 +34,8 @@ class PythonEpoch {
   /// They belong to a batch that is planned and not yet over.
   std::vector<std::int64_t> stand_ins(const std::vector<std::int64_t>& positions, int each) const;
 
-  /// Has the daemon begin a batch, which is a serialised CollatedPrograms.
-  void submit(std::string programs);
+  /// Has the daemon begin it.
+  void submit(RecordedBatch batch);
   /// The arrays of the oldest that was submitted, also across a daemon's restart. Throws
   /// SampleError if that batch has failed, and then goes on with the next.
   StagedBatch take_submitted(const Consumer& consumer);
@@ -73,7 +76,7 @@ class PythonEpoch {
   std::weak_ptr<StreamClient> stream_;
   std::chrono::steady_clock::time_point wait_began_;
 
-  std::deque<std::string> submitted_;
+  std::deque<RecordedBatch> submitted_;
   /// How many of those the stream's run has been sent, and how many were taken before them.
   std::size_t sent_ = 0;
   std::int64_t earlier_ = 0;

@@ -9,17 +9,17 @@ namespace stoker {
 Outbox::Outbox()
     : signal_(Descriptor(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd"))) {}
 
-void Outbox::post(proto::ClientMessage message) {
+void Outbox::post(proto::ClientMessage message, Descriptor attached) {
   {
     const std::lock_guard lock(mutex_);
-    messages_.push_back(std::move(message));
+    messages_.push_back({std::move(message), std::move(attached)});
   }
   wake();
 }
 
 void Outbox::wake() const { eventfd_write(signal_.get(), 1); }
 
-std::vector<proto::ClientMessage> Outbox::drain() {
+std::vector<Outbox::Entry> Outbox::drain() {
   eventfd_t count = 0;
   eventfd_read(signal_.get(), &count);
   const std::lock_guard lock(mutex_);

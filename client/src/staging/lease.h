@@ -15,18 +15,23 @@ namespace stoker {
 /// Messages on their way from any thread to the one that owns the socket.
 class Outbox {
  public:
+  struct Entry {
+    proto::ClientMessage message;
+    Descriptor attached;
+  };
+
   Outbox();
 
-  void post(proto::ClientMessage message);
+  void post(proto::ClientMessage message, Descriptor attached = {});
   void wake() const;
   /// Readable after either of those, until drain().
   int signal() const { return signal_.get(); }
-  std::vector<proto::ClientMessage> drain();
+  std::vector<Entry> drain();
 
  private:
   UninheritedDescriptor signal_;
   std::mutex mutex_;
-  std::vector<proto::ClientMessage> messages_;
+  std::vector<Entry> messages_;
 };
 
 struct MappedRing {

@@ -1,5 +1,6 @@
 #include "client/src/staging/stream_client.h"
 
+#include <fcntl.h>
 #include <poll.h>
 
 #include <array>
@@ -88,18 +89,23 @@ std::uint64_t StreamClient::run_number() const {
   return run_;
 }
 
-void StreamClient::submit(Cursor cursor, const std::string& programs) {
+void StreamClient::submit(Cursor cursor, const RecordedBatch& batch) {
   proto::ClientMessage message;
   proto::Submit& submit = *message.mutable_submit();
   submit.set_epoch(cursor.epoch);
   submit.set_consumed(cursor.consumed);
   // On the wire this is the field itself, and the trainer's thread is spared parsing it.
   proto::Submit::GetReflection()->MutableUnknownFields(&submit)->AddLengthDelimited(
-      proto::Submit::kCollatedFieldNumber, programs);
+      proto::Submit::kCollatedFieldNumber, batch.programs);
+  submit.set_attached_bytes(batch.attached_bytes);
+  Descriptor attached;
+  if (batch.attached)
+    attached = Descriptor(
+        checked(fcntl(batch.attached.get(), F_DUPFD_CLOEXEC, 0), "pass on a batch's files"));
   const std::lock_guard lock(mutex_);
   last_use_ = Clock::now();
   submit.set_run(run_);
-  outbox_->post(std::move(message));
+  outbox_->post(std::move(message), std::move(attached));
 }
 
 Delivery StreamClient::take_submitted(const Consumer& consumer, Seconds limit) {
@@ -232,7 +238,7 @@ void StreamClient::exchange(std::chrono::microseconds longest_wait) {
   ppoll(watches.data(), watches.size(), &limit, nullptr);
 
   if (watches[1].revents != 0) {
-    for (const proto::ClientMessage& message : outbox_->drain()) channel.queue(message);
+    for (auto& [message, attached] : outbox_->drain()) channel.queue(message, std::move(attached));
   }
   channel.flush();
   if (watches[0].revents == 0) return;

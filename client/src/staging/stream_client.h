@@ -17,6 +17,15 @@
 
 namespace stoker {
 
+/// As a Python worker has written it down.
+struct RecordedBatch {
+  /// A serialised CollatedPrograms.
+  std::string programs;
+  /// The memory that holds their files' bytes, if any does.
+  Descriptor attached;
+  std::size_t attached_bytes = 0;
+};
+
 /// The batches of one open stream.
 class StreamClient {
  public:
@@ -38,8 +47,7 @@ class StreamClient {
   /// Drops what was submitted before, and gives the number that run_number() has until then again.
   std::uint64_t begin_submitting();
   std::uint64_t run_number() const;
-  /// Takes a serialised CollatedPrograms.
-  void submit(Cursor cursor, const std::string& programs);
+  void submit(Cursor cursor, const RecordedBatch& batch);
   /// As take(), for the oldest that was submitted, but the wait is the caller's to report.
   Delivery take_submitted(const Consumer& consumer, Seconds limit);
 

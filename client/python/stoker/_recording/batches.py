@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from stoker._recording.attachment import Attachment
 from stoker._torch import torch
 
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
@@ -98,6 +99,7 @@ class Pending:
 
     # A serialised CollatedPrograms.
     programs: bytes
+    attachment: Attachment | None
     patches: list[Patches]
     # Tells batches apart without their pixels.
     digest: bytes

@@ -110,21 +110,26 @@ def _blur(is_v2: bool, image: Any, kernel_size: Any, sigma: Any) -> Any:
 def _normalize(original: Any, tensor: Any, mean: Any, std: Any, inplace: Any = False) -> Any:
     view = view_of(tensor)
     require(view.has_channels and type(inplace) is bool and tensor._kind is torch.Tensor)
-    key = original, _key_of_statistics(mean), _key_of_statistics(std)
-    change = functools.partial(original, mean=mean, std=std)
+    key = original, _as_tuple(mean), _as_tuple(std)
+
+    def change(values: Any) -> Any:
+        # Anything else could change without changing the key.
+        require({*map(type, key[1] + key[2])} <= {float, int, np.float64, np.float32})
+        return original(values, mean, std)
+
     if not inplace:
         return deferred(views.changed(view, key, change))
     views.change_in_place(view, key, change)
     return tensor
 
 
-def _key_of_statistics(values: Any) -> Any:
-    if type(values) in (np.ndarray, torch.Tensor):
-        require(values.ndim <= 1 and not getattr(values, "requires_grad", False))
-        values = values.tolist()
-    key = tuple(values) if isinstance(values, list | tuple) else (values,)
-    require({*map(type, key)} <= {float, int, np.float64, np.float32})
-    return key
+def _as_tuple(values: Any) -> tuple[Any, ...]:
+    if type(values) in (list, tuple):
+        return tuple(values)
+    if type(values) not in (np.ndarray, torch.Tensor):
+        return (values,)
+    require(values.ndim == 1 and not getattr(values, "requires_grad", False))
+    return tuple(values.tolist())
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from typing import Any
 
 from stoker import _core
 from stoker._recording import images
+from stoker._recording.attachment import attach_contents
 from stoker._recording.batches import Patches, Pending, Placeholder, Replacer
 from stoker._recording.findings import Findings, Mode
 from stoker._recording.hooks import HOOKS
@@ -226,9 +227,11 @@ class Recorder:
         is_for_gpu = self._settings.is_for_gpu
         patches = [_patches_of(storage, array, is_for_gpu) for storage, array in arrays.items()]
         programs = plan.programs(session.fixed_operations)
+        attachment = attach_contents(programs)
         outline = [(recipe.source.size, recipe.operations) for recipe in recipes[:4]]
         return arrays, Pending(
             _core.serialize_programs(programs, plan.arrays, plan.tables),
+            attachment,
             [each for each in patches if each],
             zlib.crc32(ascii(outline).encode()).to_bytes(4, "little"),
         )

@@ -41,9 +41,9 @@ class PassContext:
         if fetched.is_random:
             self.note_randomness()
         self.control.note(fetched.findings)
-        if fetched.pending is not None:
-            self.epoch.submit(fetched.pending.programs)
-            fetched.pending.programs = b""
+        if (pending := fetched.pending) is not None:
+            attached = pending.attachment.release() if pending.attachment else (-1, 0)
+            self.epoch.submit(pending.programs, *attached)
 
     def completed(self, fetched: FetchedBatch) -> Any:
         if fetched.pending is None:
