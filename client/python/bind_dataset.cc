@@ -1,5 +1,6 @@
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -129,6 +130,12 @@ void bind_dataset(nb::module_& module) {
                arrays[array.name.c_str()] = SharedArray{array};
              return nb::make_tuple(arrays, decode_captions(batch));
            })
+      .def(
+          "fetch_as",
+          [](const Dataset& self, const std::optional<std::string>& service, int cache) {
+            DatasetState::of(self)->fetch_as(service, static_cast<proto::CacheLevel>(cache));
+          },
+          "service"_a.none(), "cache"_a)
       .def("set_transforms", [](const Dataset& self, const nb::list& parts) {
         std::vector<Steps> sequences;
         for (const nb::handle steps : parts) sequences.push_back(to_steps(steps));

@@ -261,6 +261,7 @@ void bind_loader(nb::module_& module) {
       .def("next", next_submitted, "stream"_a.none(), "allocate"_a.none())
       .def("daemon_seconds", &PythonEpoch::daemon_seconds)
       .def("note_damage", &PythonEpoch::note_damage)
+      .def("restart_private_daemon", &PythonEpoch::restart_private_daemon)
       .def("begin_wait", &PythonEpoch::begin_wait)
       .def("resumed_digest", &PythonEpoch::resumed_digest)
       .def("end_wait", &PythonEpoch::end_wait, "samples"_a, "digest"_a = nb::none())

@@ -13,7 +13,7 @@ std::shared_ptr<const cache::SourceCache> sources_for_programs(
   if (!pipeline.spec().dataset().has_python()) return nullptr;
   cache::Policy policy =
       stream::cache_policy(pipeline.spec(), pipeline.dataset(), cluster.rank(), cluster.size());
-  policy.variants = stream::ClientProgram::kCacheVariants;
+  policy.variants = stream::ClientProgram::cache_variants(pipeline.dataset().size());
   return std::make_shared<cache::SourceCache>(cache, std::move(policy));
 }
 

@@ -45,8 +45,8 @@ void set_size(const Shape& shape, proto::Size* size) {
 }
 
 cache::Policy policy_for(const proto::Render& request, const std::string& group) {
-  return {stream::last_tier_of(request.cache()), group, stream::ClientProgram::kCacheVariants,
-          request.dataset_size()};
+  return {stream::last_tier_of(request.cache()), group,
+          stream::ClientProgram::cache_variants(request.dataset_size()), request.dataset_size()};
 }
 
 /// A Render of collated programs, whose rows run side by side.

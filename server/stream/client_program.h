@@ -16,8 +16,11 @@ class ClientProgram {
   ClientProgram(const proto::Program& program, const cache::SourceCache& sources,
                 Bytes attached = {});
 
-  /// For the policy of the cache that they use.
-  static constexpr cache::PixelDigests kCacheVariants{1, 2};
+  /// For the policy of the cache that they use. Whether pixels fit is judged for each dataset, and
+  /// a Python dataset is known only by its size.
+  static cache::PixelDigests cache_variants(std::uint64_t dataset_size) {
+    return {2 * dataset_size + 1, 2 * dataset_size + 2};
+  }
 
   /// Its first source's.
   std::string name() const;

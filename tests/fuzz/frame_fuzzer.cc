@@ -38,8 +38,7 @@ void check_outputs(const proto::Program& plan, const std::vector<program::Output
   std::deque<program::SourceImage> images;
   std::vector<program::SourceImage*> inputs;
   for (const proto::Program::Input& input : plan.inputs()) {
-    const Shape shape{kShape.width, kShape.height,
-                      input.decoding().mode() == proto::Decoding::RGB ? 3 : 1};
+    const Shape shape{kShape.width, kShape.height, program::channels_of(input.decoding())};
     if (!stays_small(input.chain(), shape)) return;
     inputs.push_back(&images.emplace_back(packed_view(pixels.data(), shape)));
   }
@@ -50,6 +49,7 @@ void check_outputs(const proto::Program& plan, const std::vector<program::Output
     const Shape& shape = promised[i].shape;
     if (shape.channels != image.shape.channels) std::abort();
     if (shape.width != 0 && shape != image.shape) std::abort();
+    if (shape.channels > kMaxChannels) continue;
     Buffer scratch;
     Buffer out;
     ops::finish_erased_mixed(image, {erasure}, image, erasure,

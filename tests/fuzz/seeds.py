@@ -78,6 +78,11 @@ def frame():
         "crop { left: 1 top: 2 width: 5 height: 4 }",
         "flip: VERTICAL",
         "resize { size { width: 20 height: 3 } interpolation: BICUBIC }",
+        "resize { size { width: 7 height: 30 } interpolation: LANCZOS "
+        "arithmetic: PILLOW_HEIGHT_FIRST box: [0.5, 1, 9, 8] }",
+        "resize { size { width: 4 height: 4 } arithmetic: TORCH }",
+        "box_blur { radius_x: 1.5 radius_y: 20 is_gaussian: true }",
+        "alpha: ADD } operations { alpha: MULTIPLY } operations { alpha: DROP",
         "pad { left: 30 bottom: 2 mode: REFLECT fill: 7 }",
         "warp { size { width: 9 height: 9 } matrix: [1, 0.5, 2, 0, 1, -3] fill: [1, 2, 3] }",
         "blur { kernel { width: 3 height: 5 } sigma: 1 }",

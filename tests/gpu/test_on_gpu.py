@@ -6,6 +6,7 @@ import time
 
 import pytest
 import torch
+from PIL import Image
 
 import stoker
 from stoker import transforms as T
@@ -68,6 +69,35 @@ def test_a_python_batch_may_be_on_the_gpu_already():
     for values, labels in stoker.DataLoader(data, 2, device="cuda"):
         assert labels.is_cuda
         assert values[:, 0].tolist() == labels.tolist()
+
+
+class Normalized:
+    def __init__(self, root):
+        self.paths = sorted(root.glob("*/*"))
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        from torchvision.transforms import functional
+
+        image = Image.open(self.paths[index]).resize((40 + index % 3, 33))
+        tensor = functional.normalize(functional.to_tensor(image), [0.4, 0.5, 0.6], [0.2])
+        tensor[:, 3:9, 5:7] = torch.rand(3, 6, 2)
+        return torch.nn.functional.pad(tensor, (0, 2 - index % 3)), index
+
+
+@pytest.mark.parametrize("dtype", [None, torch.bfloat16])
+def test_recorded_batches_are_finished_to_the_hosts_values(folder, dtype):
+    pytest.importorskip("torchvision", reason="only torchvision makes deferred tensors")
+    options = {"seed": 1, "dtype": dtype, "channels_last": dtype is not None}
+    on_gpu = stoker.DataLoader(Normalized(folder), 4, num_workers=2, device="cuda", **options)
+    on_host = stoker.DataLoader(Normalized(folder), 4, execution="python", **options)
+    for found, expected in zip(on_gpu, on_host, strict=True):
+        torch.testing.assert_close(
+            list(found.to("cpu")), list(expected), rtol=0, atol=0, check_stride=True
+        )
+    assert on_gpu.explain().execution == "recorded"
 
 
 def test_masks_are_widened_to_the_hosts_values(tmp_path):

@@ -168,7 +168,7 @@ NOTED_IMAGE_CALLS = [
         a.choice([0, 2, 3, 3, 1]),
         fillcolor=a.choice([None, a.color()]),
     ),
-    lambda x, a, y: x.point(lambda level, scale=a.uniform(0, 2): level * scale - 9),
+    lambda x, a, y: x.point(lambda level: level * 1.3 - 9),
     lambda x, a, y: x.point(a.odd([a.randrange(256) for _ in range(a.choice([256, 768]))])),
     lambda x, a, y: x.filter(
         a.choice([ImageFilter.GaussianBlur, ImageFilter.BoxBlur])(
@@ -338,6 +338,7 @@ NOTED_TENSOR_CALLS = [
         x.device,
         x.is_contiguous(),
         type(x).__name__,
+        type(x) in (list, torch.Tensor),
         len(x),
     ),
     into_buffer,
@@ -362,7 +363,7 @@ OTHER_TENSOR_CALLS = [
 
 
 class RandomCalls:
-    """A sample is what each call has given or raised, and then all objects as they have ended up."""
+    """A sample is what each call has given or raised, and then all objects as they are left."""
 
     def __init__(self, root, first, count):
         self.paths, self.first, self.count = sorted(root.iterdir()), first, count

@@ -109,17 +109,26 @@ std::shared_ptr<const proto::Snapshot> DatasetState::snapshot() const {
   return snapshot_;
 }
 
+void DatasetState::fetch_as(const std::optional<std::string>& service, proto::CacheLevel cache) {
+  Caller caller = last_caller();
+  const std::lock_guard lock(mutex_);
+  fetch_cache_ = cache;
+  if (!service || service == caller.service) return;
+  caller.service = service;
+  caller_ = caller;
+  idle_connection_.reset();
+}
+
 Batch DatasetState::fetch(std::int64_t index, std::uint64_t seed) {
   proto::ClientMessage request;
   *request.mutable_fetch()->mutable_pipeline() = pipeline(std::nullopt);
   request.mutable_fetch()->mutable_pipeline()->set_augment_seed(seed);
-  if (const auto& parent = parent_loader()) {
-    request.mutable_fetch()->mutable_pipeline()->set_cache(parent->cache);
-  }
   request.mutable_fetch()->set_sample(index);
   const Caller caller = last_caller();
   const proto::DaemonMessage reply = with_retries([&] {
     std::unique_lock lock(mutex_);
+    const auto& parent = parent_loader();
+    request.mutable_fetch()->mutable_pipeline()->set_cache(parent ? parent->cache : fetch_cache_);
     auto connection = std::move(idle_connection_);
     lock.unlock();
     if (!connection || connection->is_inherited()) connection = connect(caller);

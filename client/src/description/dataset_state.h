@@ -35,6 +35,8 @@ class DatasetState {
   std::shared_ptr<const proto::Description> description(bool with_samples = false);
   /// Null before the first description, and for a dataset that has none.
   std::shared_ptr<const proto::Snapshot> snapshot() const;
+  /// From now on, samples are fetched as a loader with these arguments would have them made.
+  void fetch_as(const std::optional<std::string>& service, proto::CacheLevel cache);
   Batch fetch(std::int64_t index, std::uint64_t seed);
 
  private:
@@ -46,6 +48,7 @@ class DatasetState {
   mutable std::mutex mutex_;
   std::vector<Steps> transforms_;
   std::optional<Caller> caller_;
+  proto::CacheLevel fetch_cache_ = proto::CACHE_AUTO;
   std::shared_ptr<const proto::Description> description_;
   std::shared_ptr<const proto::Snapshot> snapshot_;
   bool has_samples_ = false;

@@ -92,6 +92,14 @@ StagedBatch PythonEpoch::take_submitted(const Consumer& consumer) {
   return staged;
 }
 
+void PythonEpoch::restart_private_daemon() {
+  const auto stream = stream_.lock();
+  if (!stream || !stream->has_failed() || !engine_->daemon().value_or(DaemonAddress()).is_private) {
+    return;
+  }
+  with_retries([&] { return stream_with_submitted(); });
+}
+
 void PythonEpoch::begin_wait() {
   engine_->check_open();
   wait_began_ = std::chrono::steady_clock::now();

@@ -45,6 +45,8 @@ class PythonEpoch {
   void note_damage(std::int64_t sample, const std::string& message) {
     engine_->note_damage(sample, message);
   }
+  /// Workers do without a daemon that has died, and so never have it started again.
+  void restart_private_daemon();
   void begin_wait();
   /// The oldest batch has been staged over, or has failed with 0 samples.
   /// An iterable gives the digest of its batches so far.

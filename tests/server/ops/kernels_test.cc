@@ -3,12 +3,15 @@
 #include <google/protobuf/text_format.h>
 
 #include <cstring>
+#include <numeric>
 #include <random>
 
 #include "server/cache/cached_pixels.h"
+#include "server/ops/box_blur.h"
 #include "server/ops/erase_mix.h"
 #include "server/ops/finish.h"
 #include "server/ops/operations.h"
+#include "server/ops/place.h"
 #include "server/transform/transform.h"
 #include "tests/support/vector_targets.h"
 
@@ -111,6 +114,68 @@ TEST_F(Augment, ResizingEqualsItsSlowTwinWhateverWindowIsAskedFor) {
       geometry.crop(window);
       MemoryReader part(image);
       ASSERT_EQ(levels_of(renderer.render(geometry, part, memory)), expected) << trial;
+    }
+  });
+}
+
+/// Along the middle one of three axes, for a radius of 2.5.
+Levels box_blur_slowly(const Levels& in, int size, int inner) {
+  constexpr unsigned kWhole = (1 << 24) / 6;
+  constexpr unsigned kEnd = ((1 << 24) - 5 * kWhole) / 2;
+  Levels out;
+  for (int i = 0; i < std::ssize(in); ++i) {
+    const int at = i / inner % size;
+    unsigned sum = 1 << 23;
+    for (int tap = -3; tap <= 3; ++tap) {
+      sum += in[i + (std::clamp(at + tap, 0, size - 1) - at) * inner] *
+             (std::abs(tap) == 3 ? kEnd : kWhole);
+    }
+    out.push_back(static_cast<int>(sum >> 24));
+  }
+  return out;
+}
+
+TEST_F(Augment, BoxBlurEqualsItsSlowTwin) {
+  Canvas canvas;
+  on_every_target([&] {
+    for (int trial = 0; trial < 100; ++trial) {
+      const ImageView image = noise(trial % 2 == 0 ? 5 : 70);
+      const auto [width, height, channels] = image.shape;
+      MemoryReader reader(image);
+      canvas.begin(reader);
+      box_blur(canvas, 2.5F, 2.5F);
+      const Levels across = box_blur_slowly(levels_of(image), width, channels);
+      ASSERT_EQ(levels_of(canvas.view()), box_blur_slowly(across, height, width * channels))
+          << trial;
+    }
+  });
+}
+
+TEST_F(Augment, PlacingWritesItsFrameAndNothingElseAtAnyAlignment) {
+  std::vector<std::uint16_t> table(std::size_t{3} * 256);
+  std::iota(table.begin(), table.end(), 1000);
+  on_every_target([&] {
+    for (int trial = 0; trial < 200; ++trial) {
+      const ImageView image = noise(trial % 10 == 0 ? 300 : 20);
+      const auto [width, height, channels] = image.shape;
+      const Shape shape{width + up_to(3) - 1, height + up_to(3) - 1, channels};
+      const Frame frame{shape, trial % 2 == 0, 2, up_to(shape.width - width + 1) - 1,
+                        up_to(shape.height - height + 1) - 1};
+      const std::int64_t before = up_to(40);
+      std::vector<std::uint16_t> found(before + shape.pixels() * channels + 40, 7);
+      std::vector<std::uint16_t> expected = found;
+      std::fill_n(expected.begin() + before, shape.pixels() * channels, 0);
+      const Levels levels = levels_of(image);
+      for (int i = 0; i < std::ssize(levels); ++i) {
+        const std::int64_t channel = i % channels;
+        const std::int64_t pixel =
+            (i / channels / width + frame.top) * shape.width + i / channels % width + frame.left;
+        const std::int64_t at =
+            frame.channels_last ? pixel * channels + channel : channel * shape.pixels() + pixel;
+        expected[before + at] = table[256 * channel + levels[i]];
+      }
+      place_image(image, table.data(), frame, reinterpret_cast<std::uint8_t*>(&found[before]));
+      ASSERT_EQ(found, expected) << trial;
     }
   });
 }

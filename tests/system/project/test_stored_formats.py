@@ -93,9 +93,9 @@ def test_a_state_saved_in_python_goes_on_there_although_the_pipeline_is_now_tran
     with pytest.raises(stoker.ConfigError, match="order"):
         loader.load_state_dict(state | {"order": "sequential"})
     assert loader.native
-    with pytest.warns(UserWarning, match="a resume state that was saved in Python"):
-        loader.load_state_dict(state)
+    loader.load_state_dict(state)
     batches = [*loader, *loader]
+    assert "a resume state that was saved in Python" in str(loader.explain())
     assert not loader.native
     pixels = b"".join(images.numpy().tobytes() for images, _ in batches)
     assert hashlib.md5(pixels).hexdigest() == "54aed165ba998fa99fe46e9e8c3bd03b"

@@ -2,6 +2,7 @@
 
 import mmap
 import re
+import socket
 
 import numpy as np
 import pytest
@@ -62,7 +63,7 @@ def arrays_in(text, data):
     arrays = {}
     for name, fields in re.findall(r'arrays \{ name: "(\w+)"(.*?)\}', text):
         shape = list(map(int, re.findall(r"shape: (\d+)", fields)))
-        dtype = (re.findall(r"dtype: (\w+)", fields) or ["UINT8"])[0].lower()
+        dtype = (re.findall(r"\bdtype: (\w+)", fields) or ["UINT8"])[0].lower()
         offset = start + int((re.findall(r"offset_bytes: (\d+)", fields) or [0])[0])
         arrays[name] = np.frombuffer(data, dtype, np.prod(shape), offset).reshape(shape).copy()
     return arrays
@@ -264,3 +265,61 @@ def test_files_of_programs_are_borrowed(folder):
             client.take_batch()[1]["output0"], [planes(cropped(p)) for p in paths]
         )
         assert service.statuses()[0]["peers"]["files_borrowed"] > 5
+
+
+def collated(path, placement="", array="dtype: FLOAT32", table=256 * 4 * 3, source=None):
+    text = program(path, more="size { width: 50 height: 120 }")
+    text = text.replace(f'location: "{path}"', source) if source else text
+    values = quoted(np.arange(table // 4, dtype=np.float32).tobytes())
+    return f"""collated {{ programs {text} collation {{
+        arrays {{ rows: 2 channels: 3 size {{ width: 24 height: 17 }} {array} }}
+        tables: {values} placements {{ {placement or "row: 1 top: 1 left: 3 table: 0"} }} }} }}"""
+
+
+def test_a_collation_looks_levels_up_and_zeroes_the_rest_of_their_row(client, folder):
+    path = paths_in(folder)[0]
+    client.open_stream()
+    client.submit([], collated(path))
+    expected = np.zeros((3, 17, 24), np.float32)
+    expected[:, 1:, 3:23] = planes(cropped(path)) + 256 * np.arange(3).reshape(3, 1, 1)
+    assert np.array_equal(client.take_batch()[1]["array0"][1], expected)
+
+
+def test_for_a_gpu_the_levels_cross_as_they_are(client, folder):
+    path = paths_in(folder)[0]
+    client.open_stream(more="finish_on_device: true")
+    client.submit([], collated(path))
+    text, arrays = client.take_batch()
+    assert "table_dtype: FLOAT32" in text
+    assert np.array_equal(arrays["array0"][1, :, 1:, 3:23], planes(cropped(path)))
+
+
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ({"placement": "row: 2 table: 0"}, "row is 2"),
+        ({"placement": "left: 5 table: 0"}, "left is 5"),
+        ({"placement": "top: -1 table: 0"}, "top is -1"),
+        ({"placement": "array: 1 table: 0"}, "array is 1"),
+        ({"placement": "row: 0"}, "table is -1"),
+        ({"placement": "table: 0 } placements { table: 0"}, "has no output"),
+        ({"table": 1024}, "256 elements"),
+        ({"array": "dtype: COMPLEX128"}, "dtype is 14"),
+        ({"source": "is_attached: true size_bytes: 9"}, "attached memory"),
+    ],
+)
+def test_a_collation_that_does_not_fit_is_refused(client, folder, wrong, cause):
+    client.open_stream()
+    client.submit([], collated(paths_in(folder)[0], **wrong))
+    assert cause in client.take_batch()[0]
+
+
+def test_attached_memory_that_could_shrink_is_refused(client, folder):
+    path = paths_in(folder)[0]
+    client.open_stream()
+    size = f"size_bytes: {path.stat().st_size}"
+    request = collated(path, source=f"is_attached: true {size}")
+    with path.open("r+b") as file:
+        frames = encoded(f"submit {{ {request} attached_bytes: {path.stat().st_size} }}")
+        socket.send_fds(client, [frames], [file.fileno()])
+    assert "sealed against shrinking" in client.take_batch()[0]

@@ -6,6 +6,7 @@ import random
 import time
 
 import numpy as np
+import psutil
 import pytest
 import torch
 from torch.utils import _pytree, data
@@ -174,6 +175,68 @@ def test_damage_raises_as_in_torch_or_is_skipped_as_in_the_daemon(num_workers):
     assert (valid_indices(batches), loader.stats()["skipped"]) == ([0, 1, 2, 5, 6, 7, 8], 2)
     with pytest.raises(stoker.SampleError, match="max_errors=0"):
         list(stoker.DataLoader(Made(9, fragile), 3, on_error="skip", max_errors=0))
+
+
+class WithHandle(data.Dataset):
+    """It can be read only where worker_init_fn has run, and notes each read."""
+
+    def __init__(self, log, error, damaged):
+        self.log, self.error, self.damaged = log, error, damaged
+
+    def __len__(self):
+        return 60
+
+    def __getitem__(self, index):
+        print(index, file=self.handle, flush=True)
+        if index in self.damaged:
+            raise self.error("cannot decode")
+        return [index]
+
+    @staticmethod
+    def open(_):
+        dataset = data.get_worker_info().dataset
+        dataset.handle = dataset.log.open("a")
+
+
+@pytest.mark.filterwarnings("ignore:skipped a sample")
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError,
+        type("LibsndfileError", (RuntimeError,), {"__module__": "soundfile"}),
+        type("InvalidDataError", (ValueError,), {"__module__": "av.error"}),
+    ],
+)
+def test_a_worker_skips_by_itself_and_reads_no_other_sample_twice(tmp_path, error):
+    options = {"num_workers": 2, "worker_init_fn": WithHandle.open, "on_error": "skip"}
+    loader = stoker.DataLoader(WithHandle(tmp_path / "log", error, [13]), 10, **options)
+    assert valid_indices(loader) == [*range(13), *range(14, 60)]
+    assert sorted(map(int, (tmp_path / "log").read_text().split())) == sorted([*range(60), 14])
+
+
+@pytest.mark.filterwarnings("ignore:skipped a sample")
+def test_a_long_run_of_damage_is_skipped_and_other_errors_are_not(tmp_path):
+    options = {"num_workers": 2, "worker_init_fn": WithHandle.open, "on_error": "skip"}
+    loader = stoker.DataLoader(WithHandle(tmp_path / "log", OSError, range(5, 58)), 10, **options)
+    assert indices(loader) == [*range(5), *[58] * 54, 59]
+    with pytest.raises(ValueError, match="cannot decode"):
+        list(stoker.DataLoader(WithHandle(tmp_path / "log", ValueError, [13]), 10, **options))
+    with pytest.raises(stoker.SampleError, match="nothing can stand in"):
+        list(stoker.DataLoader(WithHandle(tmp_path / "log", OSError, range(60)), 1, **options))
+
+
+def has_children(_):
+    return torch.tensor(len(psutil.Process().children()))
+
+
+@pytest.mark.parametrize("workers", [0, 2])
+def test_a_stoker_dataset_with_a_lambda_uses_its_loaders_daemon_and_cache(folder, service, workers):
+    dataset = stoker.ImageFolder(folder, has_children)
+    for cache in ("none", "encoded"):
+        options = {"service": service.name, "cache": cache, "execution": "python"}
+        batches = list(stoker.DataLoader(dataset, 8, num_workers=workers, **options))
+        assert workers == 0 or not any(counts.any() for counts, _ in batches)
+        assert (service.status()["cache"]["file_bytes"] > 0) == (cache == "encoded")
 
 
 class Streamed(data.IterableDataset):

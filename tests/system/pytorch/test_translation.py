@@ -6,6 +6,7 @@ import pytest
 import torch
 import torchvision
 from PIL import ImageFile
+from timm.data.transforms import MaybePILToTensor, MaybeToTensor
 from torch.utils import data
 from torchvision import datasets
 from torchvision import transforms as v1
@@ -127,6 +128,8 @@ RECIPES = {
         v2.CenterCrop(9), torch.nn.Identity(), v2.Grayscale(), v2.ToImage()
     ),
     "weights": torchvision.models.ResNet50_Weights.DEFAULT.transforms(),
+    "timm": v1.Compose([v1.CenterCrop(9), MaybeToTensor(), v1.Normalize(*NORMALIZE)]),
+    "timm for bytes": v1.Compose([v1.CenterCrop(9), MaybePILToTensor()]),
     "mixed": T.Compose([v2.CenterCrop(9), T.ToTensor(), v1.Normalize(*NORMALIZE)]),
 }
 
@@ -181,15 +184,16 @@ def test_a_subclass_that_leaves_indexing_alone_is_translated(folder):
     ],
 )
 @pytest.mark.parametrize("kind", [datasets.ImageFolder, stoker.ImageFolder])
-def test_an_uncertain_transform_runs_in_python_and_is_named_once(folder, kind, steps, named):
+def test_an_uncertain_transform_is_recorded_and_named(folder, kind, steps, named):
     transform = v1.Compose(steps)
-    with pytest.warns(UserWarning, match=named) as caught:
-        loader = stoker.DataLoader(kind(folder, transform), 5)
+    loader = stoker.DataLoader(kind(folder, transform), 5)
     assert_same_batches(loader, data.DataLoader(datasets.ImageFolder(folder, transform), 5))
-    assert (loader.native, len(caught)) == (False, 1)
+    assert (loader.native, loader.explain().execution) == (False, "recorded")
+    assert named in str(loader.explain())
 
 
 def test_an_uncertain_dataset_runs_in_python(folder, tmp_path, monkeypatch):
+    warnings.filterwarnings("ignore", "this loader runs in Python")
     gray = stoker.Idx(*make_idx(tmp_path, 5)[:2], CROP)
     for dataset, named in (
         (Swapped(folder, CROP), "Swapped"),
@@ -199,19 +203,19 @@ def test_an_uncertain_dataset_runs_in_python(folder, tmp_path, monkeypatch):
         (gray + datasets.ImageFolder(folder, v1.Compose([v1.Grayscale(), CROP])), "unlike samples"),
         (data.TensorDataset(torch.rand(7, requires_grad=True)), "plain tensors"),
     ):
-        with pytest.warns(UserWarning, match=named):
-            assert_same_as_torch(dataset, native=False)
+        assert_same_as_torch(dataset, native=False)
+        assert named in str(stoker.DataLoader(dataset).explain())
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
-    with pytest.warns(UserWarning, match="LOAD_TRUNCATED_IMAGES"):
-        assert_same_as_torch(datasets.ImageFolder(folder, CROP), native=False)
+    assert_same_as_torch(dataset := datasets.ImageFolder(folder, CROP), native=False)
+    assert "LOAD_TRUNCATED_IMAGES" in str(stoker.DataLoader(dataset).explain())
 
 
 def test_a_transform_that_changes_moves_the_loader_to_python_and_back(folder):
     dataset = datasets.ImageFolder(folder, CROP)
     loader = stoker.DataLoader(dataset, 5)
     dataset.transform = v1.Compose([CROP, torch.neg])
-    with pytest.warns(UserWarning, match="neg"):
-        assert_same_batches(loader, data.DataLoader(dataset, 5))
+    assert_same_batches(loader, data.DataLoader(dataset, 5))
+    assert "neg" in str(loader.explain())
     dataset.transform = CROP
     assert_same_batches(loader, data.DataLoader(dataset, 5))
     assert (loader.native, loader.state_dict()["epoch"]) == (True, 1)
@@ -226,9 +230,9 @@ def test_a_transform_that_changes_moves_the_loader_to_python_and_back(folder):
     ],
 )
 def test_a_patch_on_torchvision_itself_is_obeyed(folder, monkeypatch, owner, name, patch):
+    warnings.filterwarnings("ignore", "this loader runs in Python")
     monkeypatch.setattr(owner, name, patch)
-    with pytest.warns(UserWarning, match="runs in Python"):
-        assert_same_as_torch(datasets.ImageFolder(folder, CROP), native=False)
+    assert_same_as_torch(datasets.ImageFolder(folder, CROP), native=False)
 
 
 def test_a_single_strided_value():

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import stoker
-from support.batches import outline
+from support.outline import outline
 from support.pipelines import PIPELINES, Corpus
 
 # They take long to import.
@@ -29,6 +29,7 @@ def two_epochs(loader):
     return [outline(batch) for _ in range(2) for batch in loader]
 
 
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore:loaders are made alike")
 @pytest.mark.parametrize("workers", [0, pytest.param(2, marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "name",

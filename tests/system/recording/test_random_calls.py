@@ -5,7 +5,7 @@ import os
 import pytest
 
 import stoker
-from support.batches import outline
+from support.outline import outline
 from support.random_calls import RandomCalls
 
 CHAINS = int(os.environ.get("STOKER_RANDOM_CHAINS", 600))

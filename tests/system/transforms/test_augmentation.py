@@ -286,8 +286,8 @@ def test_auto_augment_gives_torchvisions_images_as_often(tmp_path, library, mode
 def test_auto_augment_with_edited_policies_stays_in_python(pictures):
     edited = v1.AutoAugment()
     edited.policies = [(("Invert", 1, None), ("Invert", 0, None))]
-    with pytest.warns(UserWarning, match="its policies have been edited"):
-        assert not stoker.DataLoader(stoker.ImageFolder(pictures, edited)).native
+    with pytest.raises(stoker.ConfigError, match="its policies have been edited"):
+        stoker.DataLoader(stoker.ImageFolder(pictures, edited), execution="native")
     own = T.AutoAugment("svhn", "bicubic")(picture(0))
     assert own.size == picture(0).size
 

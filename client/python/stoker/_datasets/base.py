@@ -21,6 +21,8 @@ class NativeDataset:
     exif_transpose = False
     mask_fill = 0
     _has_images = True
+    # Whether a sample is one image file and at most a label.
+    _has_plain_files = False
 
     def __init__(self, transform: Any) -> None:
         self.transform = transform

@@ -9,7 +9,7 @@ from typing import Any
 
 from stoker import _core
 from stoker._checks import dtype_number, whole
-from stoker._datasets.base import ImageFiles, Labelled, NativeDataset, as_pillow, as_tensors
+from stoker._datasets.base import ImageFiles, Labelled, NativeDataset, as_tensors
 from stoker._errors import ConfigError
 
 __all__ = [
@@ -49,6 +49,7 @@ class ImageFolder(ImageFiles):
     """Images in a folder per class, in torchvision's order."""
 
     _kind = "image_folder"
+    _has_plain_files = True
 
     def __init__(
         self, root: _Path, transform: Any = None, *, mode: str = "RGB", exif_transpose: bool = False
@@ -80,6 +81,7 @@ class ImageList(ImageFiles):
     """
 
     _kind = "image_list"
+    _has_plain_files = True
 
     def __init__(
         self,
@@ -166,7 +168,7 @@ class SegmentationFolder(ImageFiles):
         from stoker.transforms._mask_fill import with_mask_fill
 
         transform = with_mask_fill(self.transform, self.mask_fill)
-        image, mask = transform(as_pillow(entries[0]), Mask(entries[1]))
+        image, mask = transform(entries[0], Mask(entries[1]))
         return [as_tensors(image), mask]
 
 
@@ -208,6 +210,7 @@ class Images(ImageFiles):
     """Every image below a folder, with no label."""
 
     _kind = "images"
+    _has_plain_files = True
 
     def __init__(
         self, root: _Path, transform: Any = None, *, mode: str = "RGB", exif_transpose: bool = False

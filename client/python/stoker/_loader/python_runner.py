@@ -13,7 +13,7 @@ from stoker._settings.arguments import LoaderArguments
 from stoker._settings.engine import EngineSettings
 from stoker._settings.samplers import SamplerReader
 from stoker._torch import torch
-from stoker._translation.reasons import all_reasons, list_own_files, opens_no_files
+from stoker._translation.reasons import all_reasons, opens_no_files, own_parts
 from stoker._workers.control import RecordingControl
 from stoker._workers.fetcher import WorkerSetup
 from stoker._workers.output import PythonOutput
@@ -114,7 +114,10 @@ class PythonRunner:
     def _setup(self, arguments: LoaderArguments, engine: _core.Engine) -> WorkerSetup:
         settings, daemon, recording = self._settings, engine.daemon(), None
         if daemon is not None and not self._obstacle and not self._control.stop_reason:
-            list_own_files(arguments.dataset)
+            # Stoker's datasets are recorded by their paths, which each worker would ask for anew.
+            for part in own_parts(arguments.dataset):
+                if part._has_plain_files and "samples" not in part._listed:
+                    part._list("samples")
             recording = RecordingSettings(
                 daemon,
                 settings.cache,

@@ -12,7 +12,7 @@ from stoker._recording.attachment import Attachment
 from stoker._torch import torch
 
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
-_CLOSED = (torch.Tensor, np.ndarray, np.generic, type, types.ModuleType, types.FunctionType)
+_CLOSED = (np.ndarray, np.generic, type, types.ModuleType, types.FunctionType)
 _MOST_LEVELS = 8
 
 
@@ -34,7 +34,7 @@ class Replacer:
     def _replaced(self, value: Any, level: int) -> Any:
         if isinstance(value, self._kinds):
             return self._change(value)
-        if isinstance(value, _CLOSED):
+        if isinstance(value, (torch.Tensor, *_CLOSED)):
             return value
         entries: Any = value
         if not isinstance(value, list | tuple | dict):

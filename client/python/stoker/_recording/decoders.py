@@ -13,9 +13,8 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags
 
-from stoker import _core
-from stoker._recording.opening import PARSERS, location_of
-from stoker._recording.recipes import MAX_SIDE, Recipe, Source, Undeferrable, require
+from stoker._recording.opening import location_of, plain_jpeg
+from stoker._recording.recipes import MAX_SIDE, Recipe, Undeferrable, require
 from stoker._recording.session import this_thread
 from stoker._torch import torch
 
@@ -28,23 +27,21 @@ def _decoded(
     """`convert` copies RGB levels into the form that `original` gives."""
     session = this_thread.session
     assert session is not None
-    location = location_of(file, session)
-    header = _core.jpeg_header(location if isinstance(location, bytes) else file.fileno())
-    require(header and max(header[:2]) <= MAX_SIDE and header[2] == 3)
-    assert header is not None
-    source = Source(location, PARSERS["JPEG"], "RGB", header[:2])
-    require(not header[3] or source.header().getexif().get(ExifTags.Base.Orientation, 1) == 1)
+    source = plain_jpeg(file, location_of(file, session))
+    if source is None or source.mode != "RGB" or max(source.size) > MAX_SIDE:
+        raise Undeferrable
+    if source.may_have_tags:
+        require(source.header().getexif().get(ExifTags.Base.Orientation, 1) == 1)
     recipe = Recipe(source, "RGB", (), "RGB", source.size)
-    # Without cached pixels, the way to the daemon and back costs what its decoder saves.
-    require(session.caches_pixels and session.is_worth_asking(recipe))
+    session.findings.opened += 1
+    session.note_demand(name)
+    require(session.is_worth_asking(recipe))
     (levels,) = session.levels_from_daemon([recipe])
     require(levels is not None)
     result = convert(levels)
     session.check_if_due([name], lambda: bool(np.array_equal(result, original())))
     require(not session.is_stopped)
-    session.findings.opened += 1
     session.findings.given += 1
-    session.note_demand(name)
     return result
 
 

@@ -16,7 +16,7 @@ from PIL import Image
 from stoker._recording import pillow_calls, tensors
 from stoker._recording.decoders import DECODERS
 from stoker._recording.library_calls import LIBRARY_CALLS
-from stoker._recording.opening import PARSERS, open_deferred
+from stoker._recording.opening import PARSERS, open_deferred, open_plain_jpeg
 from stoker._recording.own_datasets import OWN_CALLS
 from stoker._recording.private import CodePatch
 from stoker._recording.session import this_thread
@@ -50,9 +50,9 @@ class _EntryPatch:
 
 
 def _patch_for(module: str, name: str, note: Callable[..., Any]) -> CodePatch | _EntryPatch | None:
-    function = functools.reduce(
-        lambda holder, part: getattr(holder, part, None), name.split("."), sys.modules[module]
-    )
+    function: Any = sys.modules[module]
+    for part in name.split("."):
+        function = getattr(function, part, None)
     if isinstance(function, types.BuiltinFunctionType):
         return _EntryPatch(
             vars(sys.modules[module]), name, functools.partial(_hook, note, function)
@@ -66,7 +66,12 @@ class _Hooks:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._waiting = {**LIBRARY_CALLS, **DECODERS, **OWN_CALLS}
+        self._waiting = {
+            **LIBRARY_CALLS,
+            **DECODERS,
+            **OWN_CALLS,
+            ("PIL.Image", "open"): open_plain_jpeg,
+        }
         self._patches: list[CodePatch | _EntryPatch] = []
         for format, parse in PARSERS.items():
             # A plug-in may have taken the format over.

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from stoker._recording import pillow_calls, private
+from stoker._recording.classes import lookalike
 from stoker._recording.pillow_calls import REFUSALS
 from stoker._recording.recipes import CHANNELS, Recipe, Source, Undeferrable
 from stoker._recording.session import image_now, levels_now, this_thread, with_pillow
@@ -26,7 +27,7 @@ _HARMLESS = ("info", "filename", *private.HARMLESS_IMAGE_ATTRIBUTES)
 class Opening:
     """The state of an image that has come straight from Image.open()."""
 
-    def __init__(self, file: Any, content: bytes | None) -> None:
+    def __init__(self, file: Any, content: object) -> None:
         # The user's, or None if Pillow has opened it by its path.
         self.file = file
         # What a buffer held, which may be filled anew before the image is loaded.
@@ -191,9 +192,7 @@ _PLAIN = Image.new("L", (1, 1))
 
 @functools.cache
 def _deferred_class(kind: type) -> Any:
-    """It prints as Pillow's does."""
-    bases = (DeferredImage,) if kind is Image.Image else (DeferredImage, kind)
-    return type(kind.__name__, bases, {"__module__": kind.__module__})
+    return lookalike(DeferredImage, kind)
 
 
 _DERIVED = _deferred_class(Image.Image)

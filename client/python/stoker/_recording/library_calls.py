@@ -126,7 +126,7 @@ def _normalize(original: Any, tensor: Any, mean: Any, std: Any, inplace: Any = F
 def _as_tuple(values: Any) -> tuple[Any, ...]:
     if type(values) in (list, tuple):
         return tuple(values)
-    if type(values) not in (np.ndarray, torch.Tensor):
+    if not isinstance(values, np.ndarray | torch.Tensor):
         return (values,)
     require(values.ndim == 1 and not getattr(values, "requires_grad", False))
     return tuple(values.tolist())

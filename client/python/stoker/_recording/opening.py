@@ -1,8 +1,10 @@
-"""Gives Image.open() deferred images, through its table of formats.
+"""Gives Image.open() deferred images.
 
-So it works below whatever else has hooked Image.open(), and that still applies its own checks.
+That goes through its table of formats, and so works below whatever else has hooked it. A plain JPEG
+takes a shorter way, on which only its header is read.
 """
 
+import builtins
 import functools
 import io
 import os
@@ -15,8 +17,8 @@ from typing import Any
 from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, WebPImagePlugin
 
 from stoker import _core
-from stoker._recording import images
-from stoker._recording.recipes import MAX_SOURCE_SIDE, FileIdentity, Source
+from stoker._recording import images, private
+from stoker._recording.recipes import MAX_SOURCE_SIDE, FileIdentity, Source, Undeferrable, require
 from stoker._recording.session import Session, this_thread
 
 PARSERS: dict[str, Callable[..., Any]] = {
@@ -33,12 +35,20 @@ _MODES = {
 }
 # A file that has just changed may be temporary, or change again within the same tick of its clock.
 _SETTLED_SECONDS = 2
+_JPEG_START = b"\xff\xd8\xff\xe0\0\x10JFIF\0\1\1\0\0\1"
 _WRITING = os.O_WRONLY | os.O_RDWR
+
+
+def _is_at(path: bytes, status: os.stat_result) -> bool:
+    try:
+        return os.path.samestat(os.stat(path), status)
+    except OSError:
+        return False
 
 
 def _identity_of(file: Any) -> FileIdentity | None:
     """None unless the daemon can read it later, by its name."""
-    if type(file) is not io.BufferedReader or type(file.raw) is not io.FileIO:
+    if type(file.raw if type(file) is io.BufferedReader else file) is not io.FileIO:
         return None
     if isinstance(name := file.name, int):
         return None
@@ -48,6 +58,9 @@ def _identity_of(file: Any) -> FileIdentity | None:
     path = os.fsencode(name)
     if not path.startswith(b"/"):
         path = os.getcwdb() + b"/" + path
+    # The user's file may have been opened from another folder, or replaced since.
+    if type(file) is io.BufferedReader and not _is_at(path, status):
+        return None
     return FileIdentity(path, status.st_size, status.st_ino, status.st_mtime_ns)
 
 
@@ -80,32 +93,75 @@ def _oddity_of(header: Any, format: str) -> str | None:
     return None if _is_within_limits(*header.size) else "huge images"
 
 
+def plain_jpeg(file: Any, location: bytes | FileIdentity) -> Source | None:
+    header = _core.jpeg_header(location if isinstance(location, bytes) else file.fileno())
+    if header is None or not _is_within_limits(header[0], header[1]):
+        return None
+    source = Source(location, PARSERS["JPEG"], "L" if header[2] == 1 else "RGB", header[:2])
+    source.may_have_tags = header[3]
+    return source
+
+
+def _opened(session: Session, kind: type, source: Source, users_file: Any, filename: Any) -> Any:
+    location = source.location
+    if not isinstance(location, bytes):
+        _watch_for_changes()
+        session.sources_by_inode.setdefault(location.inode, []).append(source)
+    session.findings.opened += 1
+    return images.opened(kind, source, images.Opening(users_file, location), filename)
+
+
 def open_deferred(format: str, file: Any, filename: Any = None) -> Any:
+    """In the place of the format's parser."""
     session, parse = this_thread.session, PARSERS[format]
     if session is None or session.is_stopped:
         return parse(file, filename)
     location = location_of(file, session)
-    content = location if isinstance(location, bytes) else None
     kind: type = JpegImagePlugin.JpegImageFile
-    plain = format == "JPEG" and _core.jpeg_header(file.fileno() if content is None else content)
-    if plain and _is_within_limits(plain[0], plain[1]):
-        source = Source(location, parse, "L" if plain[2] == 1 else "RGB", plain[:2])
-        source.may_have_tags = plain[3]
-    else:
+    source = plain_jpeg(file, location) if format == "JPEG" else None
+    if source is None:
         header = parse(file, filename)
         if oddity := _oddity_of(header, format):
             session.findings.undeferred_files[oddity] += 1
             return header
         kind, source = type(header), Source(location, parse, header.mode, header.size, header)
-    if not isinstance(location, bytes):
-        _watch_for_changes()
-        session.sources_by_inode.setdefault(location.inode, []).append(source)
-    session.findings.opened += 1
     # Image.open() passes a name only with a file that it has opened itself.
     if filename:
         file.close()
-    opening = images.Opening(None if filename else file, content)
-    return images.opened(kind, source, opening, filename or "")
+    return _opened(session, kind, source, None if filename else file, filename or "")
+
+
+@functools.lru_cache(1)
+def _has_rival_for_jpeg(_formats: int) -> bool:
+    """Whether a plug-in might take a JPEG before Pillow's own parser does."""
+    return any(
+        not getattr(parse, "__module__", "").startswith("PIL.")
+        and (not accepts or accepts(_JPEG_START))
+        for format, (parse, accepts) in Image.OPEN.items()
+        if format not in PARSERS
+    )
+
+
+def open_plain_jpeg(_: Any, fp: Any) -> Any:
+    """In the place of Image.open(), whose buffer would read megabytes on a network file system."""
+    session = this_thread.session
+    assert session is not None
+    require(not session.is_stopped and not _has_rival_for_jpeg(len(Image.OPEN)))
+    require(getattr(Image.OPEN["JPEG"][0], "func", None) is open_deferred)
+    try:
+        if type(fp) in (io.BufferedReader, io.BytesIO):
+            users_file, filename, source = fp, "", plain_jpeg(fp, location_of(fp, session))
+        else:
+            users_file, filename = None, os.fspath(fp)
+            require(private.KEEPS_PATH_AS_GIVEN and builtins.open is io.open)
+            require(filename.endswith((".jpg", ".jpeg", ".JPG", ".JPEG")))
+            with io.FileIO(filename) as file:
+                source = plain_jpeg(file, location_of(file, session))
+    except OSError as error:
+        raise Undeferrable from error
+    if source is None:
+        raise Undeferrable
+    return _opened(session, JpegImagePlugin.JpegImageFile, source, users_file, filename)
 
 
 def _keep_files_that_change(event: str, args: tuple[Any, ...]) -> None:

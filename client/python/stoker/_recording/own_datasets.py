@@ -5,14 +5,13 @@ from typing import Any
 
 from PIL import Image
 
-from stoker._datasets.base import ImageFiles
 from stoker._recording.images import derive, recipe_of
 from stoker._recording.library_calls import as_tensor
 from stoker._recording.recipes import Undeferrable, require
 
 
 def _image_and_labels(_: Any, dataset: Any, sample: int) -> list[Any]:
-    require(isinstance(dataset, ImageFiles) and not dataset.exif_transpose)
+    require(dataset._has_plain_files and not dataset.exif_transpose)
     path, label = dataset._listed["samples"][sample]
     require(label is None or type(label) is int)
     try:

@@ -41,7 +41,8 @@ class FixedOperations:
         self._runs: dict[str, list[tuple[set[Any], int]]] = collections.defaultdict(list)
 
     def observe(self, recipe: Recipe) -> None:
-        before, runs = self._runs[recipe.decoding], []
+        before = self._runs[recipe.decoding]
+        runs: list[tuple[set[Any], int]] = []
         for rules in _rules_of(recipe):
             held, count = before[len(runs)] if len(runs) < len(before) else (set(), 0)
             runs.append((held & rules, count + 1) if held & rules else (rules, 1))

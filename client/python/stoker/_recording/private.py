@@ -11,6 +11,7 @@ from PIL import Image
 
 from stoker._torch import torch
 
+_HOST = torch.device("cpu")
 _PLAIN = Image.new("L", (1, 1))
 MODE = "_mode" if "_mode" in vars(_PLAIN) else "mode"
 IMAGE_ATTRIBUTES = frozenset({*vars(_PLAIN), "im", "mode", "size", "readonly"})
@@ -21,6 +22,10 @@ ON_PILLOW = "torchvision.transforms._functional_pil"
 ON_TENSORS = "torchvision.transforms._functional_tensor"
 V2_MISC = "torchvision.transforms.v2.functional._misc"
 V2_GEOMETRY = "torchvision.transforms.v2.functional._geometry"
+
+
+# Earlier versions resolve links in the name that an image keeps.
+KEEPS_PATH_AS_GIVEN = int(PIL.__version__.split(".")[0]) >= 12
 
 
 def missing_part() -> str | None:
@@ -52,7 +57,9 @@ def loaded_with(header: Any, pixels: Any) -> Any:
 
 
 def tensor_without_memory(kind: Any, shape: Any, strides: Any, offset: int, dtype: Any) -> Any:
-    return torch.Tensor._make_wrapper_subclass(kind, shape, strides, offset, dtype=dtype)
+    return torch.Tensor._make_wrapper_subclass(
+        kind, shape, strides, offset, dtype=dtype, device=_HOST
+    )
 
 
 def as_ordinary(tensor: Any, kind: type) -> Any:

@@ -61,6 +61,7 @@ class Recorder:
         self._session.last_step = _step_before_fast_collate(dataset, collate)
         self._pause = self._batches_to_pause = 0
         self._began = 0.0
+        self._keeps_images = False
         self._outer: Session | None = None
         self.is_recording = False
 
@@ -70,7 +71,7 @@ class Recorder:
         if self._batches_to_pause and mode != Mode.TRIAL:
             self._batches_to_pause -= 1
         elif mode != Mode.UNRECORDED and not session.is_stopped:
-            self._start(mode == Mode.CAREFUL)
+            self._start(mode == Mode.CAREFUL or self._keeps_images)
 
     def _start(self, is_careful: bool) -> None:
         self._session.begin_batch(is_careful)
@@ -142,7 +143,12 @@ class Recorder:
             raise
         self._verify_the_rest()
         # What is still alive, the dataset has kept.
-        self._realize([each() for each in session.images], [each() for each in session.storages])
+        kept = [each() for each in session.images], [each() for each in session.storages]
+        # A replay would find a damaged image among those, and not open it again.
+        self._keeps_images = any(
+            isinstance(each, DeferredImage | Storage) for some in kept for each in some
+        )
+        self._realize(*kept)
         return batch, pending
 
     def _verify_the_rest(self) -> None:

@@ -23,7 +23,10 @@ from stoker._torch import torch
 
 _SCALARS = (int, float, bool, type(None), np.float64, np.float32, np.int64)
 # Their results do not depend on whether torch's vector or scalar code computes an element.
-_ARITHMETIC = "add sub mul div true_divide neg clamp clip __add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __truediv__ __neg__ eq ne gt ge lt le __eq__ __ne__ __gt__ __ge__ __lt__ __le__"
+_ARITHMETIC = """
+    add sub mul div true_divide neg clamp clip __add__ __radd__ __sub__ __rsub__ __mul__
+    __rmul__ __truediv__ __neg__ eq ne gt ge lt le __eq__ __ne__ __gt__ __ge__ __lt__ __le__
+"""
 _IN_PLACE = "add_ sub_ mul_ div_ neg_ clamp_ clip_ __iadd__ __isub__ __imul__ __itruediv__ __idiv__"
 _CASTS = {
     "float": "float32",
@@ -104,14 +107,16 @@ def _cast(tensor: Any, dtype: Any, kind: Any) -> Any:
     return tensor if kind is tensor._kind else deferred(view, kind)
 
 
+def _cast_to(dtype: Any, tensor: Any) -> Any:
+    return _cast(tensor, dtype, torch.Tensor)
+
+
 for _function in _functions(_ARITHMETIC):
     NOTED_CALLS[_function] = functools.partial(_arithmetic, _function, False)
 for _function in _functions(_IN_PLACE):
     NOTED_CALLS[_function] = functools.partial(_arithmetic, _function, True)
 for _name, _dtype in _CASTS.items():
-    NOTED_CALLS[getattr(torch.Tensor, _name)] = lambda tensor, *, dtype=getattr(torch, _dtype): (
-        _cast(tensor, dtype, torch.Tensor)
-    )
+    NOTED_CALLS[getattr(torch.Tensor, _name)] = functools.partial(_cast_to, getattr(torch, _dtype))
 
 
 def _is_host(device: Any) -> bool:
@@ -259,16 +264,7 @@ def _zero(tensor: Any) -> Any:
 
 def _join(is_stacked: bool, tensors: Any, dim: int = 0) -> Any:
     require(isinstance(tensors, tuple | list) and type(dim) is int and dim == 0)
-    require(
-        len(
-            {
-                type(each)
-                for each in tensors
-                if getattr(each, "_kind", torch.Tensor) is not torch.Tensor
-            }
-        )
-        < 2
-    )
+    require(len({getattr(each, "_kind", torch.Tensor) for each in tensors} - {torch.Tensor}) < 2)
     parts = [each._view if is_pending(each) else _real(each) for each in tensors]
     return deferred(views.joined(parts, is_stacked))
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from stoker._recording import private
+from stoker._recording.classes import lookalike
 from stoker._recording.recipes import Undeferrable
 from stoker._recording.session import this_thread
 from stoker._recording.storage import Storage, realize_together
@@ -18,8 +19,14 @@ REFUSALS = (Undeferrable, TypeError, ValueError, LookupError, RuntimeError, Over
 # By torch's function: what takes its arguments, and notes the call or raises one of REFUSALS.
 NOTED_CALLS: dict[Any, Callable[..., Any]] = {}
 
-_ATTRIBUTES = "shape dtype device ndim layout requires_grad grad_fn is_leaf is_cuda is_cpu is_meta is_sparse is_nested is_quantized is_mkldnn"
-_QUESTIONS = "size dim ndimension numel nelement stride storage_offset element_size is_contiguous is_floating_point is_complex __len__"
+_ATTRIBUTES = """
+    shape dtype device ndim layout requires_grad grad_fn is_leaf is_cuda is_cpu is_meta
+    is_sparse is_nested is_quantized is_mkldnn
+"""
+_QUESTIONS = """
+    size dim ndimension numel nelement stride storage_offset element_size is_contiguous
+    is_floating_point is_complex __len__
+"""
 _WITHOUT_VALUES = frozenset(
     [getattr(torch.Tensor, name).__get__ for name in _ATTRIBUTES.split()]
     + [getattr(torch.Tensor, name) for name in _QUESTIONS.split()]
@@ -68,9 +75,7 @@ class DeferredTensor(torch.Tensor):  # type: ignore[misc]
 
 @functools.cache
 def _deferred_class(kind: Any) -> Any:
-    """It prints as torch's or torchvision's does."""
-    bases = (DeferredTensor,) if kind is torch.Tensor else (DeferredTensor, kind)
-    made = type(kind.__name__, bases, {"_kind": kind, "__module__": kind.__module__})
+    made = lookalike(DeferredTensor, kind)
     private.collate_functions()[made] = _collate
     return made
 

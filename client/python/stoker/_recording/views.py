@@ -18,7 +18,7 @@ _MOST_PATCHES = 16
 
 
 class View(NamedTuple):
-    """Its axes are the leading ones, which run over rows, then perhaps channels, height and width."""
+    """Its leading axes run over rows. Then come perhaps the channels, the height and the width."""
 
     storage: Storage
     first_row: int
@@ -198,7 +198,9 @@ def indexed(view: View, index: Any) -> View:
     require(len(parts) - (... in parts) <= len(shape))
     parts[at : at + 1] = [slice(None)] * (len(shape) - len(parts) + (... in parts))
 
-    first_row, leading, strides, has_channels = view.first_row, [], [], view.has_channels
+    first_row, has_channels = view.first_row, view.has_channels
+    leading: list[int] = []
+    strides: list[int] = []
     for axis, (part, extent) in enumerate(zip(parts[:-2], shape, strict=False)):
         if type(part) is int:
             require(-extent <= part < extent)

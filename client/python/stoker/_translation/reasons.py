@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from stoker._datasets.base import ImageFiles, NativeDataset
+from stoker._datasets.base import NativeDataset
 from stoker._errors import ConfigError, brief
 from stoker._settings.arguments import LoaderArguments
 from stoker._torch import torch
@@ -62,17 +62,12 @@ def opens_no_files(arguments: LoaderArguments) -> bool:
         parts = map(Part.of, _parts_in(arguments.dataset))
         return not any(batching_reasons(arguments)) and all(
             part.arrays
-            or (
-                isinstance(part.dataset, NativeDataset) and not isinstance(part.dataset, ImageFiles)
-            )
+            or (isinstance(part.dataset, NativeDataset) and not part.dataset._has_plain_files)
             for part in parts
         )
     except Untranslatable:
         return False
 
 
-def list_own_files(dataset: Any) -> None:
-    """Workers record Stoker's datasets by their paths, which the daemon is asked for just once."""
-    for part in _parts_in(dataset):
-        if isinstance(part, ImageFiles) and "samples" not in part._listed:
-            part._list("samples")
+def own_parts(dataset: Any) -> list[NativeDataset]:
+    return [part for part in _parts_in(dataset) if isinstance(part, NativeDataset)]

@@ -15,7 +15,7 @@ from stoker._settings.arguments import LoaderArguments
 from stoker._settings.engine import EngineSettings
 from stoker._torch import torch
 from stoker._translation.parts import MAX_CONTENT_BYTES, Part, behaves_as, take_apart
-from stoker._translation.reasons import all_reasons, batching_reasons
+from stoker._translation.reasons import all_reasons, batching_reasons, own_parts
 from stoker.transforms._mixers import Mixing
 from stoker.transforms._reader import StepReader, Untranslatable, label_of, read_mixers
 
@@ -185,6 +185,8 @@ class Translator:
             raise ConfigError(
                 f"the daemon cannot run {reason}, and running it in Python needs PyTorch"
             )
+        for part in own_parts(dataset):
+            part._handle.fetch_as(self._settings.service, self._settings.cache)
         is_counted = isinstance(dataset, Sized) and not isinstance(
             dataset, torch.utils.data.IterableDataset
         )

@@ -1,4 +1,4 @@
-"""The trainer's side of recording: it sums up what the workers find, and tells them how to go on."""
+"""The trainer's side of recording: it sums up the workers' findings, and directs them."""
 
 from collections.abc import Callable
 

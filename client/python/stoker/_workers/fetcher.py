@@ -327,7 +327,7 @@ class IterableFetcher:
             finally:
                 recorder.end()
 
-        return iter(take, None)  # type: ignore[arg-type]
+        return iter(take, None)
 
     def collate(self, samples: Any) -> FetchedBatch:
         fetched = FetchedBatch(0)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from stoker import _core
-from stoker._errors import SampleError, warn
+from stoker._errors import SampleError, ServiceError, warn
 from stoker._recording.findings import Mode
 from stoker._settings.samplers import SamplerReader
 from stoker._workers.control import RecordingControl
@@ -41,6 +41,8 @@ class PassContext:
         if fetched.is_random:
             self.note_randomness()
         self.control.note(fetched.findings)
+        if fetched.findings and fetched.findings.opened:
+            self.epoch.restart_private_daemon()
         if (pending := fetched.pending) is not None:
             attached = pending.attachment.release() if pending.attachment else (-1, 0)
             self.epoch.submit(pending.programs, *attached)
@@ -178,9 +180,9 @@ class MapPass:
         if fetched is None:
             # The sampler has raised, or the workers have died.
             requests.has_planned_all = True
-            if requests.to_repeat is not None:
-                requests.sent.append(requests.to_repeat)
-                requests.to_repeat = None
+            if (lost := requests.to_repeat) is not None:
+                requests.to_repeat, lost.fetched = None, FetchedBatch(None)
+                raise ServiceError("a batch has to be made again, but the workers have ended")
         elif fetched.position is None:
             return
         while requests.sent:

@@ -149,7 +149,7 @@ class WorkerPool:
     ) -> Iterator[Any]:
         self._turns.add(turn := _Turn())
         loader = self._loader
-        indices = reader if self._fetcher is None else lambda: ([0] * 4096, [], False)
+        indices: Any = reader if self._fetcher is None else lambda: ([0] * 4096, [], False)
         epoch = _core.PythonEpoch(engine, indices, is_within_loop)
         key = hash((*engine.augment_keys(), epoch.start()[0]))
         context = PassContext(
