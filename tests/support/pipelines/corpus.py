@@ -22,7 +22,7 @@ class Corpus:
     def __init__(self, root, scratch, side=224):
         """`root` has class folders of JPEGs. Pipelines scale all their sizes to `side`."""
         self.root, self.scratch, self.side = Path(root), Path(scratch), side
-        self.paths = [str(path) for path in sorted(self.root.glob("*/*.jpg"))]
+        self.paths = [str(path) for path in sorted(self.root.glob("*/*.[jJ][pP]*"))]
         classes = sorted({Path(path).parent.name for path in self.paths})
         self.labels = [classes.index(Path(path).parent.name) for path in self.paths]
 

@@ -1,6 +1,7 @@
 """torch's and torchvision's objects run in the daemon, with the meaning that they have in torch."""
 
 import shutil
+import warnings
 
 import pytest
 import torch

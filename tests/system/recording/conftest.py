@@ -13,7 +13,8 @@ def settled_folders(tmp_path_factory):
     files.make_folder(root / "damaged", 40, (180, 160))
     for sample in (5, 17, 18):
         files.truncate(files.paths_in(root / "damaged")[sample])
-    files.make_folder(root / "doomed", 12, (180, 160))
+    for name in ("doomed", "evicted"):
+        files.make_folder(root / name, 12, (180, 160))
     random_calls.make_files(root / "mixed")
     time.sleep(2.05)
     return root

@@ -183,6 +183,21 @@ def test_a_file_that_the_dataset_deletes_or_rewrites_counts_as_it_was(settled_fo
     assert outlines(stoker.DataLoader(Files(root, load), 12, seed=1)) == expected
 
 
+def test_a_file_that_a_later_batch_rewrites_counts_as_it_was(settled_folders):
+    root = settled_folders / "evicted"
+    paths = list(map(str, paths_in(root)))
+
+    def load(path):
+        if (at := paths.index(path)) >= 2:
+            picture(0, 180, 160).save(paths[at - 2])
+        return augmented(path)
+
+    expected = outlines(stoker.DataLoader(Files(root), 2, execution="python", seed=1))
+    with daemons(**storage(delay_ms=30)) as slow:
+        loader = stoker.DataLoader(Files(root, load), 2, seed=1, num_workers=1, service=slow.name)
+        assert outlines(loader) == expected
+
+
 def test_a_file_need_not_be_where_its_name_says(photos):
     def load(path):
         folder = os.open(os.path.dirname(path), os.O_RDONLY)

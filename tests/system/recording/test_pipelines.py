@@ -4,8 +4,10 @@ import warnings
 
 import pytest
 import torch
+from torchvision.transforms import InterpolationMode
 
 import stoker
+from stoker._recording.private import resizes_bytes_natively
 from support.outline import outline
 from support.pipelines import PIPELINES, Corpus
 
@@ -56,5 +58,7 @@ def test_recorded_batches_are_pythons(corpus, name, workers):
     explanation = recorded.explain()
     assert explanation.execution == "recorded"
     demands = [reason for reason in explanation.reasons if "on demand" in reason]
+    if name == "v2_on_tensors" and not resizes_bytes_natively(InterpolationMode.BILINEAR):
+        pytest.skip("on this CPU, this torchvision resizes bytes as floats, which needs the pixels")
     assert len(demands) == (name in ON_DEMAND), demands
     assert all(ON_DEMAND[name] in reason for reason in demands)

@@ -127,6 +127,7 @@ class PythonRunner:
                 dtype=self._dtype and getattr(torch, self._dtype),
                 channels_last=settings.channels_last,
                 is_for_gpu=settings.device.startswith("cuda"),
+                batches_in_flight=3 * settings.prefetch_factor + 2,
                 checked=self._control.findings.checked,
             )
             # Forked workers are then spared that.

@@ -1,25 +1,62 @@
 """A batch on its way from a worker to the trainer, without the arrays that the daemon makes."""
 
-import copy
-import types
+import collections
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from stoker._recording.attachment import Attachment
 from stoker._torch import torch
 
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
-_CLOSED = (np.ndarray, np.generic, type, types.ModuleType, types.FunctionType)
 _MOST_LEVELS = 8
+# With one of these, a class would run its own code on a placeholder, or keep it elsewhere.
+_CUSTOMIZATIONS = (
+    "__reduce__",
+    "__reduce_ex__",
+    "__getstate__",
+    "__setstate__",
+    "__getattr__",
+    "__slots__",
+    "__del__",
+)
+
+
+@functools.lru_cache(256)
+def _has_plain_attributes(kind: Any) -> bool:
+    if kind.__new__ is not object.__new__ or kind.__getattribute__ is not object.__getattribute__:
+        return False
+    return all(not vars(base).get(name) for base in kind.__mro__[:-1] for name in _CUSTOMIZATIONS)
+
+
+def _entries_of(value: Any) -> Any:
+    """Nothing, unless the value can be copied with other entries."""
+    kind: Any = type(value)
+    if kind in (dict, collections.OrderedDict):
+        return value.items()
+    if kind in (list, tuple) or (isinstance(value, tuple) and "_fields" in vars(kind)):
+        return enumerate(value)
+    return getattr(value, "__dict__", {}).items() if _has_plain_attributes(kind) else ()
+
+
+def _with_entries(value: Any, changes: dict[Any, Any]) -> Any:
+    if isinstance(value, dict):
+        return type(value)(value | changes)
+    if isinstance(value, list | tuple):
+        entries = [changes.get(at, old) for at, old in enumerate(value)]
+        return entries if isinstance(value, list) else tuple.__new__(type(value), entries)
+    result = object.__new__(type(value))
+    vars(result).update(vars(value) | changes)
+    return result
 
 
 class Replacer:
     """Replaces the objects of some classes within a structure, whose holders it then copies."""
 
     def __init__(self, kinds: Any, change: Callable[[Any], Any]) -> None:
+        # If so, the copy would still refer to the original.
+        self.has_met_cycle = False
         self._kinds, self._change = kinds, change
         self._done: dict[int, Any] = {}
 
@@ -27,31 +64,20 @@ class Replacer:
         if type(value) in _PLAIN or level > _MOST_LEVELS:
             return value
         if id(value) not in self._done:
-            self._done[id(value)] = value
+            self._done[id(value)] = None
             self._done[id(value)] = self._replaced(value, level + 1)
-        return self._done[id(value)]
+        if (result := self._done[id(value)]) is None:
+            self.has_met_cycle = True
+            return value
+        return result
 
     def _replaced(self, value: Any, level: int) -> Any:
         if isinstance(value, self._kinds):
             return self._change(value)
-        if isinstance(value, (torch.Tensor, *_CLOSED)):
-            return value
-        entries: Any = value
-        if not isinstance(value, list | tuple | dict):
-            entries = getattr(value, "__dict__", {})
-        pairs = entries.items() if isinstance(entries, dict) else enumerate(entries)
-        changes = {key: new for key, old in pairs if (new := self(old, level)) is not old}
-        if not changes:
-            return value
-        if isinstance(value, tuple):
-            return tuple.__new__(
-                type(value), [changes.get(at, old) for at, old in enumerate(value)]
-            )
-        result = copy.copy(value)
-        target = result if entries is value else vars(result)
-        for key, new in changes.items():
-            target[key] = new
-        return result
+        changes = {
+            key: new for key, old in _entries_of(value) if (new := self(old, level)) is not old
+        }
+        return _with_entries(value, changes) if changes else value
 
 
 @dataclass(frozen=True)
@@ -63,6 +89,7 @@ class Placeholder:
     strides: tuple[int, ...]
     offset: int
     kind: Any
+    attributes: dict[str, Any]
 
     def pin_memory(self, *_: Any) -> "Placeholder":
         return self
@@ -70,7 +97,10 @@ class Placeholder:
     def within(self, arrays: list[Any]) -> Any:
         array = arrays[self.array]
         tensor = array.as_strided(self.shape, self.strides, array.storage_offset() + self.offset)
-        return tensor if self.kind is torch.Tensor else tensor.as_subclass(self.kind)
+        # torch would otherwise take it for a view, which cannot be detached in place.
+        tensor = tensor.data if self.kind is torch.Tensor else tensor.as_subclass(self.kind)
+        vars(tensor).update(self.attributes)
+        return tensor
 
 
 @dataclass

@@ -31,9 +31,10 @@ class Findings:
     demands: collections.Counter[str] = field(default_factory=collections.Counter)
     # By their kind.
     undeferred_files: collections.Counter[str] = field(default_factory=collections.Counter)
-    # The kinds of operation that have agreed with the slow twin, and one that has not.
+    # The kinds of operation that have agreed with the slow twin.
     checked: set[Any] = field(default_factory=set)
-    mismatch: str = ""
+    # Why the worker has given recording up.
+    stop_reason: str = ""
     has_met_damage: bool = False
 
     def add(self, more: "Findings") -> None:
@@ -44,4 +45,3 @@ class Findings:
         self.demands.update(more.demands)
         self.undeferred_files.update(more.undeferred_files)
         self.checked |= more.checked
-        self.mismatch = self.mismatch or more.mismatch

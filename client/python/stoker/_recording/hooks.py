@@ -19,7 +19,7 @@ from stoker._recording.library_calls import LIBRARY_CALLS
 from stoker._recording.opening import PARSERS, open_deferred, open_plain_jpeg
 from stoker._recording.own_datasets import OWN_CALLS
 from stoker._recording.private import CodePatch
-from stoker._recording.session import this_thread
+from stoker._recording.session import shared, this_thread
 
 _REFUSALS = (*pillow_calls.REFUSALS, *tensors.REFUSALS)
 
@@ -27,7 +27,8 @@ _REFUSALS = (*pillow_calls.REFUSALS, *tensors.REFUSALS)
 def _hook(note: Callable[..., Any], original: Any, /, *args: Any, **kwargs: Any) -> Any:
     if this_thread.session is not None:
         try:
-            return note(original, *args, **kwargs)
+            with shared.lock:
+                return note(original, *args, **kwargs)
         except _REFUSALS:
             pass
     return original(*args, **kwargs)

@@ -17,7 +17,7 @@ from stoker._recording import pillow_calls, private
 from stoker._recording.classes import lookalike
 from stoker._recording.pillow_calls import REFUSALS
 from stoker._recording.recipes import CHANNELS, Recipe, Source, Undeferrable
-from stoker._recording.session import image_now, levels_now, this_thread, with_pillow
+from stoker._recording.session import image_now, levels_now, shared, this_thread, with_pillow
 
 _STATE = ("_recipe", "_has_info_of_file", "_opening", "_levels")
 # Setting these changes no pixel.
@@ -277,15 +277,16 @@ def _fetch_levels(image: DeferredImage) -> Any:
 
 def realize(image: Any, call: str | None) -> None:
     """Turns a deferred image into Pillow's. `call` is what needs that, if the user's code does."""
-    if not isinstance(image, DeferredImage):
-        return
-    if call is not None:
-        _note_demand(call)
-    recipe = image._recipe
-    if image._opening is not None and recipe.source.format != "JPEG":
-        _become_real(image, None)
-    else:
-        _become_real(image, lambda: image_now(recipe, _fetch_levels(image)))
+    with shared.lock:
+        if not isinstance(image, DeferredImage):
+            return
+        if call is not None:
+            _note_demand(call)
+        recipe = image._recipe
+        if image._opening is not None and recipe.source.format != "JPEG":
+            _become_real(image, None)
+        else:
+            _become_real(image, lambda: image_now(recipe, _fetch_levels(image)))
 
 
 def _become_real(image: Any, make_pixels: Callable[[], Image.Image] | None) -> None:
@@ -306,9 +307,10 @@ def _become_real(image: Any, make_pixels: Callable[[], Image.Image] | None) -> N
     own = {name: value for name, value in vars(image).items() if name not in _STATE}
     if own["_exif"] is None:
         del own["_exif"]
-    vars(image).clear()
     vars(image).update(vars(real), **own)
     object.__setattr__(image, "__class__", type(real))
+    for name in _STATE:
+        vars(image).pop(name, None)
     if opening is not None and opening.has_exited:
         image.__exit__(None, None, None)
 

@@ -1,4 +1,4 @@
-"""Functions of Pillow, torchvision and timm that would take a deferred image's pixels.
+"""Functions of Pillow, torch, torchvision and timm that would take a deferred object's pixels.
 
 Each gets the original function and then its arguments. It raises one of REFUSALS to have the
 original run.
@@ -16,7 +16,7 @@ from stoker._recording.pillow_calls import has_plain_colors, number, wholes
 from stoker._recording.recipes import Recipe, require
 from stoker._recording.session import this_thread
 from stoker._recording.storage import table_of_levels
-from stoker._recording.tensors import deferred, view_of
+from stoker._recording.tensors import NOTED_CALLS, call_with_values, deferred, is_pending, view_of
 from stoker._torch import torch
 
 _ENHANCEMENTS = ("brightness", "contrast", "saturation", "sharpness")
@@ -174,6 +174,16 @@ def _to_numpy(_: Any, self: Any, pil_img: Any) -> Any:
     return as_tensor(pil_img, True)
 
 
+def _collate_tensors(_: Any, batch: Any, *, collate_fn_map: Any = None) -> Any:
+    """torch's own would stack them into shared memory."""
+    require(any(map(is_pending, batch)))
+    return NOTED_CALLS[torch.stack](batch)
+
+
+def _to_dlpack(original: Any, tensor: Any, *args: Any, **kwargs: Any) -> Any:
+    return call_with_values(original, (tensor, *args), kwargs)
+
+
 # By module and name.
 LIBRARY_CALLS: dict[tuple[str, str], Callable[..., Any]] = {
     ("PIL.Image", "blend"): _blend,
@@ -197,5 +207,8 @@ LIBRARY_CALLS: dict[tuple[str, str], Callable[..., Any]] = {
         lambda _, image, kernel_size, sigma: _blur(True, image, kernel_size, sigma)
     ),
     (private.V2_GEOMETRY, "resize_image"): _resize_tensor,
+    (private.COLLATION, "collate_tensor_fn"): _collate_tensors,
+    ("torch", "to_dlpack"): _to_dlpack,
+    ("torch.utils.dlpack", "to_dlpack"): _to_dlpack,
     ("timm.data.transforms", "ToNumpy.__call__"): _to_numpy,
 }

@@ -176,12 +176,16 @@ def _keep_files_that_change(event: str, args: tuple[Any, ...]) -> None:
     else:
         targets = [(args[0], args[1] if event == "os.remove" else -1)]
     session = this_thread.session
-    if session is None or not session.sources_by_inode:
+    if session is None:
         return
-    for path, folder in targets:
+    batches = [
+        session.sources_by_inode,
+        *(each.sources_by_inode for each in session.in_flight.values()),
+    ]
+    for path, folder in targets if any(batches) else ():
         try:
             inode = os.stat(path, dir_fd=None if folder < 0 else folder).st_ino
-            for source in session.sources_by_inode.pop(inode, ()):
+            for source in [source for files in batches for source in files.get(inode, ())]:
                 source.location = source.read()
                 session.sends_content = True
         except (OSError, ValueError):

@@ -1,6 +1,7 @@
 """All that recording knows of the private parts of Pillow, torchvision and torch."""
 
 import copy
+import inspect
 import sys
 import types
 from collections.abc import Callable
@@ -21,6 +22,7 @@ HARMLESS_IMAGE_ATTRIBUTES = ("_exclusive_fp", "_exif")
 ON_PILLOW = "torchvision.transforms._functional_pil"
 ON_TENSORS = "torchvision.transforms._functional_tensor"
 V2_MISC = "torchvision.transforms.v2.functional._misc"
+COLLATION = "torch.utils.data._utils.collate"
 V2_GEOMETRY = "torchvision.transforms.v2.functional._geometry"
 
 
@@ -33,7 +35,9 @@ def missing_part() -> str | None:
     is_known = {MODE, "_size", "_exif", "info"} <= vars(_PLAIN).keys()
     if not is_known or not hasattr(Image, "Resampling") or int(PIL.__version__.split(".")[0]) < 10:
         return f"Pillow {PIL.__version__} keeps an image in a way that Stoker does not know"
-    if not hasattr(torch.Tensor, "_make_wrapper_subclass"):
+    if not hasattr(torch.Tensor, "_make_wrapper_subclass") or not hasattr(
+        torch._C, "_set_throw_on_mutable_data_ptr"
+    ):
         return f"torch {torch.__version__} has no tensors without memory"
     return None
 
@@ -57,9 +61,16 @@ def loaded_with(header: Any, pixels: Any) -> Any:
 
 
 def tensor_without_memory(kind: Any, shape: Any, strides: Any, offset: int, dtype: Any) -> Any:
-    return torch.Tensor._make_wrapper_subclass(
+    tensor = torch.Tensor._make_wrapper_subclass(
         kind, shape, strides, offset, dtype=dtype, device=_HOST
     )
+    # An extension that takes its address would crash.
+    torch._C._set_throw_on_mutable_data_ptr(tensor)
+    return tensor
+
+
+def is_about_missing_memory(error: Exception) -> bool:
+    return isinstance(error, RuntimeError) and "Cannot access data pointer" in str(error)
 
 
 def as_ordinary(tensor: Any, kind: type) -> Any:
@@ -96,10 +107,6 @@ def resized_size(before: tuple[int, int], size: Any, max_size: Any) -> Any:
     )
 
 
-def collate_functions() -> Any:
-    return torch.utils.data._utils.collate.default_collate_fn_map
-
-
 class CodePatch:
     """Puts a hook in the place of a function's code, and so reaches it under all its names.
 
@@ -108,6 +115,7 @@ class CodePatch:
 
     def __init__(self, function: Any, hook: Callable[..., Any]) -> None:
         self._function, self._code = function, function.__code__
+        self._signature = inspect.signature(function)
         original = types.FunctionType(
             self._code, function.__globals__, function.__name__, function.__defaults__
         )
@@ -134,6 +142,8 @@ class CodePatch:
 
     def apply(self) -> None:
         self._function.__code__ = self._hooked
+        self._function.__signature__ = self._signature
 
     def undo(self) -> None:
         self._function.__code__ = self._code
+        vars(self._function).pop("__signature__", None)

@@ -1,24 +1,32 @@
 """Records the making of batches, in a worker or in the trainer."""
 
 import contextlib
+import copy
 import time
 import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from stoker import _core
-from stoker._recording import images
+from stoker._recording import images, private
 from stoker._recording.attachment import attach_contents
 from stoker._recording.batches import Patches, Pending, Placeholder, Replacer
 from stoker._recording.findings import Findings, Mode
 from stoker._recording.hooks import HOOKS
 from stoker._recording.images import DeferredImage
 from stoker._recording.plan import Plan
-from stoker._recording.session import MOST_CONTENT_BYTES, Replay, Session, this_thread, with_pillow
+from stoker._recording.session import (
+    MOST_CONTENT_BYTES,
+    InFlight,
+    Replay,
+    Session,
+    this_thread,
+    with_pillow,
+)
 from stoker._recording.settings import RecordingSettings
 from stoker._recording.storage import Storage, realize_together
 from stoker._recording.tensor_calls import DeferringBuffers
-from stoker._recording.tensors import DeferredTensor, is_pending, real_of, view_of
+from stoker._recording.tensors import DeferredTensor, is_pending, real_of, users_attributes, view_of
 from stoker._torch import torch
 
 # While recording does not help, it is tried for only one batch in up to so many.
@@ -32,6 +40,13 @@ def _step_before_fast_collate(dataset: Any, collate: Any) -> Any:
         return None
     steps = getattr(getattr(dataset, "transform", None), "transforms", None)
     return steps[-1] if steps else None
+
+
+def _found_in(structure: Any, kinds: Any) -> dict[int, Any]:
+    found: dict[int, Any] = {}
+    search = Replacer(kinds, lambda each: found.setdefault(id(each), each))
+    search(structure)
+    return {} if search.has_met_cycle else found
 
 
 def _is_worth_the_ring(storage: Storage) -> bool:
@@ -62,6 +77,7 @@ class Recorder:
         self._pause = self._batches_to_pause = 0
         self._began = 0.0
         self._keeps_images = False
+        self._planned: list[Storage] = []
         self._outer: Session | None = None
         self.is_recording = False
 
@@ -102,6 +118,10 @@ class Recorder:
         finally:
             this_thread.session = session
 
+    @property
+    def has_opened_images(self) -> bool:
+        return self._session.findings.opened > 0
+
     def collate(self, samples: Any) -> Any:
         if not self.is_recording or not self._session.findings.opened:
             return self._collate(samples)
@@ -115,23 +135,52 @@ class Recorder:
             self._session.is_collating = False
 
     def record(
-        self, make: Callable[[], Any], mode: Mode
+        self, make: Callable[[], Any], mode: Mode, position: int = 0
     ) -> tuple[Any, Pending | None, Findings | None]:
         """`make` gives the same batch if it is called again, which it is if a file is damaged."""
         self.begin(mode)
         if not self.is_recording:
             return make(), None, None
+        session = self._session
         try:
             try:
                 batch, pending = self._record_once(make, mode)
             except Replay:
                 self.end()
                 self._start(is_careful=True)
-                self._session.findings.has_met_damage = True
+                session.findings.has_met_damage = True
                 batch, pending = self._record_once(make, mode)
+            self._note_in_flight(position)
+        except RuntimeError as error:
+            if not private.is_about_missing_memory(error):
+                raise
+            session.stop("compiled code takes the address of a tensor's values")
+            batch, pending = make(), None
         finally:
             findings = self.end()
         return batch, pending, findings
+
+    def _note_in_flight(self, position: int) -> None:
+        in_flight = self._session.in_flight
+        in_flight.pop(position, None)
+        in_flight[position] = InFlight(self._session.sources_by_inode, self._planned)
+        self._planned = []
+        if len(in_flight) > self._settings.batches_in_flight:
+            del in_flight[next(iter(in_flight))]
+
+    def arrays_as_recorded(self, position: int) -> list[Any] | None:
+        """Of a batch that the daemon has failed on, if the dataset itself has changed its files."""
+        files, storages = self._session.in_flight.pop(position, InFlight({}, []))
+        if not any(
+            isinstance(source.location, bytes) for some in files.values() for source in some
+        ):
+            return None
+        try:
+            realize_together(storages)
+        except Exception:
+            # One is damaged as well, which making the batch again will show.
+            return None
+        return [storage.real for storage in storages]
 
     def _record_once(self, make: Callable[[], Any], mode: Mode) -> tuple[Any, Pending | None]:
         session = self._session
@@ -177,16 +226,16 @@ class Recorder:
         ):
             return batch, None
         session.has_deferred = True
-        found: dict[int, Any] = {}
-
-        def find(value: Any) -> Any:
-            return found.setdefault(id(value), value)
-
-        Replacer((DeferredTensor, DeferredImage), find)(batch)
+        found = self._find(batch)
         pillows = [each for each in found.values() if isinstance(each, DeferredImage)]
         if pillows:
             session.findings.demands["a batch that holds Pillow's images"] += len(pillows)
-        tensors = {key: self._converted(each) for key, each in found.items() if is_pending(each)}
+        tensors = {key: each for key, each in found.items() if is_pending(each)}
+        if self._settings.dtype or self._settings.channels_last:
+            leaves = [
+                leaf for leaf in torch.utils._pytree.tree_leaves(batch) if id(leaf) in tensors
+            ]
+            tensors |= {id(leaf): self._converted(leaf) for leaf in leaves}
         storages = list(
             dict.fromkeys(view_of(each).storage for each in tensors.values() if is_pending(each))
         )
@@ -196,16 +245,27 @@ class Recorder:
         )
         arrays, pending = self._plan([each for each in storages if each.real is None])
 
-        def replace(tensor: Any) -> Any:
-            tensor = tensors.get(id(tensor), tensor)
+        def replace(given: Any) -> Any:
+            tensor = tensors.get(id(given), given)
             if not is_pending(tensor):
                 return real_of(tensor) if isinstance(tensor, DeferredTensor) else tensor
             view = view_of(tensor)
-            return Placeholder(
-                arrays[view.storage], view.shape, view.strides, view.offset, tensor._kind
-            )
+            place = arrays[view.storage], view.shape, view.strides, view.offset
+            return Placeholder(*place, tensor._kind, users_attributes(tensor))
 
         return Replacer(DeferredTensor, replace)(batch) if found else batch, pending
+
+    def _find(self, batch: Any) -> dict[int, Any]:
+        """By id, the deferred objects that can be replaced. Others are later made as they stand."""
+        found = _found_in(batch, (DeferredTensor, DeferredImage))
+        if self._settings.is_for_gpu:
+            # What the trainer would not move must stay on the host.
+            staying = [
+                leaf for leaf in torch.utils._pytree.tree_leaves(batch) if not hasattr(leaf, "to")
+            ]
+            on_host = _found_in(staying, DeferredTensor).values()
+            realize_together([view_of(each).storage for each in on_host if is_pending(each)])
+        return found
 
     def _converted(self, tensor: Any) -> Any:
         """As the loader's `dtype` and `channels_last` ask, which the trainer then finds done."""
@@ -226,6 +286,8 @@ class Recorder:
         if session.is_stopped or plan.content_bytes() > MOST_CONTENT_BYTES:
             realize_together(storages)
             return {}, None
+        # Copies, since a storage that stays alive counts as kept by the dataset.
+        self._planned = list(map(copy.copy, storages)) if session.sources_by_inode else []
         # If one of these is damaged, the trainer has the batch made again.
         planned = {recipe.source for recipe in recipes}
         session.unverified = [source for source in session.unverified if source not in planned]

@@ -1,11 +1,12 @@
 """One thread's recording: what is pending in its batch, and how it gets pixels."""
 
 import contextlib
+import os
 import threading
 import time
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -42,6 +43,17 @@ class _Thread(threading.local):
 this_thread = _Thread()
 
 
+class _Shared:
+    """The user's code may hand a deferred object to other threads, which then make it real."""
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()
+        os.register_at_fork(after_in_child=lambda: setattr(self, "lock", threading.RLock()))
+
+
+shared = _Shared()
+
+
 def _kinds_in(recipe: Recipe) -> list[Any]:
     kinds: list[Any] = [(recipe.source.format, recipe.source.mode, recipe.decoding)]
     for operation in recipe.operations:
@@ -56,6 +68,14 @@ def _kinds_in(recipe: Recipe) -> list[Any]:
     return kinds
 
 
+class InFlight(NamedTuple):
+    """A batch that has left the worker, and whose files the daemon may not have read yet."""
+
+    sources_by_inode: dict[int, list[Source]]
+    # Those of its arrays.
+    storages: list[Any]
+
+
 class Session:
     def __init__(
         self, client: _core.RenderClient, checked: set[Any], caches_pixels: bool, can_replay: bool
@@ -64,7 +84,6 @@ class Session:
         self.caches_pixels = caches_pixels
         self.can_replay = can_replay
         self.fixed_operations = FixedOperations()
-        # The daemon has disagreed with the twin.
         self.is_stopped = False
         # The daemon does not see this process's files, or they do not last.
         self.sends_content = not can_replay
@@ -73,6 +92,8 @@ class Session:
         # An iterable may hold deferred samples from batch to batch.
         self.has_deferred = False
         self.check_seconds = 0.0
+        # By the positions of their batches, the oldest first.
+        self.in_flight: dict[int, InFlight] = {}
         self._checked = set(checked)
         self._next_check_seconds = time.thread_time() + 1
         self.begin_batch(is_careful=False)
@@ -182,9 +203,14 @@ class Session:
             self._checked.update(kinds)
             self.findings.checked.update(kinds)
         elif verdict is not None:
-            self.is_stopped = True
-            names = (kind if isinstance(kind, str) else kind[0] for kind in kinds)
-            self.findings.mismatch = ", ".join(dict.fromkeys(names))
+            names = dict.fromkeys(kind if isinstance(kind, str) else kind[0] for kind in kinds)
+            self.stop(
+                "the daemon's pixels differ from those of the installed libraries for one of: "
+                f"{', '.join(names)}; please report that, with their versions"
+            )
+
+    def stop(self, reason: str) -> None:
+        self.is_stopped, self.findings.stop_reason = True, reason
 
     def _agrees_with_twin(self, recipe: Recipe) -> bool | None:
         (levels,) = self.levels_from_daemon([recipe])

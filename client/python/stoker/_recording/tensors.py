@@ -10,7 +10,7 @@ from typing import Any
 from stoker._recording import private
 from stoker._recording.classes import lookalike
 from stoker._recording.recipes import Undeferrable
-from stoker._recording.session import this_thread
+from stoker._recording.session import shared, this_thread
 from stoker._recording.storage import Storage, realize_together
 from stoker._recording.views import View
 from stoker._torch import torch
@@ -50,7 +50,8 @@ class DeferredTensor(torch.Tensor):  # type: ignore[misc]
             return private.ask_tensor_itself(function, args, kwargs)
         if (note := NOTED_CALLS.get(function)) is not None:
             try:
-                return note(*args, **kwargs)
+                with shared.lock:
+                    return note(*args, **kwargs)
             except REFUSALS:
                 pass
         return call_with_values(function, args, kwargs)
@@ -75,18 +76,7 @@ class DeferredTensor(torch.Tensor):  # type: ignore[misc]
 
 @functools.cache
 def _deferred_class(kind: Any) -> Any:
-    made = lookalike(DeferredTensor, kind)
-    private.collate_functions()[made] = _collate
-    return made
-
-
-def _collate(batch: Any, *, collate_fn_map: Any = None) -> Any:
-    """torch's own would stack into shared memory."""
-    try:
-        return NOTED_CALLS[torch.stack](batch)
-    except REFUSALS:
-        pass
-    return call_with_values(private.collate_functions()[torch.Tensor], (batch,), {}, "collation")
+    return lookalike(DeferredTensor, kind)
 
 
 def deferred(view: View, kind: Any = torch.Tensor) -> Any:
@@ -112,6 +102,10 @@ def view_of(value: Any) -> View:
     return view
 
 
+def users_attributes(tensor: DeferredTensor) -> dict[str, Any]:
+    return {name: value for name, value in vars(tensor).items() if name not in ("_view", "_real")}
+
+
 def real_of(tensor: DeferredTensor) -> Any:
     """Its storage must have been made."""
     if tensor._real is None:
@@ -122,6 +116,7 @@ def real_of(tensor: DeferredTensor) -> Any:
             tensor._real = (
                 real.data if tensor._kind is torch.Tensor else real.as_subclass(tensor._kind)
             )
+    vars(tensor._real).update(users_attributes(tensor))
     return tensor._real
 
 
@@ -154,11 +149,12 @@ def _with_their_like(storages: list[Storage]) -> list[Storage]:
 def call_with_values(function: Any, args: Any, kwargs: Any, name: str | None = None) -> Any:
     tensors: list[DeferredTensor] = []
     _replaced((args, kwargs), tensors.append)
-    if storages := [view_of(tensor).storage for tensor in tensors if is_pending(tensor)]:
-        if (session := this_thread.session) is not None:
-            session.note_demand(name or f"torch's {getattr(function, '__name__', 'call')}()")
-        realize_together(_with_their_like(storages))
-    args, kwargs = _replaced((args, kwargs), real_of)
+    with shared.lock:
+        if storages := [view_of(tensor).storage for tensor in tensors if is_pending(tensor)]:
+            if (session := this_thread.session) is not None:
+                session.note_demand(name or f"torch's {getattr(function, '__name__', 'call')}()")
+            realize_together(_with_their_like(storages))
+        args, kwargs = _replaced((args, kwargs), real_of)
     result = function(*args, **kwargs)
     # A call that works in place gives the object that it was given.
     return next((tensor for tensor in tensors if tensor._real is result), result)

@@ -37,11 +37,8 @@ class RecordingControl:
         self.has_findings = True
         if findings.has_met_damage:
             self._careful_batches = _CAREFUL_BATCHES
-        if findings.mismatch:
-            self._stop(
-                f"the daemon's pixels differ from those of the installed libraries for one of: "
-                f"{findings.mismatch}; please report that, with their versions"
-            )
+        if findings.stop_reason:
+            self._stop(findings.stop_reason)
         if not self.findings.opened:
             self._on_no_images()
 

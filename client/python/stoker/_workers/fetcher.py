@@ -33,6 +33,8 @@ class BatchRequest:
     mode: Mode = Mode.UNRECORDED
     # None unless damaged samples are skipped.
     stand_ins: list[int] | None = None
+    # The daemon has failed on its programs.
+    has_failed: bool = False
 
 
 @dataclass
@@ -51,6 +53,8 @@ class FetchedBatch:
     # By row: its stand-in, and what is wrong with its own sample.
     skipped: dict[int, tuple[int, str]] = field(default_factory=dict)
     needs_more_stand_ins: bool = False
+    # In the place of a batch: the arrays that the daemon has failed to make.
+    arrays: list[Any] | None = None
     # A worker's, with its traceback.
     error: Any = None
 
@@ -164,12 +168,14 @@ class BatchFetcher:
             return batch
 
         self._recorder = self._recorder or self._setup.new_recorder(self._dataset)
+        if request.has_failed and (arrays := self._recorder.arrays_as_recorded(fetched.position)):
+            return FetchedBatch(fetched.position, arrays=arrays)
         try:
             if self._recorder is None:
                 fetched.batch = make()
             else:
                 fetched.batch, fetched.pending, fetched.findings = self._recorder.record(
-                    make, request.mode
+                    make, request.mode, request.positions[0]
                 )
         except NeedsMoreStandIns:
             fetched.needs_more_stand_ins = True
@@ -262,6 +268,8 @@ class BatchFetcher:
         batch = collate(samples if self._is_batched else samples[0])
         if self._used is None:
             is_slow = time.perf_counter() - began > _SLOW_SAMPLE_SECONDS * len(numbers)
+            # Recording must not change what is seeded, and Pillow would have been slow.
+            is_slow |= bool(self._recorder and self._recorder.has_opened_images)
             moved = {each for each, state in fresh.items() if each.has_moved_from(state)}
             self._used = set(fresh) if is_slow else moved
             self._is_random |= bool(moved)

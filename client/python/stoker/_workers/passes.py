@@ -63,6 +63,8 @@ class _Planned:
     # torch gives its workers requests in turn.
     worker: int
     fetched: FetchedBatch | None = None
+    # The first answer, if it has been asked for again.
+    failed: FetchedBatch | None = None
 
 
 class Requests:
@@ -141,6 +143,12 @@ class MapPass:
             if fetched.needs_more_stand_ins:
                 self._repeat(due, context)
                 continue
+            if fetched.arrays and due.failed and due.failed.pending:
+                batch, fetched = (
+                    due.failed.pending.complete(due.failed.batch, fetched.arrays),
+                    due.failed,
+                )
+                break
             try:
                 batch = context.completed(fetched)
                 break
@@ -203,11 +211,13 @@ class MapPass:
     def _repeat(self, due: _Planned, context: PassContext) -> None:
         """Without the daemon, whose later batches are under way."""
         assert due.fetched is not None
-        request = due.request = dataclasses.replace(due.request, mode=Mode.UNRECORDED)
+        request = due.request = dataclasses.replace(
+            due.request, mode=Mode.UNRECORDED, has_failed=due.fetched.pending is not None
+        )
         if due.fetched.needs_more_stand_ins and request.stand_ins:
             each = min(8 * len(request.stand_ins) // len(due.samples), _core.MAX_STAND_IN_SEARCH)
             request.stand_ins = context.epoch.stand_ins(request.positions, each)
-        due.fetched = None
+        due.fetched, due.failed = None, due.fetched
         self._requests.to_repeat = due
 
     def _finish(self, context: PassContext) -> None:
