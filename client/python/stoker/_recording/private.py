@@ -13,6 +13,9 @@ from PIL import Image
 from stoker._torch import torch
 
 _HOST = torch.device("cpu")
+_GUARD_ADDRESS = getattr(torch._C, "_set_storage_data_ptr_access_error_msg", None)
+# It begins as torch's own message does.
+_NO_ADDRESS = "Cannot access data pointer of a tensor that Stoker has deferred"
 _PLAIN = Image.new("L", (1, 1))
 MODE = "_mode" if "_mode" in vars(_PLAIN) else "mode"
 IMAGE_ATTRIBUTES = frozenset({*vars(_PLAIN), "im", "mode", "size", "readonly"})
@@ -64,8 +67,11 @@ def tensor_without_memory(kind: Any, shape: Any, strides: Any, offset: int, dtyp
     tensor = torch.Tensor._make_wrapper_subclass(
         kind, shape, strides, offset, dtype=dtype, device=_HOST
     )
-    # An extension that takes its address would crash.
-    torch._C._set_throw_on_mutable_data_ptr(tensor)
+    # Compiled code that takes its address would crash. Earlier versions guard only writes.
+    if _GUARD_ADDRESS is not None:
+        _GUARD_ADDRESS(torch._C._storage_id(tensor), _NO_ADDRESS)
+    else:
+        torch._C._set_throw_on_mutable_data_ptr(tensor)
     return tensor
 
 
