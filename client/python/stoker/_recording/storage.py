@@ -24,6 +24,13 @@ _MOST_REMEMBERED = 16
 Change = Callable[[Any], Any]
 
 
+def _changed(values: Any, change: Change) -> Any:
+    result = change(values.clone())
+    # Broadcasting may have added channels.
+    require(result.shape == values.shape and result.dtype in DTYPE_NUMBERS)
+    return result
+
+
 class Table:
     """What each channel's 256 levels have become.
 
@@ -46,8 +53,7 @@ class Table:
     def after(self, key: Any, change: Change) -> "Table":
         """`key` stands for the change."""
         if (result := self._results.get(key)) is None:
-            values = change(self.values.clone())
-            require(values.shape == self.values.shape and values.dtype in DTYPE_NUMBERS)
+            values = _changed(self.values, change)
             if self.dtype.is_floating_point and not values.is_floating_point():
                 # Beyond that range, torch's vector and scalar casts may differ.
                 require(
@@ -96,9 +102,9 @@ class Row(NamedTuple):
     def changed(self, key: Any, change: Change) -> "Row":
         recipe, table, top, left, patches, background = self
         if patches:
-            patches = tuple(each._replace(values=change(each.values.clone())) for each in patches)
+            patches = tuple(each._replace(values=_changed(each.values, change)) for each in patches)
         if background is not None:
-            background = change(background.clone())
+            background = _changed(background, change)
         return Row(recipe, table and table.after(key, change), top, left, patches, background)
 
     def moved(self, down: int, right: int, background: Any) -> "Row":

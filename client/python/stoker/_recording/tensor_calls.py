@@ -15,6 +15,7 @@ from stoker._recording.tensors import (
     DeferredTensor,
     deferred,
     is_pending,
+    mixes_kinds,
     real_of,
     view_of,
 )
@@ -264,7 +265,7 @@ def _zero(tensor: Any) -> Any:
 
 def _join(is_stacked: bool, tensors: Any, dim: int = 0) -> Any:
     require(isinstance(tensors, tuple | list) and type(dim) is int and dim == 0)
-    require(len({getattr(each, "_kind", torch.Tensor) for each in tensors} - {torch.Tensor}) < 2)
+    require(not mixes_kinds(map(type, tensors)))
     parts = [each._view if is_pending(each) else _real(each) for each in tensors]
     return deferred(views.joined(parts, is_stacked))
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from stoker._recording import private
 from stoker._recording.classes import lookalike
-from stoker._recording.recipes import Undeferrable
+from stoker._recording.recipes import Undeferrable, require
 from stoker._recording.session import shared, this_thread
 from stoker._recording.storage import Storage, realize_together
 from stoker._recording.views import View
@@ -20,7 +20,7 @@ REFUSALS = (Undeferrable, TypeError, ValueError, LookupError, RuntimeError, Over
 NOTED_CALLS: dict[Any, Callable[..., Any]] = {}
 
 _ATTRIBUTES = """
-    shape dtype device ndim layout requires_grad grad_fn is_leaf is_cuda is_cpu is_meta
+    dtype device layout requires_grad grad_fn is_leaf is_cuda is_cpu is_meta
     is_sparse is_nested is_quantized is_mkldnn
 """
 _QUESTIONS = """
@@ -50,6 +50,7 @@ class DeferredTensor(torch.Tensor):  # type: ignore[misc]
             return private.ask_tensor_itself(function, args, kwargs)
         if (note := NOTED_CALLS.get(function)) is not None:
             try:
+                require(len(types) == 1 or not mixes_kinds(types))
                 with shared.lock:
                     return note(*args, **kwargs)
             except REFUSALS:
@@ -62,6 +63,17 @@ class DeferredTensor(torch.Tensor):  # type: ignore[misc]
     ) -> Any:
         """For C++ that has got hold of one."""
         return call_with_values(function, args, kwargs or {})
+
+    # torchvision's own would not ask the real tensor, which may have changed its shape in place.
+    @property
+    def shape(self) -> Any:
+        if self._real is None and self._view is not None:
+            return torch.Size(self._view.shape)
+        return real_of(self).shape
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
     def as_subclass(self, cls: Any) -> Any:
         kind = cls._kind if issubclass(cls, DeferredTensor) else cls
@@ -77,6 +89,11 @@ class DeferredTensor(torch.Tensor):  # type: ignore[misc]
 @functools.cache
 def _deferred_class(kind: Any) -> Any:
     return lookalike(DeferredTensor, kind)
+
+
+def mixes_kinds(types: Any) -> bool:
+    """torchvision refuses a call with both an image and a mask."""
+    return len({*types} - {torch.Tensor}) > 1
 
 
 def deferred(view: View, kind: Any = torch.Tensor) -> Any:

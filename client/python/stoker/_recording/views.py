@@ -129,7 +129,6 @@ def _changed_rows(view: View, key: Any, change: Change) -> tuple[list[Row], Any]
         require(all(row.recipe and not row.patches and row.background is None for row in rows))
     if not dtype.is_floating_point:
         require(not any(row.recipe and row.recipe.is_approximate for row in rows))
-    require(dtype in DTYPE_NUMBERS)
     return rows, dtype
 
 
