@@ -60,8 +60,6 @@ class Weigher {
         scale_(scale_of(axis)),
         support_(radius * stretch()) {}
 
-  double stretch() const { return std::max(scale_, 1.0); }
-
   Span inputs_of(int output) const {
     const double center = center_of(output);
     const int begin = std::clamp(static_cast<int>(center - support_ + 0.5), 0, inputs_ - 1);
@@ -93,6 +91,7 @@ class Weigher {
   }
 
  private:
+  double stretch() const { return std::max(scale_, 1.0); }
   double center_of(int output) const { return origin_ + (output + 0.5) * scale_; }
 
   int inputs_;
@@ -161,15 +160,13 @@ void FilterBuilder::weigh(double radius) {
       system::MemoryClaim::kForSample);
   exact_.assign(filter_.first.size() * taps, 0);
 
-  const bool is_quick = resampling_.arithmetic == Arithmetic::kQuick;
   int low = axis_.source.span.end();
   int high = 0;
   for (int i = 0; i < filter_.outputs(); ++i) {
     const Span inputs = weigher.inputs_of(window_.at(i));
     const std::span weights(&exact_[static_cast<std::size_t>(i) * taps], inputs.size);
     const double total = weigher.weigh(window_.at(i), inputs, weights.data());
-    const double norm = 1 / total;
-    for (double& weight : weights) weight = is_quick ? weight * norm : weight / total;
+    for (double& weight : weights) weight /= total;
     if (axis_.source.flipped) std::ranges::reverse(weights);
     filter_.first[i] = std::min(axis_.source.at(inputs.begin), axis_.source.at(inputs.end() - 1));
     low = std::min(low, filter_.first[i]);
@@ -179,12 +176,10 @@ void FilterBuilder::weigh(double radius) {
   filter_.taps = taps;
   // Weights that are rounded one by one add up to a little more than 1, which shows if they are
   // many.
-  filter_.overshoots = radius > 1 || (!is_quick && taps > 16);
+  filter_.overshoots = radius > 1 || taps > 16;
   filter_.needed = {low, high - low};
   filter_.weights.resize(exact_.size());
-  if (is_quick) {
-    round_quickly(weigher.stretch());
-  } else if (resampling_.arithmetic == Arithmetic::kTorch) {
+  if (resampling_.arithmetic == Arithmetic::kTorch) {
     round_as_torch(weigher.largest_weight(axis_.size));
   } else {
     round_as_pillow();
@@ -207,25 +202,6 @@ void FilterBuilder::round_as_torch(double largest) {
   filter_.precision_bits = bits;
   for (std::size_t i = 0; i < exact_.size(); ++i) {
     filter_.weights[i] = static_cast<std::int16_t>(rounded(exact_[i] * (1 << bits)));
-  }
-}
-
-void FilterBuilder::round_quickly(double stretch) {
-  // No weight reaches 1.5 / stretch. Going by the real ones would let the window change the pixels.
-  const int bits = std::min(kMinPrecisionBits + std::ilogb(stretch * 4 / 3), kMaxPrecisionBits);
-  filter_.precision_bits = bits;
-  const int taps = filter_.taps;
-  const double unit = 1 << bits;
-  for (std::size_t start = 0; start < exact_.size(); start += taps) {
-    // Rounding the running sum keeps the total exact, so flat areas keep their level.
-    double sum = 0;
-    int given = 0;
-    for (std::size_t tap = start; tap < start + taps; ++tap) {
-      sum += exact_[tap];
-      const int due = static_cast<int>((sum + 1) * unit + 0.5) - (1 << bits);
-      filter_.weights[tap] = static_cast<std::int16_t>(due - given);
-      given = due;
-    }
   }
 }
 

@@ -38,7 +38,6 @@ class FilterBuilder {
   void pick_nearest();
   template <double (*kKernel)(double)>
   void weigh(double radius);
-  void round_quickly(double stretch);
   void round_as_pillow();
   void round_as_torch(double largest);
 

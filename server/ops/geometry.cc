@@ -27,7 +27,7 @@ void Geometry::resize(int width, int height, Resampling resampling, std::optiona
   step.x.shown = shown_x;
   step.y.shown = shown_y;
   // Pillow's rule, from version 13 on. The order changes the rounding.
-  step.height_first = resampling.arithmetic == Arithmetic::kQuick
+  step.height_first = resampling.arithmetic == Arithmetic::kPillow
                           ? before.height - height > std::max(2 * (before.width - width), 0)
                           : resampling.arithmetic == Arithmetic::kPillowHeightFirst;
   step.resampling = resampling;

@@ -10,7 +10,7 @@ namespace stoker::ops {
 
 /// The numbers of these three are those of their messages.
 enum class Interpolation : std::uint8_t { kBilinear, kNearest, kBicubic, kBox, kHamming, kLanczos };
-enum class Arithmetic : std::uint8_t { kQuick, kPillowWidthFirst, kPillowHeightFirst, kTorch };
+enum class Arithmetic : std::uint8_t { kPillow, kPillowWidthFirst, kPillowHeightFirst, kTorch };
 enum class PadMode : std::uint8_t { kConstant, kEdge, kReflect, kSymmetric };
 
 /// A stretch of one axis of an image, possibly read backwards.
@@ -33,7 +33,7 @@ struct Extent {
 
 struct Resampling {
   Interpolation interpolation = Interpolation::kBilinear;
-  Arithmetic arithmetic = Arithmetic::kQuick;
+  Arithmetic arithmetic = Arithmetic::kPillow;
 
   bool operator==(const Resampling&) const = default;
 };

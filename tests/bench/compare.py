@@ -51,7 +51,9 @@ ONE_LINE = Contender("Stoker, one line changed, none", "torch", {"one_line": {"c
 
 def in_python(workers):
     arguments = {"with_lambda": True, "num_workers": workers}
-    stokers = Contender("Stoker, in Python", "torch", arguments | {"one_line": {}})
+    stokers = Contender(
+        "Stoker, in Python", "torch", arguments | {"one_line": {"execution": "python"}}
+    )
     return [Contender(TORCH.label, "torch", arguments), stokers]
 
 

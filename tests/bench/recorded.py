@@ -9,6 +9,7 @@ import tempfile
 import time
 import warnings
 from contextlib import ExitStack
+from itertools import islice
 from pathlib import Path
 
 from compare import Runner
@@ -17,8 +18,8 @@ from workloads import make_tree
 
 CONTENDERS = ("torch", "none", "auto")
 BATCH_SIZE = 64
-# torch's loader is timed for about so long, and not for whole epochs.
-SECONDS = 4
+# A turn is an epoch, or ends after about so long.
+SECONDS = 3
 
 
 def serve(name, contender, root, scratch):
@@ -35,12 +36,16 @@ def serve(name, contender, root, scratch):
         loader = torch.utils.data.DataLoader(dataset, **arguments)
     else:
         loader = stoker.DataLoader(dataset, cache=contender, **arguments)
+    # The second epoch is the first that knows which operations are fixed.
+    for _ in range(2 if contender == "auto" else 0):
+        sum(1 for _ in loader)
+    sum(1 for _ in islice(loader, 4))
     print(0, flush=True)
     for _ in sys.stdin:
         began, batches = time.perf_counter(), 0
         for batches, _ in enumerate(loader, 1):
             is_round = batches % workers["num_workers"] == 0
-            if contender == "torch" and is_round and time.perf_counter() - began > SECONDS:
+            if is_round and time.perf_counter() - began > SECONDS:
                 break
         print(batches * BATCH_SIZE, flush=True)
 
@@ -48,14 +53,13 @@ def serve(name, contender, root, scratch):
 def measure(name, root, scratch, rounds):
     """For each contender, each round's samples per second and CPU seconds per sample."""
     with ExitStack() as stack:
-        runners = {}
+        processes = {}
         for contender in CONTENDERS:
             command = [sys.executable, __file__, "--serve", name, contender, root, scratch]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            runner = Runner(stack.enter_context(subprocess.Popen(command, **pipes)))
-            runners[contender] = runner
-            for _ in range(2 if contender == "auto" else 1):
-                runner.epoch()
+            processes[contender] = stack.enter_context(subprocess.Popen(command, **pipes))
+        runners = {contender: Runner(process) for contender, process in processes.items()}
+        for runner in runners.values():
             runner.settle()
         results = {contender: [] for contender in CONTENDERS}
         for _ in range(rounds):

@@ -1,6 +1,7 @@
 """A spread of pipelines, and the digests of their batches.
 
-tests/formats/batches-1.json is what this prints under the release 9bb8858.
+tests/formats/batches-1.json is what this prints under the release 9bb8858. batches-2.json has
+the pipelines that changed when resizing became exact.
 """
 
 import hashlib

@@ -188,8 +188,11 @@ TEST_F(Augment, WeightsFitTheirSixteenBitsAtEveryScale) {
         const Filter& filter =
             builder.build({{{0, inputs}}, outputs}, {{0, outputs}}, {interpolation});
         std::int64_t total = 0;
-        for (const int weight : filter.weights) total += weight;
-        ASSERT_EQ(total, std::int64_t{outputs} << filter.precision_bits)
+        for (const int weight : filter.weights) total += std::int64_t{256} * weight;
+        for (const int weight : filter.low_weights) total += weight;
+        // Each was rounded by at most a half.
+        ASSERT_LE(std::abs(total - (std::int64_t{outputs} << filter.precision_bits)),
+                  std::ssize(filter.weights) / 2)
             << inputs << " " << outputs;
       }
     }

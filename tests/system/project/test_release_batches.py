@@ -8,6 +8,9 @@ from support.processes import ROOT
 from support.release_batches import PIPELINES, digest_of_batches, digest_of_files, make_files
 
 RELEASED = json.loads((ROOT / "tests/formats/batches-1.json").read_text())
+# That release resized to within a level or two of Pillow, which later ones equal.
+CORRECTED = json.loads((ROOT / "tests/formats/batches-2.json").read_text())
+DIGESTS = RELEASED["batches"] | CORRECTED["batches"]
 
 
 @pytest.fixture(scope="module")
@@ -20,4 +23,4 @@ def files(tmp_path_factory):
 @pytest.mark.parametrize("cache", ["none", "auto"])
 @pytest.mark.parametrize("name", PIPELINES)
 def test_the_bytes_are_the_releases(files, name, cache):
-    assert digest_of_batches(name, files, cache=cache) == RELEASED["batches"][name]
+    assert digest_of_batches(name, files, cache=cache) == DIGESTS[name]

@@ -13,7 +13,6 @@ from stoker import transforms as T
 from support.files import folder_of, make_folder, make_idx, paths_in, picture, public_data
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-TOLERANCE = {"nearest": 0, "bilinear": 1, "bicubic": 2}
 
 
 def images_of(root, transform=None, mode="RGB", **arguments):
@@ -53,32 +52,31 @@ def test_decoding_and_cropping_are_exact(tmp_path, saving, mode):
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L"])
-@pytest.mark.parametrize("interpolation", TOLERANCE)
+@pytest.mark.parametrize("interpolation", ["nearest", "bilinear", "bicubic"])
 @pytest.mark.parametrize("size", [(24, 24), (200, 171), (7, 300), (1, 1), 33, 256])
 def test_resize(folder, size, interpolation, mode):
     found = differences(
         folder, lambda M: [M.Resize(size, M.InterpolationMode(interpolation))], mode
     )
-    assert found.abs().max() <= TOLERANCE[interpolation]
-    assert abs(found.float().mean()) < 0.03
+    assert not found.any()
 
 
 @pytest.mark.parametrize(
-    ("recipe", "tolerance"),
+    "recipe",
     [
-        (lambda M: [M.Resize(40, max_size=60)], 1),
-        (lambda M: [M.Resize(64), M.CenterCrop(55)], 1),
-        (lambda M: [M.CenterCrop(30), M.Resize(70)], 1),
-        (lambda M: [M.Resize(12), M.Resize(80)], 2),
-        (lambda M: [M.RandomHorizontalFlip(1), M.CenterCrop(31), M.RandomVerticalFlip(1)], 0),
-        (lambda M: [M.RandomVerticalFlip(1), M.Resize((30, 41)), M.RandomHorizontalFlip(1)], 1),
-        (lambda M: [M.RandomHorizontalFlip(1), M.Resize((30, 41), M.InterpolationMode.NEAREST)], 0),
-        (lambda M: [M.RandomHorizontalFlip(0), M.CenterCrop(141)], 0),
-        (lambda M: [M.RandomResizedCrop(32, scale=(9, 9))], 1),
+        lambda M: [M.Resize(40, max_size=60)],
+        lambda M: [M.Resize(64), M.CenterCrop(55)],
+        lambda M: [M.CenterCrop(30), M.Resize(70)],
+        lambda M: [M.Resize(12), M.Resize(80)],
+        lambda M: [M.RandomHorizontalFlip(1), M.CenterCrop(31), M.RandomVerticalFlip(1)],
+        lambda M: [M.RandomVerticalFlip(1), M.Resize((30, 41)), M.RandomHorizontalFlip(1)],
+        lambda M: [M.RandomHorizontalFlip(1), M.Resize((30, 41), M.InterpolationMode.NEAREST)],
+        lambda M: [M.RandomHorizontalFlip(0), M.CenterCrop(141)],
+        lambda M: [M.RandomResizedCrop(32, scale=(9, 9))],
     ],
 )
-def test_chains(folder, recipe, tolerance):
-    assert differences(folder, recipe).abs().max() <= tolerance
+def test_chains(folder, recipe):
+    assert not differences(folder, recipe).any()
 
 
 @pytest.mark.parametrize("padding_mode", ["constant", "edge", "reflect", "symmetric"])
@@ -150,7 +148,7 @@ def test_idx_keeps_its_one_channel(tmp_path, suffix):
     assert np.array_equal(images, pixels[:, None])
     resized = stoker.Idx(*paths, T.Resize((300, 300)))[3][0]
     expected = F.pil_to_tensor(V.Resize((300, 300))(Image.fromarray(pixels[3])))
-    assert (resized.int() - expected.int()).abs().max() <= 1
+    assert torch.equal(resized, expected)
 
 
 def test_content_decides_the_format(tmp_path):
@@ -161,8 +159,7 @@ def test_content_decides_the_format(tmp_path):
 
 def test_photographs():
     found = differences(public_data("photos"), lambda M: [M.Resize(256), M.CenterCrop(224)])
-    assert found.abs().max() <= 1
-    assert abs(found.float().mean()) < 0.01
+    assert not found.any()
 
 
 def pillows_verdict(path, mode):
