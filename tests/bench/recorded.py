@@ -52,6 +52,8 @@ def serve(name, contender, root, scratch):
 
 def measure(name, root, scratch, rounds):
     """For each contender, each round's samples per second and CPU seconds per sample."""
+    # Writes its files, which the contenders would otherwise all begin at once.
+    PIPELINES[name](Corpus(root, scratch))
     with ExitStack() as stack:
         processes = {}
         for contender in CONTENDERS:

@@ -91,13 +91,19 @@ def test_the_same_data_under_other_mounts_is_no_cause_for_a_word(folder, service
 
 
 @pytest.mark.slow
-def test_torchvisions_dataset_then_runs_in_python_and_says_why(folder, tmp_path, service):
+@pytest.mark.parametrize("sees_other_files", [False, True])
+def test_a_recorded_loader_sends_the_daemon_its_files(folder, tmp_path, service, sees_other_files):
     script = """
+        import torch
         from torchvision import datasets, transforms
         data = datasets.ImageFolder(sys.argv[1], transforms.ToTensor())
-        print(len(list(stoker.DataLoader(data))))
+        loader = stoker.DataLoader(data, execution=sys.argv[2])
+        print(sum(torch.equal(ours[0][0], theirs[0]) for ours, theirs in zip(loader, data)))
+        print(loader.explain())
     """
-    command = with_bind_mount(folder, tmp_path, python(script, tmp_path, torch=True))
-    result = run(*command, STOKER_SERVICE=service.name)
-    assert result.stdout == "37\n"
-    assert "different mounts" in result.stderr
+    if sees_other_files:
+        make_folder(tmp_path, 37, lambda _: (20, 20))
+    trainer = python(script, tmp_path, "recorded" if sees_other_files else "auto", torch=True)
+    said = run(*with_bind_mount(folder, tmp_path, trainer), STOKER_SERVICE=service.name).stdout
+    assert said.startswith("37\nrecorded")
+    assert ("execution='recorded'" if sees_other_files else "different mounts") in said

@@ -100,7 +100,7 @@ class Session:
 
     def begin_batch(self, is_careful: bool) -> None:
         self.is_careful = is_careful or not self.can_replay
-        self.is_collating = self.must_replay = False
+        self.is_collating = self.must_replay = self._has_probed = False
         self.findings = Findings()
         # What Pillow would have decoded by now, and nobody has.
         self.unverified: list[Source] = []
@@ -118,11 +118,14 @@ class Session:
         if not self.is_careful:
             self.unverified.append(source)
             return True
-        if source.size[0] * source.size[1] < _SMALL_PIXELS:
+        # The daemon is asked about one file in any case, to find out whether it sees them.
+        is_probe = not self._has_probed and not isinstance(source.location, bytes)
+        self._has_probed |= is_probe
+        if not is_probe and source.size[0] * source.size[1] < _SMALL_PIXELS:
             with contextlib.suppress(Exception):
                 source.decode()
             return source.is_whole
-        if not source.is_seekable:
+        if not is_probe and not source.is_seekable:
             kind = "progressive JPEG" if source.format == "JPEG" else source.format
             self.findings.undeferred_files[f"{kind} files that must be checked at once"] += 1
             return False
