@@ -20,6 +20,8 @@ CONTENDERS = ("torch", "none", "auto")
 BATCH_SIZE = 64
 # A turn is an epoch, or ends after about so long.
 SECONDS = 3
+# Comes before each turn, since a loader that has been idle for long has given up its ring.
+WAKE = "wake\n"
 
 
 def serve(name, contender, root, scratch):
@@ -39,9 +41,11 @@ def serve(name, contender, root, scratch):
     # The second epoch is the first that knows which operations are fixed.
     for _ in range(2 if contender == "auto" else 0):
         sum(1 for _ in loader)
-    sum(1 for _ in islice(loader, 4))
     print(0, flush=True)
-    for _ in sys.stdin:
+    for line in sys.stdin:
+        if line == WAKE:
+            print(sum(1 for _ in islice(loader, 2)), flush=True)
+            continue
         began, batches = time.perf_counter(), 0
         for batches, _ in enumerate(loader, 1):
             is_round = batches % workers["num_workers"] == 0
@@ -61,11 +65,12 @@ def measure(name, root, scratch, rounds):
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
             processes[contender] = stack.enter_context(subprocess.Popen(command, **pipes))
         runners = {contender: Runner(process) for contender, process in processes.items()}
-        for runner in runners.values():
-            runner.settle()
         results = {contender: [] for contender in CONTENDERS}
         for _ in range(rounds):
             for contender, runner in runners.items():
+                print(end=WAKE, file=runner.process.stdin, flush=True)
+                runner.read_answer()
+                runner.settle()
                 results[contender].append(runner.epoch())
                 runner.settle()
     return results

@@ -1,4 +1,4 @@
-"""OpenCV's and torchvision's decoders. They get their pixels at once, from the daemon.
+"""OpenCV's and torchvision's decoders. They get their pixels at once, from the daemon's cache.
 
 That is only for sequential JPEGs that no tag turns, which all three decode alike. Each function is
 as those of library_calls.py.
@@ -27,6 +27,8 @@ def _decoded(
     """`convert` copies RGB levels into the form that `original` gives."""
     session = this_thread.session
     assert session is not None
+    # For a whole image, the daemon's decoder gains less than asking it costs.
+    require(session.caches_pixels)
     source = plain_jpeg(file, location_of(file, session))
     if source is None or source.mode != "RGB" or max(source.size) > MAX_SIDE:
         raise Undeferrable
