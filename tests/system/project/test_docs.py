@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 from accelerate import Accelerator
+from PIL import Image
 from torchvision import datasets, transforms
 
 import stoker
@@ -33,12 +34,16 @@ def names(folder, tmp_path, monkeypatch):
     dataset = datasets.ImageFolder("train", steps)
     return {"stoker": stoker, "torch": torch, "T": stoker.transforms, "root": "train"} | {
         "dataset": dataset,
+        "Image": Image,
+        "transform": steps,
+        "paths": [path for path, _ in dataset.samples],
+        "labels": dataset.targets,
         "loader": stoker.DataLoader(dataset),
         "accelerator": Accelerator(cpu=True),
     }
 
 
-@pytest.mark.filterwarnings("error:this loader runs in Python")
+@pytest.mark.filterwarnings("error:this loader runs in Python", "ignore:This DataLoader will")
 @pytest.mark.parametrize("code", examples("python"))
 def test_python_examples_run_in_the_daemon(names, code):
     exec(code if torch.cuda.is_available() else code.replace('"cuda"', '"cpu"'), names)
