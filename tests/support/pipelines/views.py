@@ -69,7 +69,7 @@ def image_translation(corpus):
 
 class SharpAndCoarse(Photos):
     def __getitem__(self, index):
-        sharp = self.transform(Image.open(self.paths[index]))
+        sharp = self.transform(Image.open(self.paths[index])).convert("RGB")
         coarse = sharp.resize((sharp.width // 4, sharp.height // 4), Image.BICUBIC)
         return F.to_tensor(coarse), F.to_tensor(sharp)
 
