@@ -4,6 +4,8 @@
 
 #include <charconv>
 #include <cstdlib>
+#include <filesystem>
+#include <vector>
 
 #include "common/fail.h"
 
@@ -37,6 +39,16 @@ std::filesystem::path user_cache_folder() {
   // Nothing can be made below /dev/null, not even by root.
   const std::string home = env_text("HOME").value_or("/dev/null");
   return std::filesystem::path(env_text("XDG_CACHE_HOME").value_or(home + "/.cache")) / "stoker";
+}
+
+void close_inherited_descriptors(int kept) {
+  std::vector<int> inherited;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
+    inherited.push_back(std::stoi(entry.path().filename()));
+  }
+  for (const int fd : inherited) {
+    if (fd > STDERR_FILENO && fd != kept) close(fd);
+  }
 }
 
 }  // namespace stoker

@@ -15,4 +15,7 @@ std::string host_name();
 /// Stoker's own part of it. It need not exist, nor be writable.
 std::filesystem::path user_cache_folder();
 
+/// All but the standard streams and `kept`.
+void close_inherited_descriptors(int kept = -1);
+
 }  // namespace stoker

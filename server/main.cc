@@ -6,8 +6,8 @@
 #include <CLI/CLI.hpp>
 #include <charconv>
 #include <csignal>
-#include <filesystem>
 
+#include "common/environment.h"
 #include "common/fail.h"
 #include "common/json.h"
 #include "common/service_socket.h"
@@ -19,17 +19,6 @@
 
 namespace stoker {
 namespace {
-
-/// A private daemon must not keep its trainer's files, pipes and GPUs open.
-void close_inherited_descriptors() {
-  std::vector<int> inherited;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd")) {
-    inherited.push_back(std::stoi(entry.path().filename()));
-  }
-  for (const int fd : inherited) {
-    if (fd > STDERR_FILENO) close(fd);
-  }
-}
 
 void prepare_process() {
   // Slurm's warning signals reach every step, and trainers still need batches to reach a
@@ -96,6 +85,7 @@ int run(int argc, char** argv) {
   }
 
   if (is_private) {
+    // It must not keep its trainer's files, pipes and GPUs open.
     close_inherited_descriptors();
     spdlog::set_level(spdlog::level::warn);
   }

@@ -4,11 +4,13 @@ add_executable(stoker_cli
   bench.cc
   check.cc
   control_client.cc
+  daemon_keeper.cc
   daemon_step.cc
   doctor.cc
   main.cc
   preview.cc
   run.cc
+  shared_service.cc
   slurm.cc
   status.cc
   stop.cc

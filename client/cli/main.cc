@@ -62,7 +62,9 @@ class CommandLine {
     });
     run.footer(
         "stoker run -- python train.py\nstoker run -- srun python train.py   # in a Slurm job");
-    add_service(run, launch_.service, "Default: STOKER_SERVICE, else the Slurm job's id");
+    add_service(
+        run, launch_.service,
+        "Runs with one name share their daemons. Default: STOKER_SERVICE, else daemons of its own");
     for (const auto& [name, type, help] :
          {std::tuple{"--threads", "N", "Each daemon's workers"},
           {"--cache-size", "BYTES", "Each daemon's cache, such as 20G"},

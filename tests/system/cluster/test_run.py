@@ -2,7 +2,10 @@
 
 import json
 import signal
+import subprocess
 import sys
+import uuid
+from contextlib import ExitStack
 
 import psutil
 import pytest
@@ -10,7 +13,7 @@ import pytest
 import stoker
 from support.batches import AUGMENT, rows
 from support.files import make_folder, paths_in
-from support.processes import BIN, ROOT, has_ended, python, run, started, wait_until
+from support.processes import BIN, ROOT, Service, has_ended, python, run, started, wait_until
 from support.storage import storage
 
 STOKER_RUN = [BIN / "stoker", "run", "--"]
@@ -100,3 +103,96 @@ def test_the_daemon_does_not_outlive_a_killed_stoker_run():
         daemon = daemon_of(job)
         job.kill()
         wait_until(lambda: has_ended(daemon))
+
+
+def member(name, *flags):
+    """A run whose command waits for a line, and then exits with it."""
+    command = [BIN / "stoker", "run", "--service", name, *flags, "--"]
+    return started([*command, "sh", "-c", "echo; read code; exit $code"], subprocess.PIPE)
+
+
+def leave(job, code=0):
+    """Its output must end when it does."""
+    errors = job.communicate(f"{code}\n", 30)[1]
+    assert job.returncode == code
+    return errors
+
+
+@pytest.fixture(params=["name", "path"])
+def sweep(request, tmp_path_factory):
+    name = f"sweep-{uuid.uuid4().hex[:8]}"
+    return Service(
+        name if request.param == "name" else f"{tmp_path_factory.mktemp('s')}/s", None, None
+    )
+
+
+def test_a_second_run_joins_the_first_and_the_service_ends_with_the_last(folder, sweep):
+    def files_read():
+        dataset = stoker.ImageFolder(folder, AUGMENT)
+        rows(stoker.DataLoader(dataset, 8, service=sweep.name, cache="encoded", seed=0))
+        return sweep.status()["flow"]["totals"]["files_read"]
+
+    with member(sweep.name) as first:
+        first.stdout.readline()
+        daemon, before = psutil.Process(sweep.status()["pid"]), files_read()
+        with member(sweep.name, "--threads", "1") as second:
+            second.stdout.readline()
+            assert "joining" not in leave(first, 3)
+            assert sweep.status()["pid"] == daemon.pid
+            assert files_read() == before >= 37
+            errors = leave(second)
+    assert has_ended(daemon)
+    assert "keeps the flags that it has" in errors
+    assert "served" in errors
+
+
+def test_runs_that_start_together_have_one_daemon(sweep):
+    with ExitStack() as stack:
+        jobs = [stack.enter_context(member(sweep.name)) for _ in range(6)]
+        assert [job.stdout.readline() for job in jobs] == ["\n"] * 6
+        daemon = psutil.Process(sweep.status()["pid"])
+        assert sum("joining" in leave(job) for job in jobs) == 5
+    assert has_ended(daemon)
+
+
+def test_runs_that_follow_each_other_closely_all_have_a_daemon(sweep):
+    one = f"{BIN}/stoker run --service {sweep.name} -- {BIN}/stoker status"
+    lane = f"for _ in 1 2 3 4 5 6; do {one} || exit 1; sleep 0.0$1; done"
+    with (
+        started(["sh", "-c", lane, "sh", "1"]) as one,
+        started(["sh", "-c", lane, "sh", "7"]) as other,
+    ):
+        assert [job.wait(60) for job in (one, other)] == [0, 0]
+
+
+def test_a_shared_service_survives_kills_but_not_its_last_run(sweep):
+    def next_daemon(before=None):
+        def find():
+            return [each["pid"] for each in sweep.statuses() if each["pid"] != before]
+
+        return psutil.Process(*wait_until(find))
+
+    with member(sweep.name) as first, member(sweep.name) as second:
+        first.stdout.readline(), second.stdout.readline()
+        daemon = next_daemon()
+        first.kill()
+        daemon.kill()
+        daemon = next_daemon(daemon.pid)
+        daemon.parent().kill()
+        daemon = next_daemon(daemon.pid)
+        second.kill()
+        wait_until(lambda: has_ended(daemon))
+
+
+def test_a_daemon_that_was_started_by_hand_is_used_and_left_running(service):
+    with member(service.name) as job:
+        job.stdout.readline()
+        assert "joining" in leave(job)
+    assert service.status()["pid"] == service.process.pid
+
+
+def test_a_shared_service_that_cannot_start_runs_nothing(sweep):
+    flags = ["--service", sweep.name, "--threads", "many"]
+    result = run(BIN / "stoker", "run", *flags, "--", "echo", "ran", check=False)
+    assert (result.returncode, result.stdout) == (3, "")
+    assert "--threads" in result.stderr
