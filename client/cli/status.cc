@@ -29,7 +29,17 @@ std::string describe_node(const proto::Status& node) {
       "    cache: {:.0f} MB of indexes, {:.0f} of files and {:.0f} of pixels, within {:.0f}\n",
       cache.index_bytes() / 1e6, cache.file_bytes() / 1e6, cache.pixel_bytes() / 1e6,
       cache.capacity_bytes() / 1e6);
-  if (const proto::Totals& recent = node.flow().recent(); recent.samples() > 0) {
+  const proto::Totals& recent = node.flow().recent();
+  if (recent.python_samples() > 0) {
+    const double scale = 1e3 / recent.python_samples();
+    text += fmt::format(
+        "    ms a sample in Python: dataset {:.2f}, collation {:.2f}; of those asleep {:.2f}; "
+        "waiting "
+        "for a CPU {:.2f}\n",
+        scale * recent.python_dataset_seconds(), scale * recent.python_collate_seconds(),
+        scale * recent.python_asleep_seconds(), scale * recent.python_queued_seconds());
+  }
+  if (recent.samples() > 0 && recent.worker_seconds() > 0) {
     const double scale = 1e3 / recent.samples();
     text += fmt::format(
         "    ms a sample: read {:.2f}, decode {:.2f}, augment {:.2f}, finish {:.2f}; waiting for "
@@ -49,7 +59,13 @@ std::string describe_node(const proto::Status& node) {
 
 std::vector<std::string> stream_row(const proto::Status& node, const proto::StreamStatus& stream) {
   const proto::Flow& flow = stream.flow();
+  const proto::Totals& recent = flow.recent();
+  const double cached = recent.pixel_hits() + recent.file_hits() + recent.files_borrowed();
+  const double loads = cached + recent.files_read();
   return {node.host(),
+          std::to_string(stream.pid()),
+          stream.program(),
+          stream.execution(),
           std::to_string(stream.rank()),
           with_commas(stream.epoch()),
           percent(stream.position(), stream.epoch_size()),
@@ -58,7 +74,7 @@ std::vector<std::string> stream_row(const proto::Status& node, const proto::Stre
           percent(flow.waiting_share()),
           fmt::format("{:.1f}", 1e3 * stream.wait_p99_seconds()),
           percent(stream.ring_fill()),
-          percent(flow.recent().samples() - flow.recent().files_read(), flow.recent().samples()),
+          loads > 0 ? percent(cached, loads) : "-",
           with_commas(flow.totals().damaged_samples()),
           stream.dataset()};
 }
@@ -76,9 +92,9 @@ std::string describe(const proto::StatusReport& report) {
       text += printable(service + ": " + job.verdict().finding()) + "\n";
       if (!job.verdict().remedy().empty()) text += "  " + printable(job.verdict().remedy()) + "\n";
     }
-    std::vector<std::vector<std::string>> rows{{"node", "rank", "epoch", "done", "samples/s",
-                                                "MB/s", "waiting", "p99 ms", "ring", "cached",
-                                                "damaged", "dataset"}};
+    std::vector<std::vector<std::string>> rows{{"node", "pid", "script", "runs", "rank", "epoch",
+                                                "done", "samples/s", "MB/s", "waiting", "p99 ms",
+                                                "ring", "cached", "damaged", "dataset"}};
     std::string nodes;
     for (const proto::Status& node : report.daemons()) {
       if (node.service() != service) continue;

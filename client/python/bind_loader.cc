@@ -1,4 +1,5 @@
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -59,6 +60,7 @@ Sampling to_sampling(nb::handle settings) {
   read(settings, "drop_tail", sampling.drop_tail);
   read(settings, "default_seed", sampling.default_seed);
   read(settings, "process_group", sampling.process_group);
+  read(settings, "may_be_sharded_later", sampling.may_be_sharded_later);
   return sampling;
 }
 
@@ -94,13 +96,32 @@ ReadIndices to_index_reader(const nb::object& reader) {
   };
 }
 
-/// A rank's samples in an epoch, from what Engine::ordering() gave. It needs no daemon.
-std::vector<std::int64_t> samples_in(const nb::bytes& serialized, std::int64_t size,
-                                     std::int64_t epoch) {
+nb::bytes from_ordering(const proto::Pipeline& ordering) {
+  const std::string serialized = ordering.SerializeAsString();
+  return nb::bytes(serialized.data(), serialized.size());
+}
+
+proto::Pipeline to_ordering(const nb::bytes& serialized) {
   proto::Pipeline ordering;
   if (!ordering.ParseFromArray(serialized.c_str(), static_cast<int>(serialized.size()))) {
     throw ConfigError("the copy of the sampler is damaged");
   }
+  return ordering;
+}
+
+/// That of all ranks together, with this seed.
+nb::bytes whole_ordering(const Engine& engine, std::uint64_t seed) {
+  proto::Pipeline ordering = engine.ordering();
+  ordering.mutable_share()->Clear();
+  ordering.mutable_share()->set_world_size(1);
+  ordering.mutable_order()->set_seed(seed);
+  return from_ordering(ordering);
+}
+
+/// A rank's samples in an epoch, from what Engine::ordering() gave. It needs no daemon.
+std::vector<std::int64_t> samples_in(const nb::bytes& serialized, std::int64_t size,
+                                     std::int64_t epoch) {
+  proto::Pipeline ordering = to_ordering(serialized);
   ordering.mutable_share()->set_batch_size(1);
   const Schedule schedule(ordering.share(), size);
   const auto order = computed_order(ordering.order(), epoch, size);
@@ -172,6 +193,21 @@ nb::object next_submitted(PythonEpoch& pass, std::optional<std::uintptr_t> strea
   return to_python(pass.take_submitted(to_consumer(stream, allocate)));
 }
 
+/// `times` is a BatchTimes.
+void note_python(PythonEpoch& pass, int workers, bool is_recorded,
+                 const std::array<double, 6>& times) {
+  proto::PythonUsage usage;
+  usage.set_workers(workers);
+  usage.set_is_recorded(is_recorded);
+  usage.set_busy_seconds(times[0]);
+  usage.set_collate_seconds(times[1]);
+  usage.set_queued_seconds(times[2]);
+  usage.set_render_wait_seconds(times[3]);
+  usage.set_asleep_seconds(times[4]);
+  usage.set_render_seconds(times[5]);
+  pass.note_python(usage);
+}
+
 /// `decode` returns a width, a height and RGB bytes, or None.
 void decode_in_trainer(NativeEpoch& pass, const nb::object& decode) {
   pass.decode_in_trainer = [decode](std::int64_t sample) -> std::optional<proto::Substitute> {
@@ -217,11 +253,14 @@ void bind_loader(nb::module_& module) {
       .def("dataset_size", &Engine::dataset_size)
       .def("next_epoch", &Engine::next_epoch)
       .def("size", &Engine::size, "sampled"_a.none())
-      .def("ordering",
+      .def("ordering", [](const Engine& self) { return from_ordering(self.ordering()); })
+      .def("whole_ordering", whole_ordering)
+      .def("share",
            [](const Engine& self) {
-             const std::string ordering = self.ordering().SerializeAsString();
-             return nb::bytes(ordering.data(), ordering.size());
+             return std::pair(self.sharding().share.rank(), self.sharding().share.world_size());
            })
+      .def("set_pass_seed", &Engine::set_pass_seed)
+      .def("skip_batches", &Engine::skip_batches)
       .def("is_epoch_chosen", &Engine::is_epoch_chosen)
       .def("next_position", [](const Engine& self) { return self.next_start().consumed; })
       .def("samples_per_epoch", &Engine::samples_per_epoch)
@@ -262,6 +301,7 @@ void bind_loader(nb::module_& module) {
       .def("daemon_seconds", &PythonEpoch::daemon_seconds)
       .def("note_damage", &PythonEpoch::note_damage)
       .def("restart_private_daemon", &PythonEpoch::restart_private_daemon)
+      .def("note_python", note_python)
       .def("begin_wait", &PythonEpoch::begin_wait)
       .def("resumed_digest", &PythonEpoch::resumed_digest)
       .def("end_wait", &PythonEpoch::end_wait, "samples"_a, "digest"_a = nb::none())

@@ -35,6 +35,10 @@ void warn(const std::string& message) {
       .attr("warn")(decode_path(shortened(message)), nb::handle(PyExc_UserWarning), kUsersFrame);
 }
 
+std::string program() {
+  return std::string(bytes_in(nb::module_::import_("stoker._errors").attr("script_name")()));
+}
+
 void raise(const char* kind, const Error& error) {
   PyErr_SetObject(nb::module_::import_("stoker._errors").attr(kind).ptr(),
                   decode_path(error.what()).ptr());
@@ -59,7 +63,7 @@ NB_MODULE(_core, module) {
   namespace python = stoker::python;
   // A script may well end with loaders and batches still alive.
   nanobind::set_leak_warnings(false);
-  stoker::hooks() = {python::block, python::warn};
+  stoker::hooks() = {python::block, python::warn, python::program};
   nanobind::register_exception_translator(python::translate);
   module.def("shortened", [](const nanobind::bytes& text) {
     const std::string brief = stoker::shortened({text.c_str(), text.size()});

@@ -71,6 +71,11 @@ void add_totals(const std::string& prefix, const proto::Totals& totals, const st
   add("trainer_step_seconds", "Trainers' time between batches.", totals.trainer_step_seconds());
   add("hand_over_seconds", "The part of the wait after a batch was ready.",
       totals.hand_over_seconds());
+  for (const auto& [stage, seconds] : {std::pair{"dataset", totals.python_dataset_seconds()},
+                                       {"collate", totals.python_collate_seconds()},
+                                       {"cpu_wait", totals.python_queued_seconds()}}) {
+    add("python_seconds", "The time of Python code, by stage.", seconds, label("stage", stage));
+  }
   add("copy_seconds", "Time of the copies to the GPU.", totals.copy_seconds());
 }
 

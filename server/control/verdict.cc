@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "server/control/python_verdict.h"
 #include "server/system/rolling_counters.h"
 
 namespace stoker::control {
@@ -59,6 +60,29 @@ std::string slow_call_of(const proto::Status& node) {
              : fmt::format(" Storage took {:.2f} s on {}", call.seconds(), call.path());
 }
 
+/// A sentence with a space before it, or nothing. Later epochs would do `less` with a full cache.
+std::string cache_remedy(const proto::Status& node, const char* less) {
+  constexpr double kFullShare = 0.9;
+  const auto is_limited = [](const auto& stream) { return stream.cache() != "auto"; };
+  if (node.streams().empty() ? node.has_limited_cache()
+                             : std::ranges::any_of(node.streams(), is_limited)) {
+    return fmt::format(" Or set cache=\"auto\", with which later epochs {}.", less);
+  }
+  const proto::CacheStatus& cache = node.cache();
+  const double held = cache.index_bytes() + cache.file_bytes() + cache.pixel_bytes();
+  const proto::Totals& recent = node.flow().recent();
+  const auto is_first_epoch = [](const auto& stream) { return stream.epoch() == 0; };
+  if (held < kFullShare * cache.capacity_bytes() &&
+      std::ranges::any_of(node.streams(), is_first_epoch)) {
+    return fmt::format(" Or wait: the cache is still filling, and later epochs {}.", less);
+  }
+  const double loads =
+      recent.pixel_hits() + recent.file_hits() + recent.files_borrowed() + recent.files_read();
+  if (recent.pixel_hits() > kFullShare * loads) return "";
+  return fmt::format(" Or give the cache more memory (--cache-size), so that later epochs {}.",
+                     less);
+}
+
 proto::Verdict blame_storage(const proto::Status& node, const std::string& waiting) {
   constexpr double kHungSeconds = 5;
   const bool is_hung = node.slow_call().is_pending() && node.slow_call().seconds() > kHungSeconds;
@@ -67,8 +91,7 @@ proto::Verdict blame_storage(const proto::Status& node, const std::string& waiti
       fmt::format("Storage is the bottleneck: {}, while files are read.{}", waiting,
                   slow_call_of(node)),
       is_hung ? kCheckStorage
-              : "Give the cache room for the files (--cache-size, and cache=\"encoded\" or "
-                "\"auto\"), so that only the first epoch reads them, or copy them to local disks.");
+              : "Copy the files to local disks." + cache_remedy(node, "read less or nothing"));
 }
 
 std::string more_cores_remedy(const proto::Status& node) {
@@ -80,8 +103,8 @@ std::string more_cores_remedy(const proto::Status& node) {
     return fmt::format("The daemon has {} worker(s) on {} usable CPUs: raise its --threads.",
                        node.threads(), node.usable_cpus());
   }
-  return "Ask for more (srun's --cpus-per-task), or for more memory: with cache=\"auto\", epochs "
-         "after the first decode less or nothing.";
+  return "Ask for more cores (srun's --cpus-per-task)." +
+         cache_remedy(node, "decode less or nothing");
 }
 
 proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& totals,
@@ -114,11 +137,7 @@ proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& tota
         "prefetch_factor. On a GPU, see that stats()[\"pinned\"] is true.");
   }
   if (worst == 0) return verdict("idle", "The first batch is still being made.", "");
-  if (worst == totals.blamed_on_python()) {
-    return verdict("python", fmt::format("Python workers are the bottleneck: {}.", waiting),
-                   "Replace that step by one that the daemon has, move it to batch_transform, or "
-                   "raise num_workers.");
-  }
+  if (worst == totals.blamed_on_python()) return blame_python(node, totals, waiting);
   if (worst == totals.blamed_on_peers()) {
     return verdict(
         "network",
@@ -172,10 +191,8 @@ proto::Verdict find_bottleneck(const proto::Status& node, Period period) {
 
 proto::Verdict judge_node(const proto::Status& node, Period period) {
   proto::Verdict found = find_bottleneck(node, period);
-  if (!node.python_step().empty()) {
-    *found.mutable_finding() +=
-        fmt::format(" A loader runs in Python because of {}.", node.python_step());
-  }
+  if (!is_active_of_late(node)) period = Period::kWholeRun;
+  *found.mutable_finding() += describe_python(node, totals_for(node, period));
   return found;
 }
 

@@ -33,6 +33,7 @@ OpenStream::OpenStream(Shared& shared, const proto::Open& request, const OpenDat
       dataset.dataset->size(),
       shared.workers.numa().node_of_cpus({request.cpus().begin(), request.cpus().end()}),
       std::move(callbacks));
+  stream_->set_trainer(request.pid(), request.program());
   if (spec.order().kind() == proto::Order::WEIGHTED) {
     check_weights(spec.order(), dataset.dataset->size());
   }

@@ -69,6 +69,8 @@ proto::Status Reporter::status() const {
   status.set_usable_cpus(usable_cpus_);
   *status.mutable_flow() = parts.gauges.flow();
   status.set_python_step(parts.gauges.python_step);
+  status.set_is_python_recorded(parts.gauges.is_python_recorded);
+  status.set_has_limited_cache(parts.gauges.has_limited_cache);
   status.set_samples_decoded(number(parts.counters.samples_decoded));
   status.set_folders_listed(number(parts.counters.folders_listed));
   report_cache(parts.cache, *status.mutable_cache());

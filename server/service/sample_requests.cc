@@ -134,7 +134,8 @@ void SampleRequests::fetch(const Pipeline& pipeline, std::int64_t sample,
   check_samples(pipeline->dataset(), sample, 1);
   const auto make = [pipeline, sample](proto::Fetched& out) {
     stream::RowInputs inputs = pipeline->load(sample);
-    write_one_row(*pipeline->writer(), pipeline->render(sample, inputs, 0, sample), out);
+    write_one_row(*pipeline->writer(),
+                  pipeline->render(sample, inputs, pipeline->random_at(0, sample)), out);
   };
   answer_with(make, answer);
 }
@@ -186,7 +187,8 @@ void SampleRequests::inspect(const Pipeline& pipeline, std::int64_t first, int c
       result.set_size_bytes(std::ssize(file) + raw.pixels() * raw.channels);
       result.set_format(inputs.files.empty() ? "raw" : codec::format_of(file));
       Shape original;
-      const auto shapes = pipeline->render(sample, inputs, 0, sample, &original).shapes();
+      const auto shapes =
+          pipeline->render(sample, inputs, pipeline->random_at(0, sample), &original).shapes();
       if (!shapes.empty()) set_size(shapes.front(), result.mutable_output());
       set_size(original, result.mutable_size());
     } catch (...) {

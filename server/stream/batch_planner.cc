@@ -60,6 +60,8 @@ BatchPlanner::BatchPlanner(system::EventLoop& loop, std::shared_ptr<const Sample
       prefetcher_(std::move(prefetcher)),
       rendered_rows_(rendered),
       substitutes_(checked_substitutes(seek, *pipeline_)),
+      pass_seed_(seek.has_pass_seed() ? std::optional(seek.pass_seed()) : std::nullopt),
+      writer_(pass_seed_ ? pipeline_->writer()->with_pass_seed(*pass_seed_) : pipeline_->writer()),
       sent_(checked_samples(seek, *pipeline_)),
       schedule_(sent_ ? Schedule(pipeline_->spec().share(), sent_)
                       : Schedule(pipeline_->spec().share(), pipeline_->dataset().size())),
@@ -78,7 +80,7 @@ BatchPlanner::BatchPlanner(system::EventLoop& loop, std::shared_ptr<const Sample
   }
   if (sent_) {
     order_ = listed_order(sent_);
-  } else if (pipeline_->spec().replicas() > 1 && substitutes_->empty()) {
+  } else if (pipeline_->spec().replicas() > 1 && substitutes_->empty() && !pass_seed_) {
     replicas_ = ReplicaGroup::join(replicas, *pipeline_);
   }
 }
@@ -91,7 +93,7 @@ std::optional<BatchSource::Next> BatchPlanner::next() {
   }
   auto plan = std::move(planned_.front());
   planned_.pop_front();
-  return Next{std::move(plan), pipeline_->writer()};
+  return Next{std::move(plan), writer_};
 }
 
 void BatchPlanner::plan_ahead() {
@@ -102,9 +104,9 @@ void BatchPlanner::plan_ahead() {
       return;
     }
     const auto make = [&] {
-      return std::make_shared<DatasetBatch>(pipeline_,
-                                            DatasetBatch::Place{order_, schedule_, cursor},
-                                            prefetcher_, substitutes_, rendered_rows_);
+      return std::make_shared<DatasetBatch>(
+          pipeline_, DatasetBatch::Place{order_, schedule_, cursor, pass_seed_}, prefetcher_,
+          substitutes_, rendered_rows_);
     };
     const std::size_t slots = ring_slots(pipeline_->spec().prefetch_factor());
     planned_.push_back(replicas_ ? replicas_->plan_at(cursor, 0, depth_ + 2 * slots, make)
@@ -113,7 +115,7 @@ void BatchPlanner::plan_ahead() {
     cursor_ = schedule_.following(cursor);
     if (cursor_->epoch != cursor.epoch) {
       order_.reset();
-      if (sent_) cursor_.reset();
+      if (sent_ || pass_seed_) cursor_.reset();
     }
   }
 }

@@ -34,6 +34,8 @@ class BatchPlanner final : public BatchSource, public std::enable_shared_from_th
   Prefetcher prefetcher_;
   std::atomic<std::int64_t>& rendered_rows_;
   std::shared_ptr<const Substitutes> substitutes_;
+  std::optional<std::uint64_t> pass_seed_;
+  std::shared_ptr<const BatchWriter> writer_;
   SentSamples sent_;
   Schedule schedule_;
   std::size_t depth_;

@@ -41,8 +41,16 @@ BatchWriter::BatchWriter(const proto::Pipeline& spec, Contents contents)
 Mix BatchWriter::draw_mix(Cursor batch, const Shape& shape) const {
   // Apart from the samples' own random numbers.
   constexpr std::uint64_t kMixSalt = std::uint64_t{1} << 62;
-  return stream::draw_mix(mixers_, shape,
-                          Random(seed_, salt_ ^ kMixSalt, batch.epoch, batch.consumed + rank_));
+  return stream::draw_mix(
+      mixers_, shape,
+      Random(seed_, salt_ ^ kMixSalt, is_seed_of_pass_ ? 0 : batch.epoch, batch.consumed + rank_));
+}
+
+std::shared_ptr<const BatchWriter> BatchWriter::with_pass_seed(std::uint64_t seed) const {
+  auto copy = std::make_shared<BatchWriter>(*this);
+  copy->seed_ = seed;
+  copy->is_seed_of_pass_ = true;
+  return copy;
 }
 
 std::vector<ArrayLayout> BatchWriter::layout(const Shapes& shapes, int rows) const {

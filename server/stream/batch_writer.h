@@ -46,6 +46,8 @@ class BatchWriter {
   bool has_captions() const { return contents_.has_captions; }
   bool mixes() const { return !mixers_.empty(); }
   Mix draw_mix(Cursor batch, const Shape& shape) const;
+  /// A copy whose mixing follows from that seed, whatever the epoch.
+  std::shared_ptr<const BatchWriter> with_pass_seed(std::uint64_t seed) const;
 
   std::vector<ArrayLayout> layout(const Shapes& shapes, int rows) const;
   void write(const Rendered& sample, const Partner& partner, const std::vector<ArrayLayout>& layout,
@@ -64,6 +66,7 @@ class BatchWriter {
   bool erases_or_mixes_ = false;
   Mixers mixers_;
   std::uint64_t seed_ = 0;
+  bool is_seed_of_pass_ = false;
   std::uint64_t salt_ = 0;
   int rank_ = 0;
   /// For each output.

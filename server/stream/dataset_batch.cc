@@ -51,7 +51,8 @@ void DatasetBatch::render_or_replace(int index, Row& row) {
     row.valid = step == 0 && position < place_.schedule.epoch_size();
     try {
       RowInputs inputs = load(index, row.sample, step == 0);
-      row.content = pipeline.render(row.sample, inputs, place_.cursor.epoch, position);
+      row.content = pipeline.render(
+          row.sample, inputs, pipeline.random_at(place_.cursor.epoch, position, place_.pass_seed));
       return;
     } catch (const SampleError& error) {
       if (!pipeline.spec().skip_damaged()) throw;

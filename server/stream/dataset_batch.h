@@ -20,6 +20,7 @@ class DatasetBatch final : public BatchPlan {
     std::shared_ptr<const EpochOrder> order;
     Schedule schedule;
     Cursor cursor;
+    std::optional<std::uint64_t> pass_seed;
 
     std::int64_t position_of(int row) const { return schedule.position(cursor.consumed, row); }
     std::int64_t sample_of(int row) const { return order->sample_at(position_of(row)); }

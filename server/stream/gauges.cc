@@ -57,7 +57,9 @@ StreamGauges::StreamGauges(NodeGauges& node, int max_workers, const std::string&
       id_(node.next_stream_id()),
       max_workers_(max_workers),
       python_step_(as_text(python_step)) {
-  if (!python_step_.empty()) node.python_step = python_step_;
+  if (python_step_.empty()) return;
+  node.python_step = python_step_;
+  node.is_python_recorded = false;
 }
 
 void StreamGauges::note_batch(const proto::Ready& ready, std::size_t size_bytes,
@@ -71,6 +73,7 @@ void StreamGauges::note_batch(const proto::Ready& ready, std::size_t size_bytes,
   cost.set_samples(counts ? ready.indices_size() : 0);
   cost.set_bytes(static_cast<double>(size_bytes));
   cost.set_batches(counts && !ready.has_failure() ? 1 : 0);
+  if (!counts) cost.set_python_daemon_seconds(cost.worker_seconds());
   counters_.add(cost);
   node_.note_batch(cost);
 }
@@ -81,11 +84,7 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
   more.set_hand_over_seconds(plausible(usage.hand_over_seconds()));
   more.set_trainer_step_seconds(plausible(usage.step_seconds()));
   more.set_copy_seconds(plausible(usage.copy_seconds()));
-  if (!python_step_.empty()) {
-    more.set_blamed_on_python(more.trainer_wait_seconds());
-    more.set_samples(static_cast<double>(std::max<std::int64_t>(usage.own_samples(), 0)));
-    more.set_batches(usage.waits_size());
-  }
+  if (!python_step_.empty()) note_python(usage, more);
   counters_.add(more);
   node_.note_trainer(id_, more, max_workers_);
 
@@ -98,6 +97,33 @@ void StreamGauges::note_usage(const proto::Usage& usage) {
   }
 }
 
+void StreamGauges::note_python(const proto::Usage& usage, proto::Totals& more) {
+  const proto::PythonUsage& python = usage.python();
+  if (python.busy_seconds() > 0) {
+    python_workers_ = std::max(python.workers(), 0);
+    is_recorded_ = node_.is_python_recorded = python.is_recorded();
+    node_.python_step = python_step_;
+  }
+  const double wait = more.trainer_wait_seconds();
+  more.set_blamed_on_python(
+      std::max(wait - more.hand_over_seconds() - plausible(python.daemon_wait_seconds()), 0.0));
+  more.set_samples(static_cast<double>(std::max<std::int64_t>(usage.own_samples(), 0)));
+  more.set_batches(usage.waits_size());
+  more.set_python_samples(more.samples());
+  more.set_python_daemon_seconds(plausible(python.render_seconds()));
+  more.set_python_worker_seconds(python_workers_ * (wait + more.trainer_step_seconds()));
+
+  const double busy = plausible(python.busy_seconds());
+  if (busy == 0) return;
+  more.set_python_busy_seconds(busy);
+  more.set_python_queued_seconds(plausible(python.queued_seconds()));
+  more.set_python_asleep_seconds(plausible(python.asleep_seconds()));
+  const double own =
+      std::max(busy - more.python_queued_seconds() - plausible(python.render_wait_seconds()), 0.0);
+  more.set_python_collate_seconds(own * std::min(plausible(python.collate_seconds()) / busy, 1.0));
+  more.set_python_dataset_seconds(own - more.python_collate_seconds());
+}
+
 void StreamGauges::note_held_up(std::chrono::milliseconds time) {
   if (ready_batches_ > 0) return;
   const auto now = system::RollingCounters::Clock::now();
@@ -108,6 +134,7 @@ void StreamGauges::note_held_up(std::chrono::milliseconds time) {
 void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const {
   status.set_id(id_);
   status.set_python_step(python_step_);
+  status.set_execution(python_step_.empty() ? "native" : is_recorded_ ? "recorded" : "python");
   status.set_epoch(static_cast<double>(epoch_));
   status.set_position(static_cast<double>(position_));
   status.set_ring_fill(ready_batches_ / static_cast<double>(slots));

@@ -27,10 +27,14 @@ class StreamGauges {
   void report(std::size_t slots, proto::StreamStatus& status) const;
 
  private:
+  void note_python(const proto::Usage& usage, proto::Totals& more);
+
   NodeGauges& node_;
   int id_;
   int max_workers_;
   std::string python_step_;
+  bool is_recorded_ = false;
+  int python_workers_ = 0;
   system::RollingCounters counters_;
   std::string last_damage_;
   /// The trainer's last word on these.

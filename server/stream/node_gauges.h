@@ -26,6 +26,8 @@ class NodeGauges {
 
   /// Of the latest stream that had one.
   std::string python_step;
+  bool is_python_recorded = false;
+  bool has_limited_cache = false;
 
  private:
   struct Round {

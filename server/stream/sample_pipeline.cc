@@ -116,8 +116,14 @@ RowInputs SamplePipeline::load(const proto::Substitute& substitute) const {
   });
 }
 
-Rendered SamplePipeline::render(std::int64_t sample, RowInputs& inputs, std::int64_t epoch,
-                                std::int64_t position, Shape* decoded) const {
+Random SamplePipeline::random_at(std::int64_t epoch, std::int64_t position,
+                                 std::optional<std::uint64_t> pass_seed) const {
+  return Random(pass_seed.value_or(spec_.augment_seed()), spec_.augment_salt(),
+                pass_seed ? 0 : epoch, position);
+}
+
+Rendered SamplePipeline::render(std::int64_t sample, RowInputs& inputs, const Random& random,
+                                Shape* decoded) const {
   using system::Origin;
   system::thread_stats.origin = !inputs.files.empty()           ? inputs.files.front().origin
                                 : dataset_->schema().pins_files ? system::Origin::kStorage
@@ -125,7 +131,6 @@ Rendered SamplePipeline::render(std::int64_t sample, RowInputs& inputs, std::int
   Rendered rendered{.fields = std::move(inputs.record.fields),
                     .caption = std::move(inputs.record.caption)};
   if (!planner_) return rendered;
-  const Random random(spec_.augment_seed(), spec_.augment_salt(), epoch, position);
   rendered.pictures =
       naming(sample, [&] { return plan_and_execute(sample, inputs, random, decoded); });
   return rendered;

@@ -32,8 +32,11 @@ class SamplePipeline {
   RowInputs load(const proto::Substitute& substitute) const;
   /// The step that computes. Its pictures hold until this thread executes another program. Throws
   /// SampleError or ConfigError, with the path.
-  Rendered render(std::int64_t sample, RowInputs& inputs, std::int64_t epoch, std::int64_t position,
+  Rendered render(std::int64_t sample, RowInputs& inputs, const Random& random,
                   Shape* decoded = nullptr) const;
+  /// The numbers of the sample at that position.
+  Random random_at(std::int64_t epoch, std::int64_t position,
+                   std::optional<std::uint64_t> pass_seed = std::nullopt) const;
 
  private:
   template <class Action>

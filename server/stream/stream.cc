@@ -1,5 +1,8 @@
 #include "server/stream/stream.h"
 
+#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/algorithm/string/erase.hpp>
+
 #include "common/fail.h"
 #include "common/text.h"
 
@@ -14,6 +17,11 @@ int checked_prefetch_factor(int factor) {
                       kMaxPrefetchFactor);
   }
   return factor;
+}
+
+std::string name_of(proto::CacheLevel level) {
+  return boost::to_lower_copy(
+      boost::erase_first_copy(std::string(proto::CacheLevel_Name(level)), "CACHE_"));
 }
 
 /// Sizes that are not known in advance are mostly those of the last batch.
@@ -48,7 +56,15 @@ Stream::Stream(system::EventLoop& loop, WorkerPool& workers, NodeGauges& node,
   status_.set_rank(spec.share().rank());
   status_.set_world_size(spec.share().world_size());
   status_.set_threads(spec.threads());
+  status_.set_cache(name_of(spec.cache()));
+  if (spec.cache() != proto::CACHE_AUTO) node.has_limited_cache = true;
   set_epoch_size(dataset_size);
+}
+
+void Stream::set_trainer(int pid, const std::string& program) {
+  constexpr std::size_t kMaxNameBytes = 256;
+  status_.set_pid(pid);
+  status_.set_program(as_text(program.substr(0, kMaxNameBytes)));
 }
 
 Stream::~Stream() { drop_jobs(); }

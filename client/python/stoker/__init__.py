@@ -8,6 +8,9 @@ from stoker import transforms as transforms
 from stoker._datasets import kinds as _kinds
 from stoker._datasets.kinds import *
 from stoker._errors import *
+from stoker._integrations import installation as _installation
+from stoker._integrations.installation import install as install
+from stoker._integrations.installation import uninstall as uninstall
 
 if TYPE_CHECKING:
     from stoker._batch import Batch as Batch
@@ -18,9 +21,20 @@ _LAZY = {"Batch": "stoker._batch", "DataLoader": "stoker._loader.data_loader"}
 
 # A type checker would take a computed __all__ for an empty one.
 globals()["__all__"] = sorted(
-    [*_kinds.__all__, *_LAZY, "ConfigError", "Error", "SampleError", "ServiceError", "transforms"]
+    [
+        *_kinds.__all__,
+        *_LAZY,
+        "ConfigError",
+        "Error",
+        "SampleError",
+        "ServiceError",
+        "transforms",
+        "install",
+        "uninstall",
+    ]
 )
 _moved.keep_old_names()
+_installation.watch_for_accelerate()
 
 
 def __getattr__(name: str) -> Any:

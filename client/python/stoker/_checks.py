@@ -9,6 +9,10 @@ import numpy as np
 from stoker._core import DTYPES
 from stoker._errors import ConfigError
 
+# In the order of the engine's numbers.
+CACHE_LEVELS = ("auto", "encoded", "index", "none")
+EXECUTIONS = ("auto", "native", "recorded", "python")
+
 
 def _index(name: str, value: Any) -> int:
     try:

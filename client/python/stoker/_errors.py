@@ -1,3 +1,4 @@
+import os
 import sys
 import warnings
 from types import FrameType
@@ -25,6 +26,15 @@ def users_frame() -> tuple[FrameType, int]:
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("stoker._"):
         frame, level = frame.f_back, level + 1
     return frame, level
+
+
+def script_name() -> bytes:
+    """For the daemon's status."""
+    module = getattr(sys.modules.get("__main__"), "__spec__", None)
+    path = next(iter(sys.argv), "")
+    if module and path.endswith("__main__.py"):
+        return os.fsencode(module.parent)
+    return os.fsencode("python" if path in ("", "-", "-c") else os.path.basename(path))
 
 
 def warn(message: str) -> None:

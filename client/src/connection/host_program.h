@@ -1,8 +1,9 @@
 #pragma once
 
-// How the library waits and warns. Python replaces both, to release the GIL, answer Ctrl-C and use
-// its own warnings.
+// How the library waits, warns and names its process. Python replaces these, to release the GIL,
+// answer Ctrl-C, use its own warnings and name the script.
 
+#include <cerrno>
 #include <chrono>
 #include <functional>
 #include <string>
@@ -15,6 +16,8 @@ struct Hooks {
   /// Runs a call that blocks briefly. May throw, to give up the wait.
   std::function<void(const std::function<void()>&)> block;
   std::function<void(const std::string&)> warn;
+  /// What the status calls this process.
+  std::function<std::string()> program = [] { return program_invocation_short_name; };
 };
 
 Hooks& hooks();

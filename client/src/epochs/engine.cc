@@ -1,6 +1,7 @@
 #include "client/src/epochs/engine.h"
 
 #include <sched.h>
+#include <unistd.h>
 
 #include <charconv>
 
@@ -80,7 +81,17 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
         "use; check srun's --cpus-per-task, mpirun's --bind-to none, or stokerd's --threads",
         *options_.threads, workers));
   }
+  if (!sampling.may_be_sharded_later) warn_of_repeated_shuffle();
   progress_ = Progress(sharding_.is_sharded);
+}
+
+void Engine::warn_of_repeated_shuffle() {
+  if (const int ranks = std::exchange(sharding_.repeating_ranks, 1); ranks > 1) {
+    hooks().warn(fmt::format(
+        "each of the job's {} ranks shuffles and reads the whole dataset; pass distributed=True "
+        "to give each its share",
+        ranks));
+  }
 }
 
 void Engine::set_dataset(std::shared_ptr<DatasetState> dataset,
@@ -125,10 +136,15 @@ std::shared_ptr<const EpochOrder> Engine::order_of(std::int64_t epoch) const {
 }
 
 BatchCursor Engine::next_batches(ReadIndices read_indices) const {
-  return {sharding_.share, dataset_size_, progress_.next_start(), std::move(read_indices)};
+  BatchCursor batches(sharding_.share, dataset_size_, progress_.next_start(),
+                      std::move(read_indices));
+  if (batches.cursor().consumed > 0) return batches;
+  for (std::int64_t left = skipped_batches_; left > 0 && batches.rows() > 0; --left) batches.step();
+  return batches;
 }
 
 Engine::OpenPass Engine::begin_pass(const BatchCursor& batches, bool is_within_loop) {
+  warn_of_repeated_shuffle();
   const auto resumed = progress_.resumed();
   const std::uint64_t number = progress_.begin_pass(is_within_loop);
   OpenPass pass{number, resumed, {nullptr, [this, number](void*) { progress_.end_pass(number); }}};
@@ -212,6 +228,8 @@ std::unique_ptr<Connection> Engine::open_stream(std::unique_ptr<Connection> conn
       if (CPU_ISSET(cpu, &cpus)) request.mutable_open()->add_cpus(cpu);
     }
   }
+  request.mutable_open()->set_pid(getpid());
+  request.mutable_open()->set_program(hooks().program());
   connection->ask(request, caller_.timeouts.connect, "open a stream");
   return connection;
 }

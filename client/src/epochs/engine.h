@@ -38,6 +38,11 @@ class Engine {
   void note_damage(std::int64_t sample, const std::string& message);
 
   void set_epoch(std::int64_t epoch) { progress_.set_epoch(epoch); }
+  /// The augmentation of passes that are bound from now on follows from this, and not from the
+  /// loader's seed and epoch.
+  void set_pass_seed(std::uint64_t seed) { pass_seed_ = seed; }
+  /// Each pass that would begin at its epoch's start begins after so many batches.
+  void skip_batches(std::int64_t count) { skipped_batches_ = count; }
   std::string state() const;
   void load_state(const std::string& json);
   Stats stats() const { return report_->stats(); }
@@ -56,8 +61,11 @@ class Engine {
   struct BoundPipeline {
     std::shared_ptr<DatasetState> dataset;
     std::string serialized;
+    std::optional<std::uint64_t> pass_seed;
   };
-  BoundPipeline bind_pipeline() const { return {dataset_, pipeline().SerializeAsString()}; }
+  BoundPipeline bind_pipeline() const {
+    return {dataset_, pipeline().SerializeAsString(), pass_seed_};
+  }
   /// The open stream, or a new one if that has failed or has another pipeline.
   std::shared_ptr<StreamClient> stream_for(const BoundPipeline& bound);
   /// While this lives, the stream is not parked.
@@ -89,6 +97,7 @@ class Engine {
 
  private:
   Schedule sample_by_sample() const;
+  void warn_of_repeated_shuffle();
   void take_up_without_daemon(const DatasetState& dataset);
 
   /// Without the weights, which would make it costly to compare.
@@ -109,6 +118,8 @@ class Engine {
   std::int64_t dataset_size_ = 0;
   std::uint64_t fingerprint_ = 0;
   Sharding sharding_;
+  std::optional<std::uint64_t> pass_seed_;
+  std::int64_t skipped_batches_ = 0;
   Progress progress_{false};
   std::set<std::int64_t> damaged_;
   std::shared_ptr<Report> report_ = std::make_shared<Report>();

@@ -13,7 +13,9 @@ NativeEpoch::NativeEpoch(std::shared_ptr<Engine> engine)
   const BatchCursor guess = engine_->next_batches(nullptr);
   if (guess.rows() == 0) return;
   const Engine::BoundPipeline pipeline = engine_->bind_pipeline();
-  with_retries([&] { return engine_->stream_for(pipeline); })->seek(guess.cursor(), nullptr);
+  with_retries([&] {
+    return engine_->stream_for(pipeline);
+  })->seek(guess.cursor(), nullptr, pipeline.pass_seed);
 }
 
 void NativeEpoch::bind(ReadIndices read_indices, bool is_within_loop) {
@@ -44,11 +46,11 @@ StagedBatch NativeEpoch::fetch_batch(const Consumer& consumer) {
   const std::shared_ptr<StreamClient> stream = engine_->stream_for(pipeline_);
   const Schedule schedule = batches_->schedule();
   const Cursor following = schedule.following(batches_->cursor());
-  stream->seek(batches_->cursor(), batches_->samples());
+  stream->seek(batches_->cursor(), batches_->samples(), pipeline_.pass_seed);
   Delivery delivery = stream->take(following, consumer, engine_->batch_timeout());
   for (std::vector<proto::Substitute> substitutes; add_substitutes(delivery.ready, substitutes);) {
     delivery = {};
-    stream->seek(batches_->cursor(), batches_->samples(), substitutes);
+    stream->seek(batches_->cursor(), batches_->samples(), pipeline_.pass_seed, substitutes);
     delivery = stream->take(following, consumer, engine_->batch_timeout());
   }
   const proto::Ready& ready = delivery.ready;

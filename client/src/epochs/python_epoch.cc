@@ -100,6 +100,10 @@ void PythonEpoch::restart_private_daemon() {
   with_retries([&] { return stream_with_submitted(); });
 }
 
+void PythonEpoch::note_python(const proto::PythonUsage& batch) {
+  if (const auto stream = stream_.lock()) stream->note_python(batch);
+}
+
 void PythonEpoch::begin_wait() {
   engine_->check_open();
   wait_began_ = std::chrono::steady_clock::now();

@@ -47,6 +47,8 @@ class PythonEpoch {
   }
   /// Workers do without a daemon that has died, and so never have it started again.
   void restart_private_daemon();
+  /// For the daemon's verdict.
+  void note_python(const proto::PythonUsage& batch);
   void begin_wait();
   /// The oldest batch has been staged over, or has failed with 0 samples.
   /// An iterable gives the digest of its batches so far.

@@ -104,11 +104,8 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
   } else if (is_foreign) {
     sharding.augment_salt = placement.rank;
     sharding.order.set_seed(options.seed.value_or(sampling.sampler_seed));
-  } else if (sharding.order.kind() != proto::Order::SEQUENTIAL && placement.world_size > 1) {
-    hooks().warn(fmt::format(
-        "each of the job's {} ranks shuffles and reads the whole dataset; pass distributed=True "
-        "to give each its share",
-        placement.world_size));
+  } else if (sharding.order.kind() != proto::Order::SEQUENTIAL) {
+    sharding.repeating_ranks = placement.world_size;
   }
   sharding.layout = layout_of(sharding, placement, daemon.size());
   return sharding;

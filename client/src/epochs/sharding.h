@@ -21,6 +21,8 @@ struct Sampling {
   std::uint64_t default_seed = 0;
   /// The rank and world size of torch.distributed, where that has been started.
   std::optional<std::pair<int, int>> process_group;
+  /// A framework may yet give each rank its share, so only a pass warns that it has not.
+  bool may_be_sharded_later = false;
 };
 
 /// Which positions a loader takes, and what stands at them.
@@ -30,6 +32,8 @@ struct Sharding {
   std::uint64_t augment_seed = 0;
   std::uint64_t augment_salt = 0;
   bool is_sharded = false;
+  /// So many ranks each shuffle the whole dataset.
+  int repeating_ranks = 1;
   /// What must be the same for a resume state's position to keep its meaning.
   std::string layout;
 };
@@ -37,7 +41,7 @@ struct Sharding {
 /// From the options, else the process group, else the launcher. Throws ConfigError.
 std::optional<Placement> placement_of(const LoaderOptions& options, const Sampling& sampling = {});
 
-/// Throws ConfigError, and warns of a shuffle that every rank would repeat.
+/// Throws ConfigError.
 Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
                        const proto::Welcome& daemon);
 

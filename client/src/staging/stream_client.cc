@@ -59,19 +59,25 @@ bool StreamClient::stop(Clock::time_point deadline) {
 }
 
 void StreamClient::seek(Cursor cursor, const SentSamples& samples,
+                        std::optional<std::uint64_t> pass_seed,
                         std::span<const proto::Substitute> substitutes) {
   const std::lock_guard lock(mutex_);
   last_use_ = Clock::now();
-  if (expected_ == cursor && samples_ == samples && substitutes.empty()) return;
+  // With a pass's seed, the daemon stops at the epoch's end.
+  const bool goes_on = pass_seed_ == pass_seed && (!pass_seed || sought_epoch_ == cursor.epoch);
+  if (expected_ == cursor && samples_ == samples && goes_on && substitutes.empty()) return;
   expected_ = position_ = cursor;
   is_new_pass_ = true;
   samples_ = samples;
+  pass_seed_ = pass_seed;
+  sought_epoch_ = cursor.epoch;
   proto::ClientMessage message;
   proto::Seek& seek = *message.mutable_seek();
   seek.set_run(++run_);
   seek.set_epoch(cursor.epoch);
   seek.set_consumed(cursor.consumed);
   if (samples) *seek.mutable_sampled() = *samples;
+  if (pass_seed) seek.set_pass_seed(*pass_seed);
   seek.mutable_substitutes()->Add(substitutes.begin(), substitutes.end());
   outbox_->post(std::move(message));
   queue_.clear();
@@ -109,8 +115,11 @@ void StreamClient::submit(Cursor cursor, const RecordedBatch& batch) {
 }
 
 Delivery StreamClient::take_submitted(const Consumer& consumer, Seconds limit) {
+  const auto began = Clock::now();
   await_delivery(consumer, limit);
   const std::lock_guard lock(mutex_);
+  python_.set_daemon_wait_seconds(python_.daemon_wait_seconds() +
+                                  Seconds(Clock::now() - began).count());
   if (error_) std::rethrow_exception(error_);
   Delivery delivery = std::move(queue_.front());
   queue_.pop_front();
@@ -174,6 +183,18 @@ void StreamClient::end_own_wait(Cursor position, std::int64_t samples) {
   own_samples_ += samples;
 }
 
+void StreamClient::note_python(const proto::PythonUsage& batch) {
+  const std::lock_guard lock(mutex_);
+  python_.set_workers(batch.workers());
+  python_.set_is_recorded(batch.is_recorded());
+  python_.set_busy_seconds(python_.busy_seconds() + batch.busy_seconds());
+  python_.set_collate_seconds(python_.collate_seconds() + batch.collate_seconds());
+  python_.set_queued_seconds(python_.queued_seconds() + batch.queued_seconds());
+  python_.set_render_wait_seconds(python_.render_wait_seconds() + batch.render_wait_seconds());
+  python_.set_asleep_seconds(python_.asleep_seconds() + batch.asleep_seconds());
+  python_.set_render_seconds(python_.render_seconds() + batch.render_seconds());
+}
+
 bool StreamClient::has_failed() const {
   const std::lock_guard lock(mutex_);
   return error_ != nullptr;
@@ -223,6 +244,7 @@ bool StreamClient::report_usage(bool at_once) {
   const double copy_seconds = report_->stats().copy_seconds;
   usage.set_copy_seconds(copy_seconds - std::exchange(reported_copy_seconds_, copy_seconds));
   usage.set_own_samples(std::exchange(own_samples_, 0));
+  *usage.mutable_python() = std::exchange(python_, {});
   usage.set_epoch(position_.epoch);
   usage.set_position(position_.consumed);
   usage.set_ready_batches(static_cast<int>(reported_batches_));

@@ -37,7 +37,7 @@ class StreamClient {
                                              const Stager::Setup& setup, OpenEpochs open_epochs);
 
   /// Makes this the next batch. What was prefetched for another is dropped, with its errors.
-  void seek(Cursor cursor, const SentSamples& samples,
+  void seek(Cursor cursor, const SentSamples& samples, std::optional<std::uint64_t> pass_seed,
             std::span<const proto::Substitute> substitutes = {});
   /// Waits for the batch that is expected, and then expects `following`, where the daemon goes on
   /// by itself. Once this has thrown anything but a timeout, has_failed() is true.
@@ -54,6 +54,7 @@ class StreamClient {
   /// For a trainer whose Python code makes or records its batches.
   void begin_own_wait(bool begins_pass);
   void end_own_wait(Cursor position, std::int64_t samples);
+  void note_python(const proto::PythonUsage& batch);
 
   bool has_failed() const;
   /// Ends a wait on another thread.
@@ -89,12 +90,15 @@ class StreamClient {
   /// All guarded by mutex_. `expected_` is empty while the stream is parked.
   std::optional<Cursor> expected_;
   SentSamples samples_;
+  std::optional<std::uint64_t> pass_seed_;
+  std::int64_t sought_epoch_ = 0;
   std::uint64_t run_ = 0;
   std::deque<Delivery> queue_;
   std::chrono::steady_clock::time_point last_use_;
   Stopwatch stopwatch_;
   bool is_new_pass_ = true;
   std::int64_t own_samples_ = 0;
+  proto::PythonUsage python_;
   /// Where the trainer is, which `expected_` forgets while the stream is parked.
   Cursor position_;
   std::exception_ptr error_;

@@ -57,6 +57,38 @@ TEST(Verdict, ValidationOnOneNodeDoesNotMakeThatSlow) {
   EXPECT_EQ(judge_job(job.daemons(), Period::kRecent).cause(), "decoding");
 }
 
+TEST(Verdict, TheAdviceOnTheCacheFitsTheLoader) {
+  proto::Status node = node_that_waits(0.5);
+  node.mutable_cache()->set_capacity_bytes(100);
+  proto::StreamStatus& stream = *node.add_streams();
+  const auto remedy = [&] { return judge_node(node, Period::kWholeRun).remedy(); };
+  stream.set_cache("none");
+  EXPECT_THAT(remedy(), HasSubstr("set cache=\"auto\""));
+  stream.set_cache("auto");
+  EXPECT_THAT(remedy(), HasSubstr("still filling"));
+  node.mutable_cache()->set_file_bytes(100);
+  EXPECT_THAT(remedy(), HasSubstr("--cache-size"));
+  node.mutable_flow()->mutable_recent()->set_pixel_hits(1);
+  EXPECT_EQ(remedy(), "Ask for more cores (srun's --cpus-per-task).");
+}
+
+TEST(Verdict, TheAdviceOnPythonWorkersFollowsFromTheirTime) {
+  proto::Status node = node_that_waits(0.5);
+  proto::Totals& totals = *node.mutable_flow()->mutable_totals();
+  totals.clear_blamed_on_decoding();
+  totals.set_blamed_on_python(200);
+  totals.set_python_worker_seconds(300);
+  const auto remedy = [&] { return judge_node(node, Period::kWholeRun).remedy(); };
+  totals.set_python_busy_seconds(100);
+  EXPECT_THAT(remedy(), HasSubstr("persistent_workers"));
+  totals.set_python_busy_seconds(290);
+  EXPECT_THAT(remedy(), HasSubstr("Raise num_workers, to about 6"));
+  totals.set_python_queued_seconds(100);
+  EXPECT_THAT(remedy(), HasSubstr("more cores"));
+  totals.set_python_asleep_seconds(180);
+  EXPECT_THAT(remedy(), HasSubstr("needs no more cores"));
+}
+
 /// Eight ranks and 32 workers, second by second.
 class Training {
  public:

@@ -1,5 +1,6 @@
 """Each verdict, by causing it. The network's is in test_slurm.py."""
 
+import os
 import re
 import time
 
@@ -10,6 +11,7 @@ from stoker import transforms as T
 from support.control import Port
 from support.files import make_folder
 from support.processes import BIN, BUILD, daemons, lacking, mpirun, python, run, wait_until
+from support.recording import Files
 from support.storage import storage
 
 
@@ -152,3 +154,94 @@ def test_one_slow_node(folder):
         assert re.search(r"\(daemon 1\).* Storage is the bottleneck", found["finding"])
         service.stop()
         wait_until(lambda: re.search(r"verdict on the job: One slow node.*daemon 1", service.log()))
+
+
+class Slow:
+    def __init__(self, work):
+        self.work = work
+
+    def __len__(self):
+        return 10_000
+
+    def __getitem__(self, index):
+        self.work()
+        return index
+
+
+def compute():
+    end = time.thread_time() + 0.005
+    while time.thread_time() < end:
+        pass
+
+
+def sleep():
+    time.sleep(0.01)
+
+
+def slow_collate(samples):
+    for _ in samples:
+        compute()
+    return samples
+
+
+def python_verdict(service, dataset, **arguments):
+    """With the milliseconds of the dataset, the collation and the daemon, and the loader's row."""
+    loader = stoker.DataLoader(dataset, 4, service=service.name, **arguments)
+    end = time.monotonic() + 1.5
+    while time.monotonic() < end:
+        any(time.monotonic() > end for _ in loader)
+    found = verdict(service)
+    times = re.search(
+        r"takes (\S+) ms in your .*, (\S+) in collation and (\S+) in", found["finding"]
+    )
+    row = run(BIN / "stoker", "status", "--service", service.name).stdout.split("dataset\n")[1]
+    return found, list(map(float, times.groups())), row.splitlines()[0].split()
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python", "ignore:This DataLoader will")
+@pytest.mark.parametrize(
+    ("work", "workers", "finding", "remedy"),
+    [
+        (sleep, 2, "workers sleep", "needs no more cores"),
+        (
+            compute,
+            len(os.sched_getaffinity(0)) + 2,
+            "short of cores",
+            "more workers alone will not",
+        ),
+        (compute, 0, "in the trainer itself", "Set num_workers"),
+    ],
+)
+def test_python_workers_that_wait_are_told_from_those_that_compute(
+    service, work, workers, finding, remedy
+):
+    found, (dataset, collation, daemon), row = python_verdict(
+        service, Slow(work), num_workers=workers
+    )
+    assert (found["cause"], finding in found["finding"], remedy in found["remedy"]) == (
+        "python",
+        True,
+        True,
+    )
+    assert dataset > 10 * collation
+    assert daemon == 0
+    assert (row[1:4], row[12]) == ([str(os.getpid()), "pytest", "python"], "-")
+
+
+@pytest.mark.filterwarnings("ignore:this loader runs in Python")
+def test_time_in_collation_is_named(service):
+    found, (dataset, collation, _), _ = python_verdict(
+        service, Slow(int), collate_fn=slow_collate, num_workers=1
+    )
+    assert collation > 10 * dataset
+    assert "collate_fn" in found["remedy"]
+
+
+def test_a_recorded_loader_that_waits_for_the_daemon_does_not_blame_python(large):
+    with daemons("--threads", 1) as service:
+        found, (dataset, _, daemon), row = python_verdict(
+            service, Files(large), num_workers=1, persistent_workers=True, cache="none"
+        )
+    assert (found["cause"], row[3]) == ("decoding", "recorded")
+    assert "is recorded" in found["finding"]
+    assert daemon > dataset > 0

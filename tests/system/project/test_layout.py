@@ -15,6 +15,7 @@ PACKAGE = ROOT / "client/python/stoker"
 # Each may import those before it.
 LAYERS = [
     *("_core", "_torch", "_errors", "_checks", "_arrays", "_batch", "_moved", "_scripts"),
+    *("_code_patch", "_startup"),
     *(
         "transforms",
         "_datasets",
@@ -23,7 +24,9 @@ LAYERS = [
         "_recording",
         "_workers",
         "_loader",
+        "_integrations",
         "__init__",
+        "__main__",
     ),
 ]
 

@@ -1,34 +1,21 @@
 """Whole training scripts on two processes, in which only the loader's class is changed."""
 
-import json
-import socket
-import sys
 from pathlib import Path
 
 import pytest
 
-from support.processes import run
+from support.ranks import TORCHRUN, launch
 
 SCRIPTS = Path(__file__).parent / "scripts"
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
 
 
 def by_rank(*command):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    local = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    command = [str(word).format(port=port) for word in command]
-    lines = run(
-        sys.executable, *command, timeout=200, OMP_NUM_THREADS=1, **local
-    ).stdout.splitlines()
-    reports = [json.loads(line) for line in lines if line.startswith("{")]
-    assert sorted(report["rank"] for report in reports) == [0, 1]
-    return sorted(reports, key=lambda report: report["rank"])
+    return launch(*command)[0]
 
 
 def torchrun(script, *arguments):
-    flags = ["--nproc-per-node=2", "--master-addr=127.0.0.1", "--master-port={port}"]
-    return by_rank("-m", "torch.distributed.run", *flags, SCRIPTS / script, *arguments)
+    return by_rank(*TORCHRUN, SCRIPTS / script, *arguments)
 
 
 def test_imagenet_with_validation_sees_what_it_sees_with_torch(folder):
@@ -57,6 +44,6 @@ def test_lightning_shards_the_loader_and_resumes_within_an_epoch(folder, tmp_pat
     assert [rank["steps"] for rank in resumed] == [rank["steps"][8:] for rank in whole]
 
 
-def test_accelerates_users_shard_gather_and_resume_as_documented(tmp_path):
+def test_a_loader_that_is_left_out_of_accelerates_prepare_shards_and_resumes(tmp_path):
     for report in torchrun("accelerated.py", tmp_path):
         assert sorted(report["gathered"]) == list(range(21))

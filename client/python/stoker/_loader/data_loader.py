@@ -10,14 +10,14 @@ from stoker._errors import ConfigError
 from stoker._loader.driver import Driver, PassIterator
 from stoker._loader.explanation import Explanation
 from stoker._settings.arguments import LoaderArguments, is_iterable
-from stoker._settings.engine import with_batch_sampler
+from stoker._settings.engine import with_batch_sampler, with_torchs_sampler
 from stoker._settings.samplers import OWN, OwnSampler, batching_of, own_sampler
-from stoker._torch import torch
+from stoker._torch import TorchLoader, torch
 
 if TYPE_CHECKING:
     _Base = object
 else:
-    _Base = torch.utils.data.DataLoader if torch else object
+    _Base = TorchLoader
 
 
 class DataLoader(_Base):
@@ -29,6 +29,7 @@ class DataLoader(_Base):
     replicas: this many consecutive ranks get the same batches.
     weights: one for each sample; an epoch draws by them, with replacement, across all ranks.
     seed: of order and augmentation. Default: the generator's initial seed, else torch's.
+        With "torch", each pass draws as torch's loader does, and so has its order.
     on_error: "raise", or "skip" up to max_errors distinct damaged samples.
     cache: the most that is kept between epochs: "auto", "encoded", "index" or "none".
     threads: the most daemon workers that this loader occupies.
@@ -74,7 +75,7 @@ class DataLoader(_Base):
         world_size: int | None = None,
         replicas: int = 1,
         weights: Any = None,
-        seed: int | None = None,
+        seed: int | str | None = None,
         on_error: str = "raise",
         max_errors: int | None = None,
         cache: str = "auto",
@@ -86,10 +87,12 @@ class DataLoader(_Base):
         self._set_up(LoaderArguments.among(locals()))
 
     def _set_up(self, arguments: LoaderArguments) -> None:
-        self._first_arguments = arguments
+        self._first_arguments = arguments = with_torchs_sampler(arguments)
         self._driver = Driver(arguments)
         dataset, settings = arguments.dataset, self._driver.settings
         values = dict(vars(arguments))
+        if arguments.num_workers > 0:
+            values["prefetch_factor"] = settings.prefetch_factor
         if (
             arguments.sampler is None
             and arguments.batch_sampler is None
@@ -103,9 +106,7 @@ class DataLoader(_Base):
             torchs = {name: values.pop(name) for name in names}
             if torchs["batch_sampler"] is not None or torchs["batch_size"] is not None:
                 torchs["batch_size"] = whole("batch_size", torchs["batch_size"] or 1)
-            torch.utils.data.DataLoader.__init__(
-                self, dataset, drop_last=bool(values.pop("drop_last")), **torchs
-            )
+            TorchLoader.__init__(self, dataset, drop_last=bool(values.pop("drop_last")), **torchs)
             values["_DataLoader__multiprocessing_context"] = arguments.multiprocessing_context
         # A subclass may have attributes of its own by these names.
         vars(self).update(
@@ -150,10 +151,14 @@ class DataLoader(_Base):
 
     def __len__(self) -> int:
         if is_iterable(self.dataset):
-            return int(torch.utils.data.DataLoader.__len__(self))
+            return int(TorchLoader.__len__(self))
         return self._current_driver().size(self._present_arguments())
 
     def __iter__(self) -> PassIterator:
+        return PassIterator(self, self._current_driver())
+
+    def _get_iterator(self) -> PassIterator:
+        """Subclasses of torch's loader call this from an __iter__() of their own."""
         return PassIterator(self, self._current_driver())
 
     def set_epoch(self, epoch: int) -> None:

@@ -5,21 +5,29 @@ import json
 import sys
 import weakref
 from collections.abc import Callable, Sized
-from typing import Any
+from typing import Any, NamedTuple
 
 from stoker import _core
 from stoker._batch import Batch, with_rows
-from stoker._checks import choice, dtype_name
+from stoker._checks import EXECUTIONS, choice, dtype_name
 from stoker._loader.epoch_watch import EpochWatch
 from stoker._loader.explanation import Explanation
 from stoker._loader.loops import Loop
 from stoker._loader.output import make_output
 from stoker._loader.python_runner import PythonRunner
 from stoker._loader.repeats import RepeatWatch
-from stoker._settings.arguments import LoaderArguments
+from stoker._loader.torch_seeds import TorchPass, TorchSeeds
+from stoker._settings.arguments import LoaderArguments, is_torchs
 from stoker._settings.engine import engine_settings
-from stoker._settings.samplers import FOREIGN, SamplerReader
+from stoker._settings.samplers import FOREIGN, SamplerReader, seeded
 from stoker._translation.translator import Translator
+
+
+class Preparation(NamedTuple):
+    """What iter() has done for a pass."""
+
+    epoch: _core.NativeEpoch | None
+    drawn: TorchPass | None
 
 
 class Driver:
@@ -29,7 +37,7 @@ class Driver:
         self.settings = engine_settings(arguments)
         dtype = None if arguments.dtype is None else dtype_name(arguments.dtype)
         self._output = make_output(arguments.output, self.settings.device, dtype)
-        choice("execution", arguments.execution, ("auto", "native", "recorded", "python"))
+        choice("execution", arguments.execution, EXECUTIONS)
         self.translator = Translator(self.settings, arguments.execution)
         self.translator.refresh(arguments)
         self.engine = self.translator.engine
@@ -43,6 +51,7 @@ class Driver:
         # Those of the passes that are alive.
         self._loops: weakref.WeakSet[Loop] = weakref.WeakSet()
         self._repeat_watch = RepeatWatch(arguments, self.settings)
+        self._torch_seeds = TorchSeeds() if self.settings.has_torchs_seeds else None
 
     def size(self, arguments: LoaderArguments) -> int:
         if self._is_batched:
@@ -58,14 +67,23 @@ class Driver:
         if (keeper := self._epoch_keeper()) is not None:
             keeper.set_epoch(epoch)
 
+    def chosen_epoch(self) -> int | None:
+        """The one that the user has set, on the loader or its sampler."""
+        self._epoch_watch.tell(self.engine)
+        return self.engine.next_epoch() if self.engine.is_epoch_chosen() else None
+
     def state(self) -> dict[str, Any]:
         self._epoch_watch.tell(self.engine)
         state: dict[str, Any] = json.loads(self.engine.state())
+        if self._torch_seeds:
+            self._torch_seeds.add_to(state)
         return state
 
     def load_state(self, arguments: LoaderArguments, text: str) -> None:
         self._epoch_watch.tell(self.engine)
         self.translator.load_state(arguments, text)
+        if self._torch_seeds:
+            self._torch_seeds.load(json.loads(text), self.engine)
         self.python.refresh(arguments, self.engine, self.translator.fallback_reason)
 
     def explain(self, arguments: LoaderArguments) -> Explanation:
@@ -78,13 +96,20 @@ class Driver:
         self.engine.close()
         self.python.close()
 
-    def prepare(self, arguments: LoaderArguments) -> _core.NativeEpoch | None:
+    def prepare(self, arguments: LoaderArguments) -> Preparation:
         """Takes up what the user has changed, and lets the daemon start on the next pass."""
         self._refresh(arguments, with_samples=True)
-        return None if self.translator.fallback_reason else self._start_daemon()
+        drawn = None
+        if self._torch_seeds:
+            self._stay_in_samplers_epoch()
+            drawn = self._torch_seeds.begin_pass(arguments, self.engine)
+            self.engine.set_pass_seed(drawn.seeds.augmentation)
+            if arguments.num_workers > 0:
+                self._sampler_reader(arguments, drawn)
+        return Preparation(None if self.translator.fallback_reason else self._start_daemon(), drawn)
 
     def bind(
-        self, arguments: LoaderArguments, epoch: _core.NativeEpoch | None, loop: Loop
+        self, arguments: LoaderArguments, preparation: Preparation, loop: Loop
     ) -> Callable[[], Any]:
         """Gives the function that takes the pass's next batch."""
         self._refresh(arguments, with_samples=False)
@@ -93,15 +118,25 @@ class Driver:
         self._repeat_watch.begin_pass(self.engine, arguments.dataset)
         if self.settings.has_random_order or self.translator.is_random:
             self._repeat_watch.note_randomness()
+        epoch, drawn = preparation
+        reader = self._sampler_reader(arguments, drawn)
+        if self._torch_seeds and drawn:
+            self.engine.set_pass_seed(drawn.seeds.augmentation)
+            if not is_within_loop:
+                self._torch_seeds.note_leading(self.engine.next_epoch(), drawn)
         take: Callable[[], Any]
         if self.translator.fallback_reason:
-            reader, note = self._sampler_reader(None), self._repeat_watch.note_randomness
-            take = self.python.begin(arguments, self.engine, reader, is_within_loop, note).__next__
+            note, seeds = self._repeat_watch.note_randomness, drawn.seeds if drawn else None
+            take = self.python.begin(
+                arguments, self.engine, reader, is_within_loop, note, seeds
+            ).__next__
         else:
             epoch = epoch or self._start_daemon()
-            epoch.bind(self._sampler_reader(self.engine.dataset_size()), is_within_loop)
+            epoch.bind(reader, is_within_loop)
             epoch.decode_in_trainer(self.translator.pillow_decoder())
             take = functools.partial(self._output.next, epoch)
+        if drawn:
+            take = functools.partial(drawn.take, take)
         if self._is_foreign:
             self._epoch_watch.note_draw()
         if self.translator.mixes or arguments.batch_transform is None:
@@ -112,6 +147,17 @@ class Driver:
         """The user's sampler, or the one within their batch sampler, if it has set_epoch()."""
         samplers = (self._sampler, getattr(self._sampler, "sampler", None))
         return next((sampler for sampler in samplers if hasattr(sampler, "set_epoch")), None)
+
+    def _stay_in_samplers_epoch(self) -> None:
+        """As in torch, also if nobody sets it."""
+        engine = self.engine
+        if not is_torchs(self._sampler, "DistributedSampler") or engine.is_epoch_chosen():
+            return
+        if engine.next_position() > 0:
+            return engine.set_epoch(engine.next_epoch())
+        # The first call drops a state that was saved at that epoch's end.
+        engine.set_epoch(self._sampler.epoch + 1)
+        engine.set_epoch(self._sampler.epoch)
 
     def _refresh(self, arguments: LoaderArguments, *, with_samples: bool) -> None:
         self._epoch_watch.tell(self.engine, is_new_pass=True)
@@ -125,11 +171,17 @@ class Driver:
         self._output.prepare(self.engine)
         return _core.NativeEpoch(self.engine)
 
-    def _sampler_reader(self, size: int | None) -> SamplerReader | None:
+    def _sampler_reader(
+        self, arguments: LoaderArguments, drawn: TorchPass | None
+    ) -> SamplerReader | None:
         if not self._is_foreign or self._sampler is None:
             return None
         batch_size = None if self._is_batched else self.settings.batch_size
-        return SamplerReader(self._sampler, batch_size, size, self.engine)
+        size = None if self.translator.fallback_reason else self.engine.dataset_size()
+        make_reader = functools.partial(SamplerReader, batch_size=batch_size, size=size)
+        if drawn:
+            return drawn.read(self._sampler, batch_size, arguments, make_reader)
+        return make_reader(seeded(self._sampler, self.engine))
 
 
 def _transformed(take: Callable[[], Any], batch_transform: Callable[[Any], Any]) -> Any:
@@ -147,7 +199,11 @@ class PassIterator:
     def __init__(self, loader: Sized, driver: Driver) -> None:
         self._loader = loader
         self._driver = driver
-        self._epoch = driver.prepare(LoaderArguments.among(vars(loader)))
+        self._reset()
+
+    def _reset(self, *_: object) -> None:
+        """Begins another pass. torch's loader calls this if its workers are persistent."""
+        self._preparation = self._driver.prepare(LoaderArguments.among(vars(self._loader)))
         self._take: Callable[[], Any] | None = None
 
     def __iter__(self) -> "PassIterator":
@@ -160,6 +216,6 @@ class PassIterator:
         if self._take is None:
             self._loop = Loop(sys._getframe().f_back or sys._getframe())
             arguments = LoaderArguments.among(vars(self._loader))
-            self._take = self._driver.bind(arguments, self._epoch, self._loop)
-            self._epoch = None
+            self._take = self._driver.bind(arguments, self._preparation, self._loop)
+            self._preparation = Preparation(None, None)
         return self._take()

@@ -11,7 +11,7 @@ from stoker._loader.output import make_output
 from stoker._recording.settings import RecordingSettings, recorder_class, why_not_recordable
 from stoker._settings.arguments import LoaderArguments
 from stoker._settings.engine import EngineSettings
-from stoker._settings.samplers import SamplerReader
+from stoker._settings.samplers import PassSeeds, SamplerReader
 from stoker._torch import torch
 from stoker._translation.reasons import all_reasons, opens_no_files, own_parts
 from stoker._workers.control import RecordingControl
@@ -20,22 +20,27 @@ from stoker._workers.output import PythonOutput
 from stoker._workers.pool import WorkerPool, try_recording
 
 _NO_DAEMON = "no daemon can be started"
-_NO_IMAGES = "its samples open no JPEG, PNG, WebP or BMP file that can be recorded"
+NO_IMAGES = "its samples open no JPEG, PNG, WebP or BMP file that can be recorded"
 
 
 class PythonRunner:
     def __init__(
-        self, settings: EngineSettings, execution: str, output: str | None, dtype: str | None
+        self,
+        settings: EngineSettings,
+        execution: str,
+        output: str | None,
+        dtype: str | None,
+        warns: bool = True,
     ) -> None:
         self._settings, self._execution = settings, execution
         self._output, self._dtype = output, dtype
         # Why the loader is not native, and why it cannot be recorded, whatever its samples do.
         self._fallback_reason: str | None = None
-        self._obstacle: str | None = None
-        self._has_warned = False
+        self.obstacle: str | None = None
+        self._warns, self._has_warned = warns, False
         # Dropping the loader must end its workers at once, without the garbage collector.
         warn_once = weakref.WeakMethod(self._warn_once)
-        self._control = RecordingControl(lambda: (method := warn_once()) and method())
+        self.control = RecordingControl(lambda: (method := warn_once()) and method())
         self._workers: WorkerPool | None = None
 
     def refresh(self, arguments: LoaderArguments, engine: _core.Engine, reason: str | None) -> None:
@@ -45,8 +50,8 @@ class PythonRunner:
         self._fallback_reason, self._has_warned = reason, engine.daemon() is None
         if reason is None:
             return
-        self._obstacle = self._find_obstacle(arguments, engine)
-        if self._obstacle:
+        self.obstacle = self._find_obstacle(arguments, engine)
+        if self.obstacle:
             self._warn_once()
 
     def require_recording(self, arguments: LoaderArguments, engine: _core.Engine) -> None:
@@ -55,20 +60,20 @@ class PythonRunner:
             raise ConfigError(f"execution='recorded' is not possible: {reasons}")
 
     def explain(self, arguments: LoaderArguments, engine: _core.Engine) -> Explanation:
-        control = self._control
+        control = self.control
         findings = control.findings if control.has_findings else None
-        if findings is None and not self._obstacle:
-            findings = try_recording(arguments, self._setup(arguments, engine))
+        if findings is None and not self.obstacle:
+            findings = try_recording(arguments, self.setup(arguments, engine))
         untranslated = all_reasons(arguments)
         if self._execution == "auto" and self._fallback_reason:
             untranslated = list(dict.fromkeys([self._fallback_reason, *untranslated]))
         reasons = [f"not native because of {reason}" for reason in untranslated]
         if self._execution == "recorded" and not reasons:
             reasons.append("not native because of execution='recorded'")
-        obstacle = self._obstacle or control.stop_reason
+        obstacle = self.obstacle or control.stop_reason
         if findings is not None:
             reasons += reasons_in(findings)
-            obstacle = obstacle or (None if findings.opened else _NO_IMAGES)
+            obstacle = obstacle or (None if findings.opened else NO_IMAGES)
         elif not obstacle:
             reasons.append("no sample could be made yet; ask again after the first batch")
         if obstacle:
@@ -82,17 +87,20 @@ class PythonRunner:
         reader: SamplerReader | None,
         is_within_loop: bool,
         note_randomness: Callable[[], None],
+        seeds: PassSeeds | None,
     ) -> Iterator[Any]:
         if self._workers is None or not self._workers.can_serve_again():
-            settings = self._settings
-            arrays = make_output("torch", settings.device, None)
-            arrays.prepare(engine)
-            output = PythonOutput(
-                self._output, settings.device, self._dtype, settings.channels_last, arrays.next
-            )
-            setup = self._setup(arguments, engine)
-            self._workers = WorkerPool(arguments, setup, output, self._control, note_randomness)
-        return self._workers.begin(engine, reader, is_within_loop)
+            setup, output = self.setup(arguments, engine), self.output(engine)
+            self._workers = WorkerPool(arguments, setup, output, self.control, note_randomness)
+        return self._workers.begin(engine, reader, is_within_loop, seeds)
+
+    def output(self, engine: _core.Engine) -> PythonOutput:
+        settings = self._settings
+        arrays = make_output("torch", settings.device, None)
+        arrays.prepare(engine)
+        return PythonOutput(
+            self._output, settings.device, self._dtype, settings.channels_last, arrays.next
+        )
 
     def close(self) -> None:
         self._workers = None
@@ -102,18 +110,18 @@ class PythonRunner:
             return "of execution='python'"
         if engine.daemon() is None:
             return _NO_DAEMON
-        return why_not_recordable() or (_NO_IMAGES if opens_no_files(arguments) else None)
+        return why_not_recordable() or (NO_IMAGES if opens_no_files(arguments) else None)
 
     def _warn_once(self) -> None:
-        if self._execution == "auto" and not self._has_warned:
+        if self._warns and self._execution == "auto" and not self._has_warned:
             self._has_warned = True
             warn(
                 f"this loader runs in Python, at torch's speed, because of {self._fallback_reason}"
             )
 
-    def _setup(self, arguments: LoaderArguments, engine: _core.Engine) -> WorkerSetup:
+    def setup(self, arguments: LoaderArguments, engine: _core.Engine) -> WorkerSetup:
         settings, daemon, recording = self._settings, engine.daemon(), None
-        if daemon is not None and not self._obstacle and not self._control.stop_reason:
+        if daemon is not None and not self.obstacle and not self.control.stop_reason:
             # Stoker's datasets are recorded by their paths, which each worker would ask for anew.
             for part in own_parts(arguments.dataset):
                 if part._has_plain_files and "samples" not in part._listed:
@@ -128,7 +136,7 @@ class PythonRunner:
                 channels_last=settings.channels_last,
                 is_for_gpu=settings.device.startswith("cuda"),
                 batches_in_flight=3 * settings.prefetch_factor + 2,
-                checked=self._control.findings.checked,
+                checked=self.control.findings.checked,
             )
             # Forked workers are then spared that.
             recorder_class()

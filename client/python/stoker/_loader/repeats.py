@@ -115,7 +115,7 @@ class RepeatWatch:
         self._first_pass: _FirstPass | None = None
         self._generator_was_set = False
         self._generator: _GeneratorWatch | None = None
-        if settings.seed is not None:
+        if settings.seed is not None or settings.has_torchs_seeds:
             return
         if (generator := _seeding_generator(arguments, settings)) is not None:
             self._generator = _generator_watches.setdefault(
@@ -132,7 +132,7 @@ class RepeatWatch:
 
     def begin_pass(self, engine: _core.Engine, dataset: Any) -> None:
         settings = self._settings
-        if settings.seed is not None:
+        if settings.seed is not None or settings.has_torchs_seeds:
             return
         if self._generator is not None:
             is_reseeded = self._generator.generator.initial_seed() != settings.default_seed

@@ -27,6 +27,8 @@ class Findings:
     # Of CPU time.
     python_seconds: float = 0
     daemon_seconds: float = 0
+    # On the clock, for pixels that were needed at once.
+    render_wait_seconds: float = 0
     # By the call that needed the pixels, and its place in the user's code.
     demands: collections.Counter[str] = field(default_factory=collections.Counter)
     # By their kind.

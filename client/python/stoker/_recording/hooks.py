@@ -13,12 +13,12 @@ from typing import Any
 
 from PIL import Image
 
+from stoker._code_patch import CodePatch
 from stoker._recording import pillow_calls, tensors
 from stoker._recording.decoders import DECODERS
 from stoker._recording.library_calls import LIBRARY_CALLS
 from stoker._recording.opening import PARSERS, open_deferred, open_plain_jpeg
 from stoker._recording.own_datasets import OWN_CALLS
-from stoker._recording.private import CodePatch
 from stoker._recording.session import shared, this_thread
 
 _REFUSALS = (*pillow_calls.REFUSALS, *tensors.REFUSALS)

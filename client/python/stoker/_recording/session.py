@@ -152,7 +152,10 @@ class Session:
         if self.is_stopped or plan.content_bytes() > MOST_CONTENT_BYTES:
             return None
         programs = plan.programs(fixed or self.fixed_operations)
-        if (rendered := self.client.render(programs, plan.arrays, plan.tables)) is None:
+        began = time.perf_counter()
+        rendered = self.client.render(programs, plan.arrays, plan.tables)
+        self.findings.render_wait_seconds += time.perf_counter() - began
+        if rendered is None:
             return None
         arrays, failed, seconds = rendered
         self.findings.daemon_seconds += seconds

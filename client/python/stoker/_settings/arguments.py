@@ -37,7 +37,7 @@ class LoaderArguments:
     world_size: int | None
     replicas: int
     weights: Any
-    seed: int | None
+    seed: int | str | None
     on_error: str
     max_errors: int | None
     cache: str
@@ -57,6 +57,10 @@ class LoaderArguments:
     @property
     def is_iterable(self) -> bool:
         return is_iterable(self.dataset)
+
+    @property
+    def has_torchs_seeds(self) -> bool:
+        return isinstance(self.seed, str) and self.seed == "torch"
 
     def without_plain_batch_sampler(self) -> "LoaderArguments":
         """The arguments that say the same as torch's own BatchSampler, if there is one."""

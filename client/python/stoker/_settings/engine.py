@@ -2,9 +2,11 @@
 
 import dataclasses
 import os
+import sys
 from typing import Any
 
 from stoker._checks import (
+    CACHE_LEVELS,
     choice,
     image_dtype_number,
     optional_whole,
@@ -18,6 +20,7 @@ from stoker._settings.arguments import LoaderArguments, is_torchs
 from stoker._settings.samplers import (
     FOREIGN,
     OWN,
+    TORCH_DISTRIBUTED,
     OwnSampler,
     draws_afresh,
     sampler_settings,
@@ -48,6 +51,8 @@ class EngineSettings:
     drop_last: bool
     seed: int | None
     default_seed: int
+    has_torchs_seeds: bool
+    may_be_sharded_later: bool
     distributed: bool
     process_group: tuple[int, int] | None
     rank: int | None
@@ -133,9 +138,38 @@ def with_batch_sampler(arguments: LoaderArguments, batches: Any, sampler: Any) -
     )
 
 
+def with_torchs_sampler(arguments: LoaderArguments) -> LoaderArguments:
+    """Under seed="torch", shuffle=True means what it means to torch."""
+    if not arguments.has_torchs_seeds or not torch or arguments.shuffle in (None, False, "node"):
+        return arguments
+    others = arguments.sampler, arguments.batch_sampler, arguments.weights, arguments.rank
+    if arguments.distributed or arguments.is_iterable or any(each is not None for each in others):
+        return arguments
+    _check_combination(arguments)
+    choice("shuffle", arguments.shuffle, _SHUFFLES)
+    if len(arguments.dataset) == 0:
+        raise ConfigError("the dataset is empty")
+    sampler = torch.utils.data.RandomSampler(arguments.dataset, generator=arguments.generator)
+    return arguments.replace(shuffle=None, sampler=sampler)
+
+
+def _with_torchs_order(settings: EngineSettings, sampler: Any) -> EngineSettings:
+    if not torch:
+        raise ConfigError("seed='torch' needs PyTorch, which is not installed")
+    if settings.replicas != 1:
+        raise ConfigError("replicas must agree on their seed, so give a number and not 'torch'")
+    if settings.sampler_kind != OWN or settings.shuffle != 1 or settings.weights:
+        return settings
+    if is_torchs(sampler, "RandomSampler"):
+        return dataclasses.replace(settings, sampler_kind=FOREIGN, shuffle=0)
+    return dataclasses.replace(settings, sampler_kind=TORCH_DISTRIBUTED)
+
+
 def engine_settings(arguments: LoaderArguments) -> EngineSettings:
     settings = _read_settings(arguments)
     sampler = arguments.without_plain_batch_sampler().sampler
+    if settings.has_torchs_seeds:
+        return _with_torchs_order(settings, sampler)
     if settings.seed is None and settings.sampler_kind == FOREIGN and draws_afresh(sampler):
         # As in torch, each loader's draws are new.
         return dataclasses.replace(settings, sampler_seed=int(torch.randint(2**62, ())))
@@ -151,6 +185,7 @@ def _read_settings(arguments: LoaderArguments) -> EngineSettings:
     is_streamed = arguments.is_iterable
     is_single = is_streamed or arguments.batch_size is None
     prefetch_factor = optional_whole("prefetch_factor", arguments.prefetch_factor)
+    is_unseeded = arguments.seed is None or arguments.has_torchs_seeds
     settings = EngineSettings(
         sampler_kind=FOREIGN if is_streamed or arguments.batch_sampler is not None else OWN,
         sampler_seed=0,
@@ -159,8 +194,10 @@ def _read_settings(arguments: LoaderArguments) -> EngineSettings:
         batch_size=1 if is_single else whole("batch_size", arguments.batch_size),
         shuffle=choice("shuffle", arguments.shuffle or False, _SHUFFLES),
         drop_last=bool(arguments.drop_last),
-        seed=None if arguments.seed is None else seed_bits("seed", arguments.seed),
+        seed=None if is_unseeded else seed_bits("seed", arguments.seed),
         default_seed=_default_seed(arguments.generator),
+        has_torchs_seeds=arguments.has_torchs_seeds,
+        may_be_sharded_later="accelerate" in sys.modules,
         distributed=bool(arguments.distributed),
         process_group=_process_group(),
         rank=optional_whole("rank", arguments.rank),
@@ -172,7 +209,7 @@ def _read_settings(arguments: LoaderArguments) -> EngineSettings:
         pin_memory=bool(arguments.pin_memory),
         on_error=choice("on_error", arguments.on_error, ("raise", "skip")),
         max_errors=optional_whole("max_errors", arguments.max_errors),
-        cache=choice("cache", arguments.cache, ("auto", "encoded", "index", "none")),
+        cache=choice("cache", arguments.cache, CACHE_LEVELS),
         threads=optional_whole("threads", arguments.threads),
         prefetch_factor=2 if prefetch_factor is None else prefetch_factor,
         service=None if arguments.service is None else os.fspath(arguments.service),

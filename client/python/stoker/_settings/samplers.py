@@ -1,13 +1,14 @@
 """What a loader's sampler means for its order and its epochs."""
 
 import collections
+import contextlib
 import copy
 import functools
 import itertools
 import operator
 from collections.abc import Iterator, Sized
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from stoker import _core
 from stoker._checks import seed_bits, whole
@@ -20,6 +21,9 @@ OWN, TORCH_DISTRIBUTED, FOREIGN = range(3)
 # How much of a sampler is drawn at a time, if it has a length and if it has none.
 _MOST_INDICES = 2**22
 _UNCOUNTED_BATCHES = 256
+
+# Indices, the sizes of their batches if a batch sampler gave them, and whether they are the last.
+Chunk = tuple[list[int], list[int], bool]
 
 
 @dataclass
@@ -144,7 +148,7 @@ def draws_afresh(sampler: Any) -> bool:
     return any(is_torchs(sampler, kind) for kind in kinds) and sampler.generator is None
 
 
-def _seeded(sampler: Any, engine: _core.Engine) -> Any:
+def seeded(sampler: Any, engine: _core.Engine) -> Any:
     """Those draw from the loader's seed and epoch instead, so that they can resume."""
     if not draws_afresh(sampler):
         return sampler
@@ -154,6 +158,46 @@ def _seeded(sampler: Any, engine: _core.Engine) -> Any:
     return sampler
 
 
+class PassSeeds(NamedTuple):
+    """Under seed="torch"."""
+
+    # Of torch's workers.
+    base: int
+    augmentation: int
+
+
+class EagerDraw:
+    """A pass over one of torch's samplers, whose indices are all taken at once.
+
+    A RandomSampler draws once more at its end. That happens when torch's loader would get there, so
+    that a pass which is broken off leaves the generator as torch's would.
+    """
+
+    def __init__(self, sampler: Any, batch_size: int, batches_ahead: int) -> None:
+        self._items = iter(sampler)
+        self.indices = list(itertools.islice(self._items, len(sampler)))
+        self._batches_to_end = len(self.indices) // batch_size + 1
+        self.note_batches(batches_ahead)
+
+    def note_batches(self, count: int) -> None:
+        self._batches_to_end -= count
+        if self._batches_to_end <= 0:
+            next(self._items, None)
+
+    @staticmethod
+    def suits(sampler: Any) -> bool:
+        """Whether that leaves all generators as drawing bit by bit would."""
+        if is_torchs(sampler, "RandomSampler") and sampler.generator is not None:
+            return not sampler.replacement and sampler._num_samples is None
+        kinds = ("Sequential", "Random", "SubsetRandom", "WeightedRandom", "Distributed")
+        return any(is_torchs(sampler, f"{kind}Sampler") for kind in kinds)
+
+
+def endless_indices() -> Chunk:
+    """For a pass whose order the engine does not know, and in which it only counts."""
+    return [0] * 4096, [], False
+
+
 class SamplerReader:
     """One pass over a sampler in the trainer. Each call gives the engine its next chunk.
 
@@ -161,20 +205,30 @@ class SamplerReader:
     that any key will do.
     """
 
-    def __init__(
-        self, sampler: Any, batch_size: int | None, size: int | None, engine: _core.Engine
-    ) -> None:
+    def __init__(self, sampler: Any, batch_size: int | None, size: int | None) -> None:
         self._is_batched = batch_size is None
         self._size = size
         try:
             self._count = min(len(sampler) + 1, _MOST_INDICES // (1 if batch_size else 256))
         except (TypeError, NotImplementedError):
             self._count = _UNCOUNTED_BATCHES * (batch_size or 1)
-        self._items = iter(_seeded(sampler, engine))
+            # An endless sampler often repeats another, whose next epochs are yet to be set.
+            if isinstance(inner := getattr(sampler, "sampler", None), Sized):
+                with contextlib.suppress(TypeError, NotImplementedError):
+                    self._count = min(self._count, max(len(inner), 1))
+        self._items = iter(sampler)
+        self._early: Chunk | None = None
         self._drawn = 0
         self._odd_keys: dict[int, Any] = {}
 
-    def __call__(self) -> tuple[list[int], list[int], bool]:
+    def draw_now(self) -> None:
+        """The first chunk."""
+        self._early = self()
+
+    def __call__(self) -> Chunk:
+        if (early := self._early) is not None:
+            self._early = None
+            return early
         keys = list(itertools.islice(self._items, self._count if not self._is_batched else 0))
         sizes = []
         # A batch sampler may use one list again and again.

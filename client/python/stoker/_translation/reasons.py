@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from stoker._datasets.base import NativeDataset
 from stoker._errors import ConfigError, brief
 from stoker._settings.arguments import LoaderArguments
@@ -67,6 +69,15 @@ def opens_no_files(arguments: LoaderArguments) -> bool:
         )
     except Untranslatable:
         return False
+
+
+def has_no_images(dataset: Any) -> bool:
+    """Whether its class shows that."""
+    plain = (list, tuple, range, np.ndarray, torch.Tensor, torch.utils.data.TensorDataset)
+    return all(
+        type(part) in plain or (isinstance(part, NativeDataset) and not part._has_images)
+        for part in _parts_in(dataset)
+    )
 
 
 def own_parts(dataset: Any) -> list[NativeDataset]:

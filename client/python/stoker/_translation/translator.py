@@ -60,7 +60,10 @@ class Translator:
 
     engine: _core.Engine
 
-    def __init__(self, settings: EngineSettings, execution: str) -> None:
+    def __init__(
+        self, settings: EngineSettings, execution: str, python_reason: str | None = None
+    ) -> None:
+        """With `python_reason`, nothing is translated."""
         # What keeps the loader in Python, if anything does.
         self.fallback_reason: str | None = None
         # Whether the daemon does the batch_transform.
@@ -69,6 +72,7 @@ class Translator:
         self.is_random = False
         self._settings = settings
         self._execution = execution
+        self._python_reason = python_reason
         self._parts: list[Part] = []
         self._chosen: Any = None
         self._handle: _core.Dataset | None = None
@@ -86,6 +90,8 @@ class Translator:
                 raise Untranslatable(f"execution={self._execution!r}")
             for reason in batching_reasons(arguments):
                 raise Untranslatable(reason)
+            if self._python_reason:
+                raise Untranslatable(self._python_reason)
             if with_samples:
                 self._read_samples(arguments.dataset, arguments.on_error)
             if self._resumes_from_python:

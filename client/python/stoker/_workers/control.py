@@ -24,6 +24,10 @@ class RecordingControl:
         self._careful_batches = 0
         self._failures = 0
 
+    @property
+    def is_recording(self) -> bool:
+        return self.findings.opened > 0 and not self.stop_reason
+
     def next_mode(self) -> Mode:
         if self.stop_reason:
             return Mode.UNRECORDED
@@ -38,7 +42,7 @@ class RecordingControl:
         if findings.has_met_damage:
             self._careful_batches = _CAREFUL_BATCHES
         if findings.stop_reason:
-            self._stop(findings.stop_reason)
+            self.stop(findings.stop_reason)
         if not self.findings.opened:
             self._on_no_images()
 
@@ -51,9 +55,9 @@ class RecordingControl:
         self._careful_batches = _CAREFUL_BATCHES
         self._failures += mode == Mode.CAREFUL
         if self._failures == _MOST_FAILURES:
-            self._stop(f"the daemon fails on its batches: {error}")
+            self.stop(f"the daemon fails on its batches: {error}")
 
-    def _stop(self, reason: str) -> None:
+    def stop(self, reason: str) -> None:
         if self.stop_reason is None:
             self.stop_reason = reason
             warn(f"this loader now runs in Python, at torch's speed, because {reason}")

@@ -17,6 +17,7 @@ from stoker._workers.digest import digest_of
 from stoker._workers.generators import Generator, HeldGenerators, global_generators
 from stoker._workers.output import pinned
 from stoker._workers.stand_ins import NeedsMoreStandIns, StandIns, is_damage
+from stoker._workers.timing import BatchTimer, BatchTimes
 
 # From here on, seeding all generators costs too little to be worth avoiding.
 _SLOW_SAMPLE_SECONDS = 1e-3
@@ -57,6 +58,7 @@ class FetchedBatch:
     arrays: list[Any] | None = None
     # A worker's, with its traceback.
     error: Any = None
+    times: BatchTimes | None = None
 
     def pin_memory(self) -> "FetchedBatch":
         """torch's loader calls this in the place of its own walk through the batch."""
@@ -89,7 +91,7 @@ class _ByValue:
         return torch.from_numpy, (self._tensor.numpy(),)
 
 
-def _for_sending(entry: Any) -> Any:
+def _labels_by_value(entry: Any) -> Any:
     are_labels = (
         type(entry) is torch.Tensor
         and (entry.dtype, entry.layout, entry.is_cpu) == (torch.int64, torch.strided, True)
@@ -97,6 +99,10 @@ def _for_sending(entry: Any) -> Any:
         and len(entry) <= _MOST_LABELS_BY_VALUE
     )
     return _ByValue(entry) if are_labels else entry
+
+
+def for_sending(batch: Any) -> Any:
+    return list(map(_labels_by_value, batch)) if type(batch) is list else batch
 
 
 def _fetches_batches(dataset: Any) -> bool:
@@ -122,6 +128,7 @@ class BatchFetcher:
         self._has_made_one = False
         self._is_random = False
         self._recorder: Any = None
+        self._timer = BatchTimer()
 
     @staticmethod
     def start_worker(worker: int) -> None:
@@ -144,8 +151,7 @@ class BatchFetcher:
             # The trainer looks ahead, and must know which batch to raise it for.
             error = torch._utils.ExceptionWrapper(where=f"in DataLoader worker process {info.id}")
             return FetchedBatch(request.positions[0], error=error)
-        if type(fetched.batch) is list:
-            fetched.batch = [_for_sending(entry) for entry in fetched.batch]
+        fetched.batch = for_sending(fetched.batch)
         return fetched
 
     def fetch(self, request: BatchRequest) -> FetchedBatch:
@@ -170,6 +176,7 @@ class BatchFetcher:
         self._recorder = self._recorder or self._setup.new_recorder(self._dataset)
         if request.has_failed and (arrays := self._recorder.arrays_as_recorded(fetched.position)):
             return FetchedBatch(fetched.position, arrays=arrays)
+        self._timer.start()
         try:
             if self._recorder is None:
                 fetched.batch = make()
@@ -179,7 +186,7 @@ class BatchFetcher:
                 )
         except NeedsMoreStandIns:
             fetched.needs_more_stand_ins = True
-        fetched.is_random = self._is_random
+        fetched.is_random, fetched.times = self._is_random, self._timer.stop(fetched.findings)
         return fetched
 
     def _make(self, request: BatchRequest, stand_ins: StandIns | None) -> Any:
@@ -265,7 +272,7 @@ class BatchFetcher:
                     seeder(number)
                 samples.append(self._dataset[sample])
         collate = self._recorder.collate if self._recorder else self._setup.collate
-        batch = collate(samples if self._is_batched else samples[0])
+        batch = self._timer.collate(collate, samples if self._is_batched else samples[0])
         if self._used is None:
             is_slow = time.perf_counter() - began > _SLOW_SAMPLE_SECONDS * len(numbers)
             # Recording must not change what is seeded, and Pillow would have been slow.
@@ -305,6 +312,7 @@ class IterableFetcher:
         self._first_states: dict[Generator, Any] = {}
         self._is_random = False
         self._recorder: Any = None
+        self._timer = BatchTimer()
 
     def seed_transforms(self, dataset: Any, number: int) -> None:
         held = HeldGenerators(dataset, self._setup.collate, of_library="albumentations")
@@ -321,14 +329,16 @@ class IterableFetcher:
         if recorder := self._setup.new_recorder(info.dataset):
             self._recorder = recorder
             recorder.begin(self._mode)
+        self._timer.start()
 
     def in_trainer(self, dataset: Any, batches: Iterator[FetchedBatch]) -> Iterator[FetchedBatch]:
         """Records only while a batch is being made."""
         recorder = self._recorder = self._recorder or self._setup.new_recorder(dataset)
-        if recorder is None:
-            return batches
 
         def take() -> FetchedBatch | None:
+            self._timer.start()
+            if recorder is None:
+                return next(batches, None)
             recorder.begin(self._mode)
             try:
                 return next(batches, None)
@@ -340,9 +350,10 @@ class IterableFetcher:
     def collate(self, samples: Any) -> FetchedBatch:
         fetched = FetchedBatch(0)
         if (recorder := self._recorder) is None:
-            fetched.batch = self._setup.collate(samples)
+            fetched.batch = self._timer.collate(self._setup.collate, samples)
         else:
-            fetched.batch, fetched.pending = recorder.detach(recorder.collate(samples), self._mode)
+            batch = self._timer.collate(recorder.collate, samples)
+            fetched.batch, fetched.pending = recorder.detach(batch, self._mode)
             fetched.findings = recorder.end()
         while self._first_states:
             generator, state = self._first_states.popitem()
@@ -351,6 +362,8 @@ class IterableFetcher:
         fetched.digest = digest_of(fetched.batch) + (
             fetched.pending.digest if fetched.pending else b""
         )
+        fetched.times = self._timer.stop(fetched.findings)
+        self._timer.start()
         if recorder is not None and torch.utils.data.get_worker_info() is not None:
             recorder.begin(self._mode)
         return fetched

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from stoker._recording.callers import is_librarys
-from stoker._torch import torch
+from stoker._torch import TorchLoader, torch
 
 # How many objects of one dataset are searched, the nearest first.
 _MOST_SEARCHED = 20_000
@@ -84,7 +84,7 @@ def _held_by(value: Any) -> Iterable[Any]:
     """
     kind = type(value)
     data = torch.utils.data
-    if issubclass(kind, (*_PLAIN, torch.Tensor, types.ModuleType, data.DataLoader, data.Sampler)):
+    if issubclass(kind, (*_PLAIN, torch.Tensor, types.ModuleType, TorchLoader, data.Sampler)):
         return ()
     if issubclass(kind, list | tuple | dict):
         base: Any = next(base for base in (list, tuple, dict) if issubclass(kind, base))
@@ -183,6 +183,9 @@ class HeldGenerators:
 
     def __bool__(self) -> bool:
         return bool(self._found)
+
+    def generators(self) -> list[Generator]:
+        return [held.generator for held in self._found.values()]
 
     def search(self) -> bool:
         """Tells whether there are new ones."""

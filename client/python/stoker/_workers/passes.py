@@ -41,6 +41,8 @@ class PassContext:
         if fetched.is_random:
             self.note_randomness()
         self.control.note(fetched.findings)
+        if fetched.times:
+            self.epoch.note_python(self.workers, self.control.is_recording, fetched.times)
         if fetched.findings and fetched.findings.opened:
             self.epoch.restart_private_daemon()
         if (pending := fetched.pending) is not None:

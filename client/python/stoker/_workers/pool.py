@@ -9,7 +9,7 @@ from typing import Any
 from stoker import _core
 from stoker._recording.findings import Findings, Mode
 from stoker._settings.arguments import LoaderArguments
-from stoker._settings.samplers import SamplerReader
+from stoker._settings.samplers import PassSeeds, SamplerReader, endless_indices
 from stoker._torch import torch
 from stoker._workers.control import RecordingControl
 from stoker._workers.fetcher import (
@@ -21,6 +21,7 @@ from stoker._workers.fetcher import (
 )
 from stoker._workers.output import PythonOutput
 from stoker._workers.passes import MapPass, PassContext, Requests, iterable_pass
+from stoker._workers.worker_loader import WorkerLoader
 
 # An even number, as mixing needs.
 _TRIAL_SAMPLES = 4
@@ -65,7 +66,7 @@ def _map_loader(
     arguments: LoaderArguments, setup: WorkerSetup, sampler: _Sampler, **options: Any
 ) -> Any:
     fetcher = BatchFetcher(arguments.dataset, arguments.batch_sampler is not None, setup)
-    return torch.utils.data.DataLoader(
+    return WorkerLoader(
         fetcher,
         None,
         sampler=sampler,
@@ -76,7 +77,7 @@ def _map_loader(
 
 
 def _iterable_loader(arguments: LoaderArguments, fetcher: IterableFetcher, **options: Any) -> Any:
-    return torch.utils.data.DataLoader(
+    return WorkerLoader(
         arguments.dataset,
         arguments.batch_size,
         drop_last=arguments.drop_last,
@@ -145,13 +146,19 @@ class WorkerPool:
         return self._loader.persistent_workers and not self._turns
 
     def begin(
-        self, engine: _core.Engine, reader: SamplerReader | None, is_within_loop: bool
+        self,
+        engine: _core.Engine,
+        reader: SamplerReader | None,
+        is_within_loop: bool,
+        seeds: PassSeeds | None,
     ) -> Iterator[Any]:
         self._turns.add(turn := _Turn())
         loader = self._loader
-        indices: Any = reader if self._fetcher is None else lambda: ([0] * 4096, [], False)
+        indices = reader if self._fetcher is None else endless_indices
         epoch = _core.PythonEpoch(engine, indices, is_within_loop)
         key = hash((*engine.augment_keys(), epoch.start()[0]))
+        if seeds is not None:
+            key, loader.base_seed = hash((seeds.augmentation, engine.augment_keys()[1])), seeds.base
         context = PassContext(
             epoch,
             self._output,

@@ -1,4 +1,4 @@
-"""What docs/pytorch.md tells Accelerate's users to write."""
+"""A sharded loader beside Accelerate, without prepare()."""
 
 import json
 import sys

@@ -1,0 +1,1 @@
+"""Serves the loaders that other code builds: under install(), and in Accelerate."""

@@ -1,0 +1,1 @@
+"""stoker.install() puts this folder on PYTHONPATH, for the processes that a script starts."""
