@@ -5,8 +5,8 @@ import pytest
 import stoker
 from support import files, processes
 
-# Before any test module imports it.
-os.environ["NO_ALBUMENTATIONS_UPDATE"] = "1"
+# Before any test module imports those libraries.
+os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1")
 
 
 @pytest.fixture(scope="session", autouse=True)

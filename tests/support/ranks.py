@@ -13,7 +13,6 @@ TORCHRUN = [
     *("-m", "torch.distributed.run", "--nproc-per-node=2"),
     *("--master-addr=127.0.0.1", "--master-port={port}"),
 ]
-OFFLINE = {"HF_HUB_OFFLINE": 1, "HF_HUB_DISABLE_TELEMETRY": 1}
 
 
 def launch(*words):
@@ -26,7 +25,13 @@ def launch(*words):
         os.pathsep
     )
     result = run(
-        sys.executable, *words, timeout=250, OMP_NUM_THREADS=1, PYTHONPATH=path, **local, **OFFLINE
+        sys.executable,
+        *words,
+        timeout=250,
+        OMP_NUM_THREADS=1,
+        PYTHONPATH=path,
+        **local,
+        HF_HUB_OFFLINE=1,
     )
     reports = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('{"rank')]
     assert sorted(report["rank"] for report in reports) == [0, 1]

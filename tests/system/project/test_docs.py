@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import textwrap
 
 import pytest
 import torch
@@ -12,15 +13,19 @@ from torchvision import datasets, transforms
 
 import stoker
 from support.processes import BIN, ROOT, run
+from support.ranks import announcements
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def examples(language):
+FRAMEWORKS = ROOT / "docs/frameworks.md"
+
+
+def examples(language, pages=None):
     pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
     return [
         pytest.param(code, id=page.stem)
-        for page in PAGES
+        for page in pages or [page for page in PAGES if page != FRAMEWORKS]
         for code in pattern.findall(page.read_text())
     ]
 
@@ -48,6 +53,43 @@ def names(folder, tmp_path, monkeypatch):
 def test_python_examples_run_in_the_daemon(names, code):
     exec(code if torch.cuda.is_available() else code.replace('"cuda"', '"cpu"'), names)
     assert len(list(names["loader"])) == len(names["loader"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", examples("python", [FRAMEWORKS]))
+def test_the_frameworks_examples_run_as_their_page_says(names, code, capsys):
+    try:
+        exec(code if torch.cuda.is_available() else code.replace('"cuda"', '"cpu"'), names)
+        assert len(list(names["loader"])) == len(names["loader"])
+    finally:
+        stoker.uninstall()
+    lines = [line.split(": ")[1] for line in announcements(capsys.readouterr().err)]
+    if "install()" in code:
+        assert lines in ([["left to torch"]] if "torchdata" in code else [["recorded"], ["native"]])
+    else:
+        assert names["all_labels"].tolist() == names["labels"].tolist()
+        assert (names["images"].dtype, names["loader"].native) == (torch.bfloat16, True)
+
+
+@pytest.mark.slow
+def test_the_sweep(names, tmp_path):
+    (sweep,) = (
+        each.values[0] for each in examples("sh", [FRAMEWORKS]) if "sweep" in each.values[0]
+    )
+    script = """
+        import os, sys, time, torch, torchvision
+        from torchvision import transforms as T
+        steps = T.Compose([T.CenterCrop(8), T.ToTensor()])
+        list(torch.utils.data.DataLoader(torchvision.datasets.ImageFolder("train", steps)))
+        open(sys.argv[2], "w")
+        while not (os.path.exists("0.1") and os.path.exists("0.01")):
+            time.sleep(0.1)
+    """
+    (tmp_path / "train.py").write_text(textwrap.dedent(script))
+    path = f"{BIN}:{os.path.dirname(sys.executable)}:{os.environ['PATH']}"
+    log = run("sh", "-c", sweep.replace("sweep", f"sweep{os.getpid()}"), PATH=path).stderr
+    assert announcements(log) == ["ImageFolder: native"] * 2
+    assert "served 74 batches" in log
 
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
