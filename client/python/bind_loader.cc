@@ -110,8 +110,8 @@ proto::Pipeline to_ordering(const nb::bytes& serialized) {
 }
 
 /// That of all ranks together, with this seed.
-nb::bytes whole_ordering(const Engine& engine, std::uint64_t seed) {
-  proto::Pipeline ordering = engine.ordering();
+nb::bytes unsharded(const nb::bytes& serialized, std::uint64_t seed) {
+  proto::Pipeline ordering = to_ordering(serialized);
   ordering.mutable_share()->Clear();
   ordering.mutable_share()->set_world_size(1);
   ordering.mutable_order()->set_seed(seed);
@@ -233,6 +233,7 @@ nb::object daemon_of(const Engine& engine) {
 
 void bind_loader(nb::module_& module) {
   module.def("samples_in", samples_in);
+  module.def("unsharded", unsharded);
   nb::class_<Engine>(module, "Engine")
       .def("__init__",
            [](Engine* self, const Dataset& dataset, nb::handle mixers, nb::handle settings) {
@@ -254,7 +255,7 @@ void bind_loader(nb::module_& module) {
       .def("next_epoch", &Engine::next_epoch)
       .def("size", &Engine::size, "sampled"_a.none())
       .def("ordering", [](const Engine& self) { return from_ordering(self.ordering()); })
-      .def("whole_ordering", whole_ordering)
+      .def("rest", &Engine::rest)
       .def("share",
            [](const Engine& self) {
              return std::pair(self.sharding().share.rank(), self.sharding().share.world_size());

@@ -189,6 +189,12 @@ void Engine::save_pipeline(const std::filesystem::path& path) const {
   write_pipeline_file(path, pipeline(), options_.pin_memory);
 }
 
+bool Engine::rest() {
+  if (*open_epochs_ > 0) return false;
+  stream_.reset();
+  return true;
+}
+
 void Engine::close() {
   is_closed_ = true;
   if (stream_ && !stream_mark_.is_inherited()) {

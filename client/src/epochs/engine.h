@@ -49,6 +49,8 @@ class Engine {
   void save_pipeline(const std::filesystem::path& path) const;
   /// Settles which GPU "cuda" means, unless that is settled. Otherwise the first pass does.
   int choose_gpu(int device) { return gpu_.emplace(gpu_.value_or(device)); }
+  /// Gives up the stream until the next pass, unless one is open. Tells whether it has.
+  bool rest();
   void close();
   /// None if no daemon could be started, which only a Python dataset can do without.
   const std::optional<DaemonAddress>& daemon() const { return daemon_; }

@@ -1,5 +1,7 @@
 """The real libraries on two processes. The folder has 37 samples, and a batch 4."""
 
+import copy
+import itertools
 import textwrap
 from pathlib import Path
 
@@ -68,9 +70,14 @@ def test_accelerate_prepares_stokers_loader(accelerated, case):
 @pytest.mark.slow
 def test_accelerate_checkpoints_stokers_loader_and_leaves_it_its_replicas(accelerated):
     first, second = accelerated[0]
-    for uninterrupted, resumed in (first["checkpoint"], second["checkpoint"]):
-        assert resumed == uninterrupted
-        assert len(resumed) == 8
+    for rank in (first, second):
+        for uninterrupted, resumed in rank["checkpoints"]:
+            assert resumed == uninterrupted
+            assert len(resumed) == 8
+        uninterrupted, resumed = rank["torchs seeds"]
+        assert resumed[:3] == uninterrupted[:3]
+        assert rank["dispatched"]["rest"][:2] == rank["dispatched"]["whole"][2:4]
+        assert (rank["dispatched"]["length"], rank["dispatched"]["refuses"]) == (3, True)
     assert first["replicas"] == second["replicas"]
     assert sorted(index for batch in first["replicas"] for index in batch) == ALL
 
@@ -92,6 +99,23 @@ def test_accelerate_on_one_process(folder):
     (resumed := make()).load_state_dict(loader.state_dict())
     with pytest.raises(stoker.ConfigError, match="prepare the loader first"):
         Accelerator(cpu=True).prepare(resumed)
+
+
+def test_a_prepared_loader_that_is_broken_off_goes_on_to_the_next_epoch(folder):
+    def make():
+        return stoker.DataLoader(datasets.ImageFolder(folder, AUGMENT), 4, True, seed=1)
+
+    def start_of(loader, batches):
+        return outline(list(itertools.islice(loader, batches)))
+
+    plain, prepared = make(), Accelerator(cpu=True).prepare(make())
+    expected = [start_of(plain, 3) for _ in range(4)]
+    start_of(prepared, 1)
+    assert [start_of(prepared, 3) for _ in range(3)] == expected[:3]
+    assert start_of(copy.deepcopy(prepared), 3) == expected[3]
+    assert len({repr(start_of(prepared, 1)) for _ in range(5)}) == 4
+    prepared.set_epoch(1)
+    assert start_of(prepared, 3) == expected[1]
 
 
 def check_trainer(ranks):

@@ -166,6 +166,54 @@ def test_recorded_execution_gives_torchs_augmentation_too(folder, as_with_torch)
     as_with_torch(script, "recorded", execution="recorded")
 
 
+@pytest.mark.parametrize("workers", WORKERS.values(), ids=WORKERS)
+@pytest.mark.parametrize("defaults", [{}, {"on_error": "skip"}], ids=["plain", "configured"])
+def test_the_batch_size_may_change_between_passes(folder, workers, defaults):
+    with installed(**defaults):
+        loader = DataLoader(datasets.ImageFolder(folder, FIXED), 4, drop_last=True, **workers)
+    assert sum(len(batch[1]) for batch in loader) == 36
+    vars(loader.batch_sampler).update(batch_size=16, drop_last=False)
+    sizes = []
+    for batch in loader:
+        sizes.append(len(batch[1]))
+        loader.batch_sampler.batch_size = 30
+    assert sizes == [16, 16, 5]
+
+
+def test_with_workers_a_pass_has_the_dataset_as_it_was_at_iter(folder, as_with_torch):
+    def script():
+        part = data.Subset(datasets.ImageFolder(folder, FIXED), list(range(8)))
+        first = iter(loader := DataLoader(part, 4, num_workers=1))
+        part.indices = list(range(20, 28))
+        second = iter(loader)
+        return outline([*first, *second])
+
+    as_with_torch(script, "native")
+
+
+def test_a_subclass_may_choose_the_indices(folder, as_with_torch):
+    class Choosing(DataLoader):
+        _index_sampler = ([3, 1], [2])
+
+    as_with_torch(lambda: steps(Choosing(datasets.ImageFolder(folder, FIXED), 4)), "recorded")
+
+
+def test_stokers_dataset_draws_as_it_does_in_torchs_loader(folder, as_with_torch):
+    as_with_torch(
+        lambda: steps(DataLoader(stoker.ImageFolder(folder, FIXED), 8, True)), "left to torch"
+    )
+
+
+@pytest.mark.parametrize("kind", [DataLoader, stoker.DataLoader])
+def test_idle_loaders_hold_no_descriptors(folder, kind):
+    dataset, before = datasets.ImageFolder(folder, FIXED), psutil.Process().num_fds()
+    with installed():
+        loaders = [kind(data.Subset(dataset, [at % 37])) for at in range(60)]
+    for _ in range(2):
+        assert [label.item() for each in loaders for _, label in each][:37] == dataset.targets
+    assert psutil.Process().num_fds() < before + 30
+
+
 class Adaptive:
     """Its next batch depends on how far training has come, and on the global generator."""
 
@@ -268,6 +316,7 @@ class Words:
 LEFT_TO_TORCH = {
     "empty": lambda root: DataLoader(data.Subset(Files(root), [])),
     "tensors": lambda _: DataLoader(data.TensorDataset(torch.arange(9)), 2, True),
+    "no ToTensor": lambda root: DataLoader(datasets.ImageFolder(root, T.CenterCrop(8)), 20),
     "a list": lambda _: DataLoader(["a", "b", "c"], 2, True),
     "text": lambda _: DataLoader(Words(), 2, True, num_workers=1),
     "out of order": lambda root: DataLoader(Files(root), 4, num_workers=1, in_order=False),

@@ -29,68 +29,66 @@ class NativeIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # type: 
         super()._reset(loader, first_iter)
         self._passes += 1
         self._taken = 0
+        self._draw: EagerDraw | None = None
+        self._shutdown_workers()
+        # torch begins at once if it has workers to keep busy.
+        if self._num_workers:
+            self._begin()
+
+    def _shutdown_workers(self) -> None:
+        self._batches: list[list[int]] = []
         self._epoch: _core.NativeEpoch | None = None
         # The rest of the pass, once the daemon has failed.
         self._rest: Iterator[Any] | None = None
-        # torch draws the sampler at once if it has workers to keep busy.
-        self._draw = self._new_draw() if self._num_workers else None
 
-    def _shutdown_workers(self) -> None:
-        self._epoch = self._rest = None
-
-    def _new_draw(self) -> EagerDraw:
-        batches = self._index_sampler
-        return EagerDraw(batches.sampler, batches.batch_size, self._batches_ahead)
+    def _begin(self) -> EagerDraw:
+        given, engine = self._index_sampler, self._translator.engine
+        draw = self._draw = EagerDraw(given.sampler, given.batch_size, self._batches_ahead)
+        self._batches = list(type(given)(draw.indices, given.batch_size, given.drop_last))
+        engine.set_pass_seed(hash((self._base_seed, self._passes)) % 2**63)
+        try:
+            self._epoch = _core.NativeEpoch(engine)
+            self._epoch.bind(SamplerReader(self._batches, None, engine.dataset_size()), False)
+            self._epoch.decode_in_trainer(self._translator.pillow_decoder())
+        except Error:
+            self._epoch, self._rest = None, self._from_torch(self._batches)
+        return draw
 
     def _next_data(self) -> Any:
-        draw = self._draw = self._draw or self._new_draw()
-        draw.note_batches(1)
-        size = self._index_sampler.batch_size
-        first, self._taken = self._taken * size, self._taken + 1
-        if len(draw.indices) - first < (size if self._index_sampler.drop_last else 1):
+        (self._draw or self._begin()).note_batches(1)
+        if self._taken >= len(self._batches):
             self._shutdown_workers()
             raise StopIteration
-        if self._rest is None:
-            try:
-                return self._from_daemon(draw.indices)
-            except SampleError:
-                damaged = draw.indices[first : first + size]
-            except Error as error:
-                self._epoch, self._rest = None, self._from_torch(draw.indices[first:])
-                failure = f"the rest of this pass runs at torch's speed, because: {error}"
-            except BaseException:
-                self._taken -= 1
-                raise
-            if self._rest is None:
-                return next(self._from_torch(damaged))
-            # If the fault is the script's, torch raises its own exception here.
-            batch = next(self._rest)
-            warn(failure)
-            return batch
+        if self._epoch is not None:
+            return self._from_daemon(self._epoch)
+        assert self._rest is not None
+        self._taken += 1
         return next(self._rest)
 
-    def _from_daemon(self, indices: list[int]) -> list[Any]:
-        if self._epoch is None:
-            engine = self._translator.engine
-            engine.set_pass_seed(hash((self._base_seed, self._passes)) % 2**63)
-            epoch = _core.NativeEpoch(engine)
-            size = self._index_sampler.batch_size
-            epoch.bind(SamplerReader(indices, size, engine.dataset_size()), False)
-            epoch.decode_in_trainer(self._translator.pillow_decoder())
-            self._epoch = epoch
-        return list(self._output.next(self._epoch))
+    def _from_daemon(self, epoch: _core.NativeEpoch) -> Any:
+        """Where that fails, torch is asked, and raises its own exception if there is one."""
+        at, failure = self._taken, None
+        try:
+            batch = list(self._output.next(epoch))
+        except SampleError:
+            batch = None
+        except Error as error:
+            batch, failure = None, str(error)
+        self._taken += 1
+        if failure is None:
+            return batch or next(self._from_torch(self._batches[at : at + 1]))
+        self._epoch, self._rest = None, self._from_torch(self._batches[at:])
+        batch = next(self._rest)
+        warn(f"the rest of this pass runs at torch's speed, because: {failure}")
+        return batch
 
-    def _from_torch(self, indices: list[int]) -> Iterator[Any]:
-        batches = self._index_sampler
+    def _from_torch(self, batches: list[list[int]]) -> Iterator[Any]:
         seed = hash((self._base_seed, self._passes, self._taken)) % 2**63
         loader = WorkerLoader(
             self._dataset,
-            batches.batch_size,
-            sampler=indices,
-            num_workers=min(self._num_workers, -(-len(indices) // batches.batch_size)),
+            batch_sampler=batches,
+            num_workers=min(self._num_workers, max(len(batches), 1)),
             pin_memory=self._pin_memory,
-            drop_last=batches.drop_last,
-            timeout=self._timeout,
             multiprocessing_context=self._context,
             generator=torch.Generator().manual_seed(seed),
         )

@@ -15,11 +15,12 @@ from stoker._integrations.torch_loaders import arguments_of
 from stoker._loader.data_loader import DataLoader
 from stoker._loader.explanation import Explanation
 from stoker._loader.python_runner import NO_IMAGES, PythonRunner
+from stoker._loader.recent_use import note_pass
 from stoker._settings.arguments import LoaderArguments, is_iterable, is_torchs
 from stoker._settings.engine import engine_settings
 from stoker._settings.samplers import EagerDraw
 from stoker._torch import torch
-from stoker._translation.reasons import has_no_images
+from stoker._translation.reasons import has_no_images, own_parts
 from stoker._translation.translator import Translator
 from stoker.transforms._reader import label_of
 
@@ -80,15 +81,24 @@ def _why_not_native(loader: Any) -> str | None:
         return None
     if not is_torchs(batches, "BatchSampler"):
         return f"the batch sampler {label_of(batches)}, which is drawn step by step"
+    if loader._index_sampler is not batches:
+        return "a subclass that has an _index_sampler of its own"
     if not EagerDraw.suits(batches.sampler):
         return f"the sampler {label_of(batches.sampler)}, which is drawn step by step"
     if loader.num_workers and loader.worker_init_fn is not None:
         return "a worker_init_fn, which needs workers"
+    if not loader.num_workers and own_parts(loader.dataset):
+        return "num_workers=0, where Stoker's datasets draw from the script's generator"
     if loader.timeout:
         return "a timeout, which is for workers"
     if torch.get_default_dtype() != torch.float32 or torch.get_default_device().type != "cpu":
         return "torch's default dtype or device"
     return None
+
+
+def _why_unrecorded(loader: Any, fallback_reason: str) -> str:
+    """If recording has found no image. Stoker's datasets get theirs from the daemon, one by one."""
+    return f"of {fallback_reason}" if own_parts(loader.dataset) else NO_IMAGES
 
 
 class _FaithfulLoader:
@@ -110,16 +120,19 @@ class _FaithfulLoader:
             self._announcer.say(name, f"left to torch, because {ready}")
             return None
         arguments, translator, runner = ready
+        note_pass(translator)
         if (reason := translator.fallback_reason) is None:
             self._announcer.say(name, "native")
             return NativeIterator(loader, translator)
         announcer, control, engine = self._announcer, runner.control, translator.engine
 
+        unrecorded = _why_unrecorded(loader, reason)
+
         def on_batch() -> None:
             if control.is_recording:
                 announcer.say(name, f"recorded, because of {reason}")
             elif control.has_findings or control.stop_reason:
-                announcer.say(name, f"left to torch, because {control.stop_reason or NO_IMAGES}")
+                announcer.say(name, f"left to torch, because {control.stop_reason or unrecorded}")
 
         setup = runner.setup(arguments, engine)
         recording = Recording(engine, setup, runner.output(engine), control, on_batch)
@@ -159,15 +172,14 @@ class _FaithfulLoader:
             # If the fault is the script's, torch will raise it in its own words.
             self._obstacle, self._parts = f"Stoker cannot serve it: {error}", None
             return self._obstacle
+        if translator.fallback_reason is None and translator.lacks_to_tensor:
+            return "its samples are Pillow's images, and no tensors"
         if translator.fallback_reason is not None:
             control = runner.control
-            is_in_vain = control.has_findings and not control.findings.opened
-            if (
-                reason := runner.obstacle
-                or control.stop_reason
-                or (NO_IMAGES if is_in_vain else None)
-            ):
+            if reason := runner.obstacle or control.stop_reason:
                 return reason
+            if control.has_findings and not control.findings.opened:
+                return _why_unrecorded(loader, translator.fallback_reason)
         return arguments, translator, runner
 
     def _translate(self, loader: Any) -> tuple[LoaderArguments, Translator, PythonRunner]:

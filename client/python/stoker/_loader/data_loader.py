@@ -155,11 +155,11 @@ class DataLoader(_Base):
         return self._current_driver().size(self._present_arguments())
 
     def __iter__(self) -> PassIterator:
-        return PassIterator(self, self._current_driver())
+        return PassIterator(self)
 
     def _get_iterator(self) -> PassIterator:
         """Subclasses of torch's loader call this from an __iter__() of their own."""
-        return PassIterator(self, self._current_driver())
+        return PassIterator(self)
 
     def set_epoch(self, epoch: int) -> None:
         """From the first call on, epochs no longer advance by themselves."""

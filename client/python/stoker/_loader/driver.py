@@ -4,7 +4,7 @@ import functools
 import json
 import sys
 import weakref
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from stoker import _core
@@ -15,6 +15,7 @@ from stoker._loader.explanation import Explanation
 from stoker._loader.loops import Loop
 from stoker._loader.output import make_output
 from stoker._loader.python_runner import PythonRunner
+from stoker._loader.recent_use import note_pass
 from stoker._loader.repeats import RepeatWatch
 from stoker._loader.torch_seeds import TorchPass, TorchSeeds
 from stoker._settings.arguments import LoaderArguments, is_torchs
@@ -99,6 +100,7 @@ class Driver:
     def prepare(self, arguments: LoaderArguments) -> Preparation:
         """Takes up what the user has changed, and lets the daemon start on the next pass."""
         self._refresh(arguments, with_samples=True)
+        note_pass(self.translator)
         drawn = None
         if self._torch_seeds:
             self._stay_in_samplers_epoch()
@@ -196,13 +198,13 @@ def _transformed(take: Callable[[], Any], batch_transform: Callable[[Any], Any])
 class PassIterator:
     """One pass. Its epoch and position are bound at the first next()."""
 
-    def __init__(self, loader: Sized, driver: Driver) -> None:
+    def __init__(self, loader: Any) -> None:
         self._loader = loader
-        self._driver = driver
         self._reset()
 
     def _reset(self, *_: object) -> None:
         """Begins another pass. torch's loader calls this if its workers are persistent."""
+        self._driver: Driver = self._loader._current_driver()
         self._preparation = self._driver.prepare(LoaderArguments.among(vars(self._loader)))
         self._take: Callable[[], Any] | None = None
 

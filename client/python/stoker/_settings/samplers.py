@@ -152,9 +152,12 @@ def seeded(sampler: Any, engine: _core.Engine) -> Any:
     """Those draw from the loader's seed and epoch instead, so that they can resume."""
     if not draws_afresh(sampler):
         return sampler
+    return with_seed(sampler, engine.order_seed(), engine.next_epoch())
+
+
+def with_seed(sampler: Any, seed: int, epoch: int) -> Any:
     sampler = copy.copy(sampler)
-    seed = hash((engine.order_seed(), engine.next_epoch())) % 2**63
-    sampler.generator = torch.Generator().manual_seed(seed)
+    sampler.generator = torch.Generator().manual_seed(hash((seed, epoch)) % 2**63)
     return sampler
 
 

@@ -70,6 +70,8 @@ class Translator:
         self.mixes = False
         # Whether the daemon draws random numbers for the samples.
         self.is_random = False
+        # Whether a dataset of torchvision's gives Pillow's images, which torch cannot collate.
+        self.lacks_to_tensor = False
         self._settings = settings
         self._execution = execution
         self._python_reason = python_reason
@@ -180,6 +182,12 @@ class Translator:
             self._last_request, self._refusal = request, f"a step that the daemon refuses ({error})"
             raise Untranslatable(self._refusal) from error
         self.mixes = mixers is not None
+        self.lacks_to_tensor = any(
+            part.has_images
+            and not reader.has_tensor
+            and not isinstance(part.dataset, NativeDataset)
+            for reader, part in zip(readers, self._parts, strict=True)
+        )
         self.is_random = self.mixes or any(step.draws() for part in steps for step in part)
 
     def _fall_back(self, arguments: LoaderArguments, reason: str) -> None:

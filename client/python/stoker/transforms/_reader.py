@@ -133,6 +133,10 @@ class StepReader:
         self.has_read_torchvision = False
         self._medium = _Medium.PILLOW
 
+    @property
+    def has_tensor(self) -> bool:
+        return self._medium != _Medium.PILLOW
+
     def read(self, transforms: Iterable[Any]) -> list[Step]:
         return [step for transform in transforms for step in self._read_one(transform)]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator, DataLoaderConfiguration, skip_first_batches
 from accelerate.utils import set_seed
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader, DistributedSampler, SubsetRandomSampler
 from torchvision import datasets
 
 import stoker
@@ -105,6 +105,23 @@ def with_checkpoint(make_loader):
     return seen[2:], [of_stokers(batch) for _ in range(2) for batch in loader]
 
 
+def dispatched():
+    configuration = DataLoaderConfiguration(dispatch_batches=True)
+    loader = Accelerator(cpu=True, dataloader_config=configuration).prepare(
+        stoker.DataLoader(Files(root), 4)
+    )
+    rest = skip_first_batches(loader, 2)
+    try:
+        refuses = not loader.state_dict()
+    except stoker.ConfigError:
+        refuses = True
+    indices = {
+        name: [batch[1].tolist() for batch in each]
+        for name, each in (("rest", rest), ("whole", loader))
+    }
+    return indices | {"length": len(rest), "refuses": refuses}
+
+
 results = {"torch": run(torchs, of_torchs, use_seedable_sampler=True)}
 stoker.install()
 results["installed"] = run(torchs, of_torchs, use_seedable_sampler=True)
@@ -121,7 +138,12 @@ results["distributed"] = run(
 results["sampler"] = run(
     stokers(folder, lambda s: {"sampler": DistributedSampler(folder, shuffle=s)}), of_stokers
 )
-results["checkpoint"] = with_checkpoint(unsharded)
+subset = stokers(folder, lambda _: {"sampler": SubsetRandomSampler(range(37))})
+results["checkpoints"] = [with_checkpoint(unsharded), with_checkpoint(subset)]
+results["torchs seeds"] = with_checkpoint(
+    stokers(folder, lambda s: {"shuffle": s, "seed": "torch"})
+)
+results["dispatched"] = dispatched()
 accelerator = Accelerator(cpu=True)
 replicated = stoker.DataLoader(folder, 4, True, distributed=True, replicas=2)
 results["replicas"] = [batch.indices.tolist() for batch in accelerator.prepare(replicated)]
