@@ -68,7 +68,7 @@ std::vector<std::string> stream_row(const proto::Status& node, const proto::Stre
           stream.execution(),
           std::to_string(stream.rank()),
           with_commas(stream.epoch()),
-          percent(stream.position(), stream.epoch_size()),
+          stream.epoch_size() > 0 ? percent(stream.position(), stream.epoch_size()) : "-",
           with_commas(flow.samples_per_second()),
           with_commas(flow.bytes_per_second() / 1e6),
           percent(flow.waiting_share()),

@@ -302,6 +302,7 @@ void bind_loader(nb::module_& module) {
       .def("daemon_seconds", &PythonEpoch::daemon_seconds)
       .def("note_damage", &PythonEpoch::note_damage)
       .def("restart_private_daemon", &PythonEpoch::restart_private_daemon)
+      .def("set_size", &PythonEpoch::set_size)
       .def("note_python", note_python)
       .def("begin_wait", &PythonEpoch::begin_wait)
       .def("resumed_digest", &PythonEpoch::resumed_digest)

@@ -53,12 +53,19 @@ Stream::Stream(system::EventLoop& loop, WorkerPool& workers, NodeGauges& node,
       queue_(workers.new_queue(spec.threads(), numa_node)),
       gauges_(node, spec.threads(), spec.dataset().python().step()) {
   status_.set_dataset(as_text(std::move(dataset_name)));
-  status_.set_rank(spec.share().rank());
+  // With a sampler in the trainer, the share is always the whole, and only the salt has the rank.
+  const bool is_sampled = spec.order().kind() == proto::Order::SENT;
+  status_.set_rank(is_sampled ? static_cast<int>(spec.augment_salt()) : spec.share().rank());
   status_.set_world_size(spec.share().world_size());
   status_.set_threads(spec.threads());
   status_.set_cache(name_of(spec.cache()));
   if (spec.cache() != proto::CACHE_AUTO) node.has_limited_cache = true;
   set_epoch_size(dataset_size);
+}
+
+void Stream::note_usage(const proto::Usage& usage) {
+  if (usage.own_samples() > 0) set_epoch_size(usage.epoch_size());
+  gauges_.note_usage(usage);
 }
 
 void Stream::set_trainer(int pid, const std::string& program) {

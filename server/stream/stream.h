@@ -41,7 +41,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   void set_trainer(int pid, const std::string& program);
   void set_epoch_size(std::int64_t size) { status_.set_epoch_size(static_cast<double>(size)); }
-  void note_usage(const proto::Usage& usage) { gauges_.note_usage(usage); }
+  void note_usage(const proto::Usage& usage);
   /// Once in each of the pool's check intervals.
   void check_for_stall();
   void report(proto::StreamStatus& status) const;

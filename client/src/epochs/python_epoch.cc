@@ -114,17 +114,23 @@ void PythonEpoch::end_wait(std::int64_t samples, std::optional<std::uint64_t> di
   taken_ = planned_.at(0).after;
   taken_.batches_digest = digest;
   planned_.pop_front();
-  if (const auto stream = stream_.lock()) stream->end_own_wait(taken_.cursor, samples);
+  report_wait(samples);
   // As with the daemon's batches, a failed one counts as taken only with the next.
   if (samples == 0) return;
   engine_->advance(pass_, taken_);
   engine_->note_batch(samples, wait_began_);
 }
 
+void PythonEpoch::report_wait(std::int64_t samples) {
+  if (const auto stream = stream_.lock()) {
+    stream->end_own_wait(taken_.cursor, size_.value_or(batches_.schedule().epoch_size()), samples);
+  }
+}
+
 void PythonEpoch::finish() {
   taken_.finished = true;
   engine_->advance(pass_, taken_);
-  if (const auto stream = stream_.lock()) stream->end_own_wait(taken_.cursor, 0);
+  report_wait(0);
   end();
 }
 

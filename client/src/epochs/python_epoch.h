@@ -47,6 +47,8 @@ class PythonEpoch {
   }
   /// Workers do without a daemon that has died, and so never have it started again.
   void restart_private_daemon();
+  /// For the status, of a pass whose indices only serve to count. 0 if it is not known.
+  void set_size(std::int64_t positions) { size_ = positions; }
   /// For the daemon's verdict.
   void note_python(const proto::PythonUsage& batch);
   void begin_wait();
@@ -65,6 +67,7 @@ class PythonEpoch {
     Progress::Mark after;
   };
 
+  void report_wait(std::int64_t samples);
   /// The stream, which has been sent all that is submitted.
   std::shared_ptr<StreamClient> stream_with_submitted();
 
@@ -77,6 +80,7 @@ class PythonEpoch {
   std::shared_ptr<const EpochOrder> computed_order_;
   std::deque<Planned> planned_;
   Progress::Mark taken_;
+  std::optional<std::int64_t> size_;
   std::weak_ptr<StreamClient> stream_;
   std::chrono::steady_clock::time_point wait_began_;
 

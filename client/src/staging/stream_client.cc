@@ -176,10 +176,11 @@ void StreamClient::begin_own_wait(bool begins_pass) {
   stopwatch_.begin_wait(begins_pass);
 }
 
-void StreamClient::end_own_wait(Cursor position, std::int64_t samples) {
+void StreamClient::end_own_wait(Cursor position, std::int64_t epoch_size, std::int64_t samples) {
   const std::lock_guard lock(mutex_);
   stopwatch_.end_wait(samples > 0 && !error_);
   position_ = position;
+  own_epoch_size_ = epoch_size;
   own_samples_ += samples;
 }
 
@@ -245,6 +246,7 @@ bool StreamClient::report_usage(bool at_once) {
   usage.set_copy_seconds(copy_seconds - std::exchange(reported_copy_seconds_, copy_seconds));
   usage.set_own_samples(std::exchange(own_samples_, 0));
   *usage.mutable_python() = std::exchange(python_, {});
+  usage.set_epoch_size(own_epoch_size_);
   usage.set_epoch(position_.epoch);
   usage.set_position(position_.consumed);
   usage.set_ready_batches(static_cast<int>(reported_batches_));

@@ -53,7 +53,7 @@ class StreamClient {
 
   /// For a trainer whose Python code makes or records its batches.
   void begin_own_wait(bool begins_pass);
-  void end_own_wait(Cursor position, std::int64_t samples);
+  void end_own_wait(Cursor position, std::int64_t epoch_size, std::int64_t samples);
   void note_python(const proto::PythonUsage& batch);
 
   bool has_failed() const;
@@ -98,6 +98,7 @@ class StreamClient {
   Stopwatch stopwatch_;
   bool is_new_pass_ = true;
   std::int64_t own_samples_ = 0;
+  std::int64_t own_epoch_size_ = 0;
   proto::PythonUsage python_;
   /// Where the trainer is, which `expected_` forgets while the stream is parked.
   Cursor position_;

@@ -104,6 +104,31 @@ def test_the_array_script_runs_several_jobs_on_one_node(cluster, trainer, folder
         assert taken(tmp_path, f"seed{seed}") == expected(folder, 1, seed)
 
 
+UNEDITED = """
+import os, sys, torch
+from torchvision import datasets, transforms as T
+steps = T.Compose([T.CenterCrop(8), lambda image: image, T.ToTensor()])
+data = datasets.ImageFolder(sys.argv[1], steps)
+sampler = torch.utils.data.DistributedSampler(data, 2, int(os.environ["SLURM_PROCID"]))
+loader = torch.utils.data.DataLoader(data, 4, sampler=sampler)
+print("samples:", sum(len(labels) for _, labels in loader))
+"""
+
+
+def test_unedited_scripts_share_a_service_on_two_nodes(cluster, folder, tmp_path):
+    (tmp_path / "train.py").write_text(UNEDITED)
+    train = f"stoker run --service sweep -- srun --overlap python -m stoker train.py {folder}"
+    # The second run ends before the first one's training begins.
+    first = train.replace("-- srun", f"-- sh -c '{train} && srun") + "'"
+    script = cluster.script(f"cd {tmp_path} && {first}")
+    output = cluster.submit("--nodes=2", "--ntasks-per-node=1", script).finish()
+    assert output.count("samples: 19") == 4
+    assert output.count("loader of ImageFolder: recorded") == 2
+    assert output.count("joining the service 'sweep'") == 1
+    assert daemons_in(output) == BOTH
+    assert output.count("served 10 batches, 38 samples") == 2
+
+
 def test_the_requeue_script(cluster, trainer, folder, tmp_path):
     script = cluster.shipped("requeue.sbatch")
     (tmp_path / "checkpoint").symlink_to("saved")

@@ -24,7 +24,7 @@ from torchvision import transforms as T
 import stoker
 from support.files import make_folder, paths_in
 from support.outline import outline
-from support.processes import daemons
+from support.processes import daemons, wait_until
 from support.ranks import announcements
 from support.recording import AUGMENT, Files, augmented
 
@@ -111,6 +111,17 @@ def test_the_daemon_makes_the_pixels(photos, service):
     assert service.status()["samples_decoded"] == 22
     assert (loader.explain().execution, loader.native) == ("recorded", False)
     assert loader.stats()["samples"] == 22
+
+
+def test_the_status_has_the_ranks_own_share(photos, service, monkeypatch, capsys):
+    monkeypatch.setenv("RANK", "1")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with installed(service=service.name):
+        loader = DataLoader(Files(photos), 1, sampler=data.DistributedSampler(range(22), 2, 1))
+    list(loader)
+    (stream,) = wait_until(lambda: [s for s in service.status()["streams"] if s["position"] == 11])
+    assert (stream["rank"], stream["epoch_size"], stream["execution"]) == (1, 11, "recorded")
+    assert not capsys.readouterr().err
 
 
 def own_generator():
@@ -219,6 +230,9 @@ class Adaptive:
 
     taken = 0
 
+    def __len__(self):
+        return len(list(iter(self)))
+
     def __iter__(self):
         for _ in range(9):
             yield [self.taken, int(torch.randint(20, ()))]
@@ -325,6 +339,9 @@ LEFT_TO_TORCH = {
 
 @pytest.mark.parametrize("make", LEFT_TO_TORCH.values(), ids=LEFT_TO_TORCH)
 def test_what_stoker_cannot_help_is_torchs(folder, as_with_torch, make):
+    if make is LEFT_TO_TORCH["out of order"] and torch.__version__ < "2.6":
+        pytest.skip("in_order came with torch 2.6")
+
     def script():
         loader = make(folder)
         return steps(loader), type(iter(loader))

@@ -112,6 +112,11 @@ def _with_defaults(initialize: Any, defaults: dict[str, Any], args: Any, kwargs:
 
 def _hook_torch() -> None:
     """The hooks stay, for the loaders that outlive uninstall(). For others they do nothing."""
+    if (version := sys.modules["torch"].__version__) < "2.4.dev0":
+        print(
+            f"stoker: loaders are left to torch {version}, since Stoker needs 2.4", file=sys.stderr
+        )
+        return
     module = sys.modules["torch.utils.data.dataloader"]
     kind = next(each for each in module.DataLoader.__mro__ if each.__module__ == module.__name__)
     initialize, get_iterator = kind.__init__, kind._get_iterator

@@ -33,6 +33,8 @@ class Recording:
     output: PythonOutput
     control: RecordingControl
     on_batch: Callable[[], None]
+    # This rank's samples in a pass, or 0 if that is not known.
+    size: int
 
 
 class _Pass:
@@ -44,6 +46,7 @@ class _Pass:
         self._submitted: collections.deque[TorchsBatch] = collections.deque()
         with self._giving_up_on_error():
             epoch = _core.PythonEpoch(recording.engine, endless_indices, False)
+            epoch.set_size(recording.size)
             self._context = PassContext(
                 epoch, recording.output, recording.control, lambda: None, workers, 0, None
             )

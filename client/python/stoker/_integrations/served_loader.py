@@ -59,6 +59,16 @@ def _is_empty(dataset: Any) -> bool:
     return not is_iterable(dataset) and isinstance(dataset, Sized) and len(dataset) == 0
 
 
+def _batches_in(loader: Any) -> int:
+    """0 unless all its samplers are torch's or Accelerate's. Others may draw to count theirs."""
+    sampler = loader._index_sampler
+    while sampler is not None:
+        if not type(sampler).__module__.startswith(("torch.", "accelerate.")):
+            return 0
+        sampler = getattr(sampler, "batch_sampler", getattr(sampler, "sampler", None))
+    return 0 if is_iterable(loader.dataset) else len(loader._index_sampler)
+
+
 def _why_torchs(loader: Any) -> str | None:
     """As far as that shows without a daemon."""
     data = torch.utils.data
@@ -125,7 +135,6 @@ class _FaithfulLoader:
             self._announcer.say(name, "native")
             return NativeIterator(loader, translator)
         announcer, control, engine = self._announcer, runner.control, translator.engine
-
         unrecorded = _why_unrecorded(loader, reason)
 
         def on_batch() -> None:
@@ -134,8 +143,9 @@ class _FaithfulLoader:
             elif control.has_findings or control.stop_reason:
                 announcer.say(name, f"left to torch, because {control.stop_reason or unrecorded}")
 
+        size = _batches_in(loader) * (arguments.batch_size or 1)
         setup = runner.setup(arguments, engine)
-        recording = Recording(engine, setup, runner.output(engine), control, on_batch)
+        recording = Recording(engine, setup, runner.output(engine), control, on_batch, size)
         return (WorkersIterator if loader.num_workers else InTrainerIterator)(loader, recording)
 
     def note_own_iterator(self, loader: Any) -> None:
@@ -199,13 +209,9 @@ class _FaithfulLoader:
         made_for = id(loader.dataset), order, reason
         if self._parts is None or made_for != self._made_for:
             settings = engine_settings(arguments.replace(timeout=0))
-            self._made_for, self._parts = (
-                made_for,
-                (
-                    Translator(settings, arguments.execution, reason),
-                    PythonRunner(settings, arguments.execution, None, None, warns=False),
-                ),
-            )
+            runner = PythonRunner(settings, arguments.execution, None, None, warns=False)
+            self._parts = Translator(settings, arguments.execution, reason), runner
+            self._made_for = made_for
         translator, runner = self._parts
         translator.refresh(arguments)
         runner.refresh(arguments, translator.engine, translator.fallback_reason)

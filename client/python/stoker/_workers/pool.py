@@ -172,6 +172,7 @@ class WorkerPool:
             requests = Requests(context, key, reader, self._skips_damaged)
             self._sampler.requests = iter(requests)
             return MapPass(context, requests, self._start(key))
+        epoch.set_size(0)
         if loader.num_workers == 0:
             self._fetcher.seed_transforms(loader.dataset, key)
         return iterable_pass(context, functools.partial(self._start, key), loader.batch_size or 1)
