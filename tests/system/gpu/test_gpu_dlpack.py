@@ -63,7 +63,7 @@ RECORDED = """
 
     loader = stoker.DataLoader([0], device="cuda:1", output="dlpack")
     driver = loader._driver
-    recorder = driver.python._setup(loader._present_arguments(), driver.engine).new_recorder([0])
+    recorder = driver.python.setup(loader._present_arguments(), driver.engine).new_recorder([0])
     epoch = stoker._core.PythonEpoch(driver.engine, None, False)
     steps = [0, 0, 1, 1]
     for step in steps:

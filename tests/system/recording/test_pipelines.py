@@ -61,4 +61,4 @@ def test_recorded_batches_are_pythons(corpus, name, workers):
     if name == "v2_on_tensors" and not resizes_bytes_natively(InterpolationMode.BILINEAR):
         pytest.skip("on this CPU, this torchvision resizes bytes as floats, which needs the pixels")
     assert len(demands) == (name in ON_DEMAND), demands
-    assert all(ON_DEMAND[name] in reason for reason in demands)
+    assert all(ON_DEMAND[name] in reason for reason in demands), demands

@@ -7,7 +7,7 @@ from types import FrameType
 
 # Their frames only carry out what another has asked for.
 _CARRIERS = ("PIL", "numpy", "torch", "stoker")
-_HERE = os.path.dirname(__file__)
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
 @functools.cache
@@ -18,7 +18,7 @@ def is_librarys(path: str | None) -> bool:
 
 def _package_of(frame: FrameType) -> str:
     # A hook runs among the globals of the function that it stands for.
-    if frame.f_code.co_filename.startswith(_HERE):
+    if frame.f_code.co_filename.startswith(_PACKAGE):
         return "stoker"
     return str(frame.f_globals.get("__name__")).partition(".")[0]
 
