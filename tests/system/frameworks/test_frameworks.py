@@ -161,6 +161,10 @@ def test_timm_torchdata_and_an_endless_subclass(folder):
         assert rank["installed"] == rank["torch"]
         stateful = rank["installed"]["torchdata"]
         assert stateful["resumed"] == stateful["whole"][2:]
+    first, second = (
+        list(itertools.chain(*rank["installed"]["torchdata"]["whole"])) for rank in ranks
+    )
+    assert sorted(first + second[:-1]) == ALL
     for library in ("timm", "endless"):
         first, second = (rank["installed"][library]["evaluated"] for rank in ranks)
         # Their samplers pad the last rank with one sample.

@@ -57,6 +57,7 @@ def test_status_and_top(service, tmp_path):
     top = ["top", *named, "--count=2", "--interval=0.1"]
     assert cli(*top).stdout.count("samples/s  MB/s") == 2
     assert "\x1b" not in cli(*top).stdout
+    assert cli(*top).stdout.count(f"{os.getpid()}  pytest  native") == 2
     frames = map(json.loads, cli(*top, "--json").stdout.splitlines())
     assert [frame["daemons"][0]["streams"][0]["dataset"] for frame in frames] == [str(root)] * 2
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import socket
 import subprocess
@@ -106,6 +107,7 @@ def test_the_page_in_a_browser(job, tmp_path):
     assert page.texts.count(str(tmp_path / ODD)) == 2
     assert any(text.startswith(f"cannot read {tmp_path / ODD}") for text in page.texts)
     assert any("bottleneck" in text for text in page.texts)
+    assert page.texts.count(f"pytest ({os.getpid()})") == page.texts.count("native") == 2
     assert "42%, 5.0 GB; ?, 5.0 GB" in page.texts
     assert not [tag for tag, attributes in page.tags if tag == "img" or "src" in attributes]
     lines = [found["points"] for tag, found in page.tags if tag == "polyline" and found]

@@ -1,6 +1,7 @@
 """seed="torch": each pass draws from the generators what torch's loader would, and when."""
 
 import base64
+import functools
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +24,12 @@ def _generator_of(sampler: Any) -> Any:
             return generator
         sampler = getattr(sampler, "batch_sampler", getattr(sampler, "sampler", None))
     return torch.default_generator
+
+
+@functools.lru_cache(_KEPT_PASSES)
+def _packed(generator_state: bytes) -> str:
+    """Accelerate asks for the loader's state at every batch."""
+    return base64.b64encode(zlib.compress(generator_state)).decode()
 
 
 @dataclass
@@ -105,8 +112,7 @@ class TorchSeeds:
 
     def add_to(self, state: dict[str, Any]) -> None:
         if (drawn := self._drawn.get(state["epoch"])) is not None:
-            packed = base64.b64encode(zlib.compress(drawn[0])).decode()
-            state["torch_pass"] = {"base_seed": str(drawn[1]), "generator_state": packed}
+            state["torch_pass"] = {"base_seed": str(drawn[1]), "generator_state": _packed(drawn[0])}
 
     def load(self, state: dict[str, Any], engine: _core.Engine) -> None:
         """A state that the engine has taken."""
