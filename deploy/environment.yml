@@ -9,6 +9,7 @@ dependencies:
   - fmt
   - libarchive
   - libboost-devel
+  - libdeflate
   - libexif
   - libhwloc
   - libhwy

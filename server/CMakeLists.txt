@@ -7,7 +7,7 @@ find_package(spdlog REQUIRED)
 set(STOKER_SPDLOG spdlog::spdlog CACHE STRING "Or spdlog::spdlog_header_only, which a wheel needs")
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy>=1.0.3)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libexif libwebp libwebpdemux)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate libexif libwebp libwebpdemux)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 
 file(READ control/page.html page)
@@ -49,11 +49,14 @@ target_link_libraries(stoker_server INTERFACE stoker_service)
 
 target_sources(stoker_control PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cc)
 # Highway compiles these once for each kind of CPU, by including them again.
-set_source_files_properties(ops/finish.cc ops/place.cc ops/resample.cc cache/cached_pixels.cc
-  codec/jpeg/idct.cc codec/jpeg/lanes.cc codec/jpeg/rows.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+set(vector_sources image/color.cc codec/jpeg/idct.cc codec/jpeg/lanes.cc codec/jpeg/rows.cc
+  codec/jpeg/packed_tile.cc codec/png_filters.cc
+  ops/blur.cc ops/box_blur.cc ops/finish.cc ops/hue.cc ops/level_tables.cc ops/padding.cc
+  ops/place.cc ops/resample.cc ops/tone.cc)
+set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These leave their vectors to the compiler.
-set_source_files_properties(ops/blur.cc ops/box_blur.cc ops/erase_mix.cc ops/histogram.cc
-  ops/tone.cc ops/warp.cc dataset/tokens.cc stream/batch_writer.cc
+set_source_files_properties(codec/jpeg/automaton.cc ops/erase_mix.cc ops/filter.cc ops/histogram.cc ops/warp.cc
+  dataset/tokens.cc stream/batch_writer.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
 # The kernels need vectors of a fixed size, of 128 bits or more.
 target_compile_definitions(stoker_image PUBLIC

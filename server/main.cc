@@ -66,6 +66,11 @@ int run(int argc, char** argv) {
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("BYTES")
       ->envname("STOKER_CACHE_SIZE");
+  int peer_threads = 1;
+  app.add_option("--peer-threads", peer_threads,
+                 "Threads that move files between daemons. Default: 1")
+      ->check(CLI::Range(1, 16))
+      ->envname("STOKER_PEER_THREADS");
   app.add_option("--control", control, "Where to answer HTTP. Default: loopback, a free port")
       ->type_name("HOST:PORT");
   app.add_option("--stats-csv", options.stats_csv, "Add a row for each stream every second")
@@ -92,6 +97,7 @@ int run(int argc, char** argv) {
   prepare_process();
   storage::mount_module();
   if (!is_private && !is_alone) options.launch = cluster::Launch::from_environment();
+  options.launch.peer_threads = peer_threads;
   const int cpus = system::usable_cpus();
   if (threads > cpus) {
     spdlog::warn(

@@ -71,6 +71,8 @@ add_executable(decode_bench bench/decode_bench.cc)
 target_link_libraries(decode_bench PRIVATE stoker_server benchmark::benchmark)
 add_executable(gauges_bench bench/gauges_bench.cc)
 target_link_libraries(gauges_bench PRIVATE stoker_server benchmark::benchmark_main)
+add_library(without_avx512 MODULE bench/without_avx512.cc)
+target_link_libraries(without_avx512 PRIVATE PkgConfig::hwy)
 add_library(faulty_storage MODULE support/faulty_storage.cc)
 target_include_directories(faulty_storage PRIVATE ../common/include)
 

@@ -127,6 +127,7 @@ int bench_dataset(const WorkloadOptions& work_options, const BenchOptions& optio
   const std::map<std::string, Cache> levels{{"none", Cache::kNone},
                                             {"index", Cache::kIndex},
                                             {"encoded", Cache::kEncoded},
+                                            {"packed", Cache::kPacked},
                                             {"auto", Cache::kAuto}};
   LoaderOptions common{.shuffle = work.pipeline.shuffle() ? Shuffle::kGlobal : Shuffle::kNone,
                        .channels_last = work.pipeline.finish().channels_last(),

@@ -68,6 +68,7 @@ class CommandLine {
     for (const auto& [name, type, help] :
          {std::tuple{"--threads", "N", "Each daemon's workers"},
           {"--cache-size", "BYTES", "Each daemon's cache, such as 20G"},
+          {"--peer-threads", "INT", "Each daemon's threads for files from and to the others"},
           {"--control", "HOST:PORT", "0.0.0.0:0 lets a login node ask"},
           {"--stats-csv", "FILE", "Add a row for each stream every second"}}) {
       const auto pass_on = [this, flag = std::string(name)](const std::string& value) {
@@ -168,7 +169,7 @@ class CommandLine {
     add_list("--pin", bench_.pinning, "pin_memory, as 0 or 1")
         ->check(CLI::Range(0, 1).description(""));
     bench.add_option("--cache", bench_.cache, "Any but none is filled by an epoch first")
-        ->check(CLI::IsMember({"none", "index", "encoded", "auto"}))
+        ->check(CLI::IsMember({"none", "index", "encoded", "packed", "auto"}))
         ->capture_default_str();
     bench.add_option("--device", bench_.device, "Default: the pipeline's, else cpu")
         ->check(CLI::IsMember({"cpu", "cuda"}));

@@ -26,9 +26,10 @@ std::string describe_node(const proto::Status& node) {
                       with_commas(node.flow().samples_per_second()),
                       with_commas(node.flow().totals().samples()));
   text += fmt::format(
-      "    cache: {:.0f} MB of indexes, {:.0f} of files and {:.0f} of pixels, within {:.0f}\n",
-      cache.index_bytes() / 1e6, cache.file_bytes() / 1e6, cache.pixel_bytes() / 1e6,
-      cache.capacity_bytes() / 1e6);
+      "    cache: {:.0f} MB of indexes, {:.0f} of files, {:.0f} packed and {:.0f} of pixels, "
+      "within {:.0f}\n",
+      cache.index_bytes() / 1e6, cache.file_bytes() / 1e6, cache.packed_bytes() / 1e6,
+      cache.pixel_bytes() / 1e6, cache.capacity_bytes() / 1e6);
   const proto::Totals& recent = node.flow().recent();
   if (recent.python_samples() > 0) {
     const double scale = 1e3 / recent.python_samples();
@@ -60,7 +61,8 @@ std::string describe_node(const proto::Status& node) {
 std::vector<std::string> stream_row(const proto::Status& node, const proto::StreamStatus& stream) {
   const proto::Flow& flow = stream.flow();
   const proto::Totals& recent = flow.recent();
-  const double cached = recent.pixel_hits() + recent.file_hits() + recent.files_borrowed();
+  const double cached =
+      recent.pixel_hits() + recent.packed_hits() + recent.file_hits() + recent.files_borrowed();
   const double loads = cached + recent.files_read();
   return {node.host(),
           std::to_string(stream.pid()),

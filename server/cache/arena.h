@@ -4,12 +4,13 @@
 #include <memory>
 #include <vector>
 
+#include "server/cache/freshness.h"
 #include "server/image/image.h"
 
 namespace stoker::cache {
 
-/// In the order of their claim to memory, which is that of time saved per byte.
-enum class Tier : std::uint8_t { kIndex, kBytes, kPixels };
+/// In the order of their claim to memory. Borrowed files are those that another daemon owns.
+enum class Tier : std::uint8_t { kIndex, kBytes, kBorrowed, kPacked, kPixels };
 
 /// What is cached of one source. Its content follows it in memory, and then a Buffer's slack.
 struct Item {
@@ -21,6 +22,7 @@ struct Item {
   std::uint32_t offset_bytes : 31 = 0;
   /// Its content has not been written yet, and perhaps never will be.
   bool is_pending : 1 = true;
+  mutable Sighting sighting;
 
   std::uint8_t* data() { return reinterpret_cast<std::uint8_t*>(this + 1); }
   Bytes bytes() const { return {reinterpret_cast<const std::uint8_t*>(this + 1), size_bytes}; }

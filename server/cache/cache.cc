@@ -21,18 +21,17 @@ struct Cache::Group : Arena {
   const std::uint64_t variant;
   int users = 0;
   int idle_checks = 0;
-  /// Pixels that turned out not to fit admit no more.
+  /// It has lost items to a better claim while in use, and would only lose new ones too.
   bool is_closed = false;
   bool is_full = false;
   /// It has lost items while idle. If it could take them back, two datasets would take turns.
   bool was_displaced = false;
-  /// Of the samples offered so far.
-  double offers = 0;
-  double offered_bytes = 0;
+  RoomPlan plan;
 };
 
 struct Cache::User {
   Cache& cache;
+  RoomPlan& plan;
   /// The first is the one that it adds to.
   std::vector<Group*> groups;
 
@@ -64,7 +63,7 @@ struct Cache::Tables {
 
   Items& of(Tier tier) { return items[static_cast<int>(tier)]; }
 
-  std::array<Items, 3> items;
+  std::array<Items, static_cast<int>(Tier::kPixels) + 1> items;
   boost::unordered_flat_set<std::uint64_t> whole_files;
 };
 
@@ -77,7 +76,7 @@ Cache::Cache(std::size_t capacity_bytes, std::function<std::int64_t()> spare_byt
 Cache::~Cache() = default;
 
 Cache::Handle Cache::open(Tier tier, const std::string& name, std::uint64_t variant) {
-  Handle user(new User{*this});
+  Handle user;
   const std::lock_guard lock(mutex_);
   const auto known = std::ranges::find_if(groups_, [&](const Group& group) {
     return group.tier == tier && group.variant == variant && group.name == name;
@@ -85,6 +84,7 @@ Cache::Handle Cache::open(Tier tier, const std::string& name, std::uint64_t vari
   Group& group = known != groups_.end() ? *known : groups_.emplace_back(tier, name, variant);
   // Those that left it no room may have gone since.
   if (group.is_idle()) group.is_closed = group.is_full = false;
+  user.reset(new User{*this, group.plan});  // NOLINT(modernize-make-shared): an aggregate.
   user->use(group);
   return user;
 }
@@ -103,25 +103,20 @@ std::shared_ptr<const Item> Cache::find(const Handle& handle, std::uint64_t key)
   return Arena::hold(*item);
 }
 
-std::shared_ptr<Item> Cache::reserve(const Handle& handle, const Item& header,
-                                     const SizeEstimate& estimate) {
+std::shared_ptr<Item> Cache::reserve(const Handle& handle, const Item& header) {
   std::unique_lock lock(mutex_);
   Group& group = handle->own();
-  const bool is_pixels = group.tier == Tier::kPixels;
   if (Item* known = item_at(*handle, header.key)) {
     if (known->version == header.version) return nullptr;
     discard(*known);
   }
   if (group.is_closed) return nullptr;
-  if (is_pixels && !will_fit(group, header.size_bytes, estimate)) return nullptr;
 
   group.is_full = true;
   const std::size_t least_bytes = group.least_growth_bytes(header.size_bytes);
-  if (least_bytes > capacity_bytes_) return nullptr;
+  if (least_bytes > obtainable_bytes(group)) return nullptr;
   while (least_bytes > free_bytes()) {
-    if (evict_for(&group)) continue;
-    group.is_closed = is_pixels;
-    return nullptr;
+    if (!evict_for(&group)) return nullptr;
   }
   const std::size_t growth_bytes =
       std::min(group.best_growth_bytes(header.size_bytes), free_bytes());
@@ -153,8 +148,9 @@ void Cache::publish(Item& item) {
   item.is_pending = false;
 }
 
-void Cache::put(const Handle& handle, std::uint64_t key, std::uint64_t version, Bytes content) {
-  const auto item = reserve(handle, {key, version, static_cast<std::uint32_t>(content.size())}, {});
+void Cache::put(const Handle& handle, Item header, Bytes content) {
+  header.size_bytes = content.size();
+  const auto item = reserve(handle, header);
   if (!item) return;
   std::ranges::copy(content, item->data());
   publish(*item);
@@ -243,17 +239,30 @@ std::size_t Cache::used_bytes() const {
   return total;
 }
 
-bool Cache::will_fit(Group& pixels, std::size_t item_bytes, const SizeEstimate& estimate) const {
-  ++pixels.offers;
-  pixels.offered_bytes += static_cast<double>(item_bytes + estimate.file_bytes);
-  std::size_t room_bytes = capacity_bytes_;
-  for (const Group& other : groups_) {
-    const bool is_counted_in =
-        &other == &pixels || (other.tier != Tier::kPixels && other.name == pixels.name);
-    if (!is_counted_in && !other.is_idle()) room_bytes -= other.size_bytes();
+bool Cache::would_admit(const Handle& handle, std::size_t item_bytes) const {
+  const std::lock_guard lock(mutex_);
+  const Group& group = handle->own();
+  return !group.is_closed && group.least_growth_bytes(item_bytes) <= obtainable_bytes(group);
+}
+
+std::size_t Cache::obtainable_bytes(const Group& claimant) const {
+  std::size_t total = free_bytes();
+  for (const Group& group : groups_) total += may_lose(group, &claimant) ? group.size_bytes() : 0;
+  return total;
+}
+
+RoomPlan& Cache::plan_of(const Handle& handle) { return handle->plan; }
+
+std::size_t Cache::room_bytes(const Handle& pixels, const Handle& other_pixels) const {
+  const std::lock_guard lock(mutex_);
+  std::size_t room = capacity_bytes_;
+  for (const Group& group : groups_) {
+    const bool is_own = group.tier == Tier::kPixels
+                            ? &group == &pixels->own() || &group == &other_pixels->own()
+                            : group.name == pixels->own().name;
+    if (!is_own && !group.is_idle()) room -= group.size_bytes();
   }
-  return pixels.offered_bytes / pixels.offers * static_cast<double>(estimate.samples) <=
-         static_cast<double>(room_bytes);
+  return room;
 }
 
 void Cache::discard(Item& stale) {
@@ -278,19 +287,20 @@ void Cache::drop_newest_chunk(Group& group) {
   if (items.empty()) items = {};
 }
 
+bool Cache::may_lose(const Group& group, const Group* claimant) {
+  if (group.size_bytes() == 0) return false;
+  if (claimant == nullptr || group.tier > claimant->tier) return true;
+  return group.is_idle() && (!claimant->was_displaced || group.idle_checks >= kAbandonedChecks);
+}
+
 bool Cache::evict_for(const Group* claimant) {
-  const auto may_lose = [&](const Group& group) {
-    if (group.size_bytes() == 0) return false;
-    if (claimant == nullptr || group.tier > claimant->tier) return true;
-    return group.is_idle() && (!claimant->was_displaced || group.idle_checks >= kAbandonedChecks);
-  };
   const auto readiness = [&](const Group& group) {
-    return std::tuple(may_lose(group), group.is_idle(), group.tier, group.idle_checks);
+    return std::tuple(may_lose(group, claimant), group.is_idle(), group.tier, group.idle_checks);
   };
   Group& victim = *std::ranges::max_element(groups_, {}, readiness);
-  if (!may_lose(victim)) return false;
+  if (!may_lose(victim, claimant)) return false;
   victim.was_displaced = victim.was_displaced || victim.is_idle();
-  victim.is_closed = victim.tier == Tier::kPixels && !victim.is_idle();
+  victim.is_closed = victim.tier > Tier::kBytes && !victim.is_idle();
   drop_newest_chunk(victim);
   return true;
 }

@@ -17,6 +17,7 @@
 #include <string>
 
 #include "server/cache/arena.h"
+#include "server/cache/room_plan.h"
 
 namespace stoker::cache {
 
@@ -27,13 +28,6 @@ class Cache {
   /// One stream's access to one tier. While it lives, the group that it adds to and those in which
   /// it has found something count as in use. It must not outlast the cache.
   using Handle = std::shared_ptr<User>;
-
-  /// What will come after one sample's pixels.
-  struct SizeEstimate {
-    std::int64_t samples = 0;
-    /// That each needs in the other tiers.
-    std::size_t file_bytes = 0;
-  };
 
   /// After this many calls of tidy() without a shortage, a cache that shrank may grow again.
   static constexpr int kCalmChecks = 120;
@@ -49,15 +43,23 @@ class Cache {
 
   std::shared_ptr<const Item> find(const Handle& handle, std::uint64_t key);
   /// Room to be filled and then published, or null. A key whose room is never published gets no
-  /// more for that version. Pixels are admitted only while it looks as if all of them will fit.
-  std::shared_ptr<Item> reserve(const Handle& handle, const Item& header,
-                                const SizeEstimate& estimate);
+  /// more for that version.
+  std::shared_ptr<Item> reserve(const Handle& handle, const Item& header);
   /// Whether the key was given room, published or not.
   bool has_room_for(const Handle& handle, std::uint64_t key) const;
   void publish(Item& item);
-  void put(const Handle& handle, std::uint64_t key, std::uint64_t version, Bytes content);
+  /// The header's size does not count.
+  void put(const Handle& handle, Item header, Bytes content);
   /// Whether the last item that was offered found no room.
   bool is_full(const Handle& handle) const;
+  /// Whether an item of that size would find room, if need be at the cost of others.
+  bool would_admit(const Handle& handle, std::size_t item_bytes) const;
+
+  /// Shared by all who add to that group, and valid while the handle lives.
+  static RoomPlan& plan_of(const Handle& handle);
+  /// What is left for a dataset by the others in use, and by its pixels in other variants than
+  /// these.
+  std::size_t room_bytes(const Handle& pixels, const Handle& other_pixels) const;
 
   /// Waits for any other thread's turn with this source, so that it is read only once.
   [[nodiscard]] std::shared_ptr<void> take_turn(std::uint64_t key);
@@ -83,7 +85,8 @@ class Cache {
   Item* item_at(const User& user, std::uint64_t key) const;
   std::size_t used_bytes() const;
   std::size_t free_bytes() const { return capacity_bytes_ - used_bytes(); }
-  bool will_fit(Group& pixels, std::size_t item_bytes, const SizeEstimate& estimate) const;
+  std::size_t obtainable_bytes(const Group& claimant) const;
+  static bool may_lose(const Group& group, const Group* claimant);
   void discard(Item& stale);
   void drop_newest_chunk(Group& group);
   void shrink_to(std::size_t size_bytes);

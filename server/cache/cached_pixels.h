@@ -1,5 +1,5 @@
 #pragma once
-// Cached RGB pixels have no fourth byte: each row is its red, then its green, then its blue.
+// Cached pixels lie row by row, and within a row channel by channel. So a crop is near contiguous.
 
 #include "server/cache/arena.h"
 #include "server/image/buffer.h"
@@ -12,6 +12,8 @@ struct PixelHeader {
   /// Of the decoded image, before any operation.
   int source_width = 0;
   int source_height = 0;
+  /// The EXIF tag by which it was turned, and by which its mask will be.
+  int orientation = 1;
 
   std::uint32_t item_bytes() const { return sizeof *this + shape.pixels() * shape.channels; }
 
@@ -23,23 +25,6 @@ struct PixelHeader {
 /// Reads the whole image, which has the header's shape, and writes exactly the item's content.
 void store_pixels(const PixelHeader& header, ImageReader& source, Item& item);
 
-class CachedPixelReader final : public ImageReader {
- public:
-  CachedPixelReader(const Item& item, Buffer& scratch)
-      : shape_(PixelHeader::of(item).shape),
-        pixels_(item.bytes().data() + sizeof(PixelHeader)),
-        scratch_(scratch) {}
-
-  Shape shape() const override { return shape_; }
-  void select(const Box& window) override { window_ = window; }
-  ImageView next_rows(int count) override;
-
- private:
-  Shape shape_;
-  const std::uint8_t* pixels_;
-  Buffer& scratch_;
-  /// What is left of it.
-  Box window_;
-};
+ImageView cached_image(const Item& item);
 
 }  // namespace stoker::cache

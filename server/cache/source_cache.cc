@@ -1,36 +1,27 @@
+// Finding and reading. source_admission.cc has what is added.
+
 #include "server/cache/source_cache.h"
 
 #include <utility>
 
-#include "server/codec/jpeg/seek_index.h"
-
 namespace stoker::cache {
-namespace {
 
-using storage::kNoVersion;
 using system::Origin;
 
-Loaded from_cached_file(const std::shared_ptr<const Item>& file, const storage::Status& status) {
-  return {.key = file->key,
-          .status = status,
-          .origin = system::Origin::kCachedFile,
-          .holder = file,
-          .bytes = file->bytes()};
-}
-
-}  // namespace
-
-void Loaded::let_go_of_cache() {
-  if (origin == system::Origin::kCachedPixels || origin == system::Origin::kCachedFile) {
-    unheld = std::exchange(holder, nullptr);
-  }
+Item item_for(const Loaded& loaded, std::uint64_t key) {
+  return {.key = key,
+          .version = loaded.status.version,
+          .sighting = Sighting::of(loaded.status, loaded.seen)};
 }
 
 Loaded read_directly(const storage::Source& source) {
+  const Ticks now = ticks_now();
   const auto file = std::make_shared<storage::FileContent>(source.read());
   return {.key = source.key(),
           .status = file->status,
-          .origin = system::Origin::kStorage,
+          .seen = now,
+          .origin = Origin::kStorage,
+          .is_from_client = source.content.has_value(),
           .holder = file,
           .bytes = file->bytes(),
           .size_bytes = file->size_bytes};
@@ -42,74 +33,103 @@ SourceCache::SourceCache(Cache& cache, Policy policy) : cache_(cache), policy_(s
   };
   indexes_ = open(Tier::kIndex, 0);
   files_ = open(Tier::kBytes, 0);
+  borrowed_ = open(Tier::kBorrowed, 0);
+  packed_ = open(Tier::kPacked, 0);
   prefixes_ = open(Tier::kPixels, policy_.variants.prefix);
   decoded_ = open(Tier::kPixels, policy_.variants.decoded);
 }
 
-std::shared_ptr<const Item> SourceCache::find_pixels(std::uint64_t key, PixelDigests digests,
-                                                     bool is_prefix) const {
-  const std::uint64_t digest = is_prefix ? digests.prefix : digests.decoded;
-  if (!decoded_ || digest == 0) return nullptr;
-  return cache_.find(is_prefix ? prefixes_ : decoded_, key ^ digest);
+template <class Accept>
+bool SourceCache::find(std::uint64_t key, PixelDigests digests, const Accept& accept) const {
+  const auto offer = [&](const Cache::Handle& tier, std::uint64_t digest, Origin origin) {
+    auto item = tier ? cache_.find(tier, key ^ digest) : nullptr;
+    // An empty one only tells that the file was not packed.
+    if (!item || (origin == Origin::kCachedPacked && item->size_bytes == 0)) return false;
+    // While storage takes its time, the cache must be able to free the item.
+    const Found found{origin, &tier == &prefixes_, std::exchange(item, nullptr)};
+    return accept(found);
+  };
+  return (digests.prefix != 0 && offer(prefixes_, digests.prefix, Origin::kCachedPixels)) ||
+         (digests.decoded != 0 && offer(decoded_, digests.decoded, Origin::kCachedPixels)) ||
+         (digests.takes_packed && offer(packed_, 0, Origin::kCachedPacked)) ||
+         offer(files_, 0, Origin::kCachedFile) ||
+         (!owns(key) && offer(borrowed_, 0, Origin::kCachedFile));
 }
 
-Loaded SourceCache::load(const storage::Source& source, PixelDigests digests) const {
-  const std::uint64_t key = source.key();
-  std::optional<storage::Status> status;
-  // While storage takes its time, the cache must be able to free the item.
-  const auto if_current = [&](const std::weak_ptr<const Item>& found) {
-    if (!found.expired() && !status) status = source.status();
-    const auto item = found.lock();
-    return item && item->version == status->version ? item : nullptr;
-  };
-  for (const bool is_prefix : {true, false}) {
-    const std::weak_ptr found = find_pixels(key, digests, is_prefix);
-    if (const auto item = if_current(found)) {
-      return {.key = key,
-              .digests = digests,
-              .status = *status,
-              .origin = system::Origin::kCachedPixels,
-              .holder = item,
-              .pixels = item.get(),
-              .has_prefix = is_prefix};
+std::shared_ptr<const Item> SourceCache::if_current(const std::weak_ptr<const Item>& found,
+                                                    const storage::Source& source, Ticks max_age,
+                                                    Loaded& loaded) const {
+  const Ticks now = ticks_now();
+  if (loaded.status.kind == storage::Kind::kMissing) {
+    auto item = found.lock();
+    if (!item) return nullptr;
+    if (freshness_.trusts(item->sighting, source, loaded.key, now, max_age)) {
+      const storage::Identity known = source.identity.value_or(storage::Identity{item->size_bytes});
+      loaded.status = {storage::Kind::kFile, known, item->version, item->sighting.device, true};
+      loaded.seen = item->sighting.last_time();
+      return item;
     }
+    item.reset();
+    loaded.status = source.status();
+    loaded.seen = now;
   }
-  // Bytes that a client hands over at each visit would gain nothing.
-  const bool caches_file = files_ && !source.content;
-  const std::weak_ptr found = caches_file ? cache_.find(files_, key) : nullptr;
-  const auto file = if_current(found);
-  Loaded loaded = file                       ? from_cached_file(file, *status)
-                  : caches_file && owns(key) ? read_and_add(source, key)
-                                             : read_directly(source);
+  auto item = found.lock();
+  if (!item) return nullptr;
+  if (item->version != loaded.status.version) {
+    freshness_.note_change(ticks_now());
+    return nullptr;
+  }
+  if (loaded.status.is_shared) item->sighting.renew(loaded.seen);
+  return item;
+}
+
+Loaded SourceCache::load(const storage::Source& source, PixelDigests digests, Ticks max_age) const {
+  Loaded loaded{.key = source.key(), .digests = digests};
+  const auto accept = [&](const Found& found) {
+    const auto item = if_current(found.item, source, max_age, loaded);
+    if (!item) return false;
+    loaded.origin = found.origin;
+    loaded.holder = item;
+    loaded.has_prefix = found.has_prefix;
+    if (found.origin == Origin::kCachedPixels) loaded.pixels = item.get();
+    if (found.origin == Origin::kCachedPacked) loaded.packed = item->bytes();
+    if (found.origin == Origin::kCachedFile) loaded.bytes = item->bytes();
+    return true;
+  };
+  if (find(loaded.key, digests, accept)) return loaded;
+
+  const bool keeps_file = !source.content && keeps_file_at_once(loaded.key);
+  const auto turn = keeps_file ? cache_.take_turn(loaded.key) : nullptr;
+  // Another thread may have read it meanwhile.
+  loaded.status = {};
+  if (keeps_file && find(loaded.key, {}, accept)) return loaded;
+  loaded = read(source);
   loaded.digests = digests;
+  if (keeps_file) put_file(loaded);
   return loaded;
 }
 
-Loaded SourceCache::read_and_add(const storage::Source& source, std::uint64_t key) const {
-  const auto turn = cache_.take_turn(key);
-  if (const auto file = cache_.find(files_, key)) {
-    const storage::Status status = source.status();
-    if (file->version == status.version) return from_cached_file(file, status);
-  }
+Loaded SourceCache::read(const storage::Source& source) const {
+  const auto waited_before = system::thread_stats.storage_wait;
   Loaded loaded = read_directly(source);
-  if (loaded.status.version != storage::kNoVersion) {
-    cache_.put(files_, key, loaded.status.version, loaded.bytes);
-  }
+  if (prefixes_)
+    Cache::plan_of(prefixes_).note_read(system::thread_stats.storage_wait - waited_before);
   return loaded;
 }
 
 bool SourceCache::is_worth_borrowing(const storage::Source& source, PixelDigests digests) const {
   if (source.content) return false;
   const std::uint64_t key = source.key();
-  return !owns(key) && !find_pixels(key, digests, true) && !find_pixels(key, digests, false);
+  return !owns(key) && !find(key, digests, [](const Found&) { return true; });
 }
 
-Loaded SourceCache::lend(const storage::Source& source, bool with_file) const {
+Loaded SourceCache::lend(const storage::Source& source, bool with_file, Ticks max_age) const {
   const std::uint64_t key = source.key();
   Loaded loaded;
   try {
-    if (with_file && (cache_.find(files_, key) || !cache_.is_full(files_)))
-      loaded = load(source, {});
+    if (with_file && (cache_.find(files_, key) || !cache_.is_full(files_))) {
+      loaded = load(source, {}, max_age);
+    }
   } catch (const std::exception&) {
     return {};
   }
@@ -125,24 +145,7 @@ std::shared_ptr<const Item> SourceCache::find_index(std::uint64_t key) const {
 }
 
 void SourceCache::put_index(std::uint64_t key, std::uint64_t digest, Bytes marks) const {
-  cache_.put(indexes_, key, digest, marks);
-}
-
-SourceCache::PixelRoom SourceCache::reserve_pixels(const Loaded& loaded, bool is_prefix,
-                                                   const PixelHeader& header) const {
-  const std::uint64_t digest = is_prefix ? loaded.digests.prefix : loaded.digests.decoded;
-  const Cache::Handle& handle = is_prefix ? prefixes_ : decoded_;
-  if (!handle || digest == 0 || policy_.visited_samples <= 0 ||
-      loaded.status.version == storage::kNoVersion) {
-    return {};
-  }
-  const std::uint64_t key = loaded.key ^ digest;
-  const std::size_t file_bytes = loaded.bytes.size() / policy_.daemons;
-  auto item = cache_.reserve(
-      handle, {key, loaded.status.version, header.item_bytes()},
-      {policy_.visited_samples, file_bytes + file_bytes / codec::jpeg::kFileBytesPerIndexByte});
-  const bool is_taken = !item && cache_.has_room_for(handle, key);
-  return {std::move(item), is_taken};
+  cache_.put(indexes_, {key, digest}, marks);
 }
 
 }  // namespace stoker::cache

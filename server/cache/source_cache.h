@@ -1,56 +1,16 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 #include <string>
 
 #include "server/cache/cache.h"
 #include "server/cache/cached_pixels.h"
-#include "server/storage/source.h"
-#include "server/system/sample_stats.h"
+#include "server/cache/loaded.h"
 
 namespace stoker::cache {
 
 /// The daemon that caches a source's file and index for all.
 inline int owner_of(std::uint64_t key, int daemons) { return static_cast<int>(key % daemons); }
-
-/// Names the two forms in which a source's pixels may be cached, or is 0 for one that is not
-/// wanted.
-struct PixelDigests {
-  /// Of the decoding, and the operations that are the same at each visit.
-  std::uint64_t prefix = 0;
-  /// Of the decoding alone.
-  std::uint64_t decoded = 0;
-};
-
-/// What storage, the cache or a peer gave for one visit to a source: its file or its pixels.
-struct Loaded {
-  std::uint64_t key = 0;
-  PixelDigests digests;
-  storage::Status status;
-  system::Origin origin = system::Origin::kMemory;
-
-  /// Holds the file's bytes, or the cached pixels.
-  std::shared_ptr<const void> holder;
-  Bytes bytes;
-  const Item* pixels = nullptr;
-  /// Those pixels have been through the fixed operations.
-  bool has_prefix = false;
-  /// The memory that this takes outside the cache.
-  std::size_t size_bytes = 0;
-
-  /// For another daemon's source: the seek index that it has lent, and where a new one is to go.
-  std::uint64_t index_digest = 0;
-  std::string index_marks;
-  std::function<void(std::uint64_t digest, Bytes marks)> share_index;
-
-  std::weak_ptr<const void> unheld;
-
-  /// For one that waits to be used: lets the cache free what it has given.
-  void let_go_of_cache();
-  /// Undoes that. False if the cache has freed it meanwhile.
-  bool hold_again() { return holder || (holder = unheld.lock()); }
-};
 
 /// How much of the cache one stream uses.
 struct Policy {
@@ -62,10 +22,13 @@ struct Policy {
   PixelDigests variants;
   /// Over all epochs. With 0, no pixels are added.
   std::int64_t visited_samples = 0;
-  /// Files are added only of the sources that this rank owns among so many daemons.
+  /// This rank keeps the files that it owns among so many daemons, and others where it has room.
   int rank = 0;
   int daemons = 1;
 };
+
+/// The header of an item that is made from what was loaded.
+Item item_for(const Loaded& loaded, std::uint64_t key);
 
 /// Reads a source past the cache.
 Loaded read_directly(const storage::Source& source);
@@ -77,40 +40,72 @@ class SourceCache {
   SourceCache(Cache& cache, Policy policy);
 
   /// The step that may wait for storage. What is cached counts only if the source has not changed.
-  Loaded load(const storage::Source& source, PixelDigests digests) const;
-  /// Whether the source is another daemon's, and not at hand as pixels.
+  Loaded load(const storage::Source& source, PixelDigests digests,
+              Ticks max_age = Freshness::kLongestTrust) const;
+  /// Whether the source is another daemon's, and not at hand.
   bool is_worth_borrowing(const storage::Source& source, PixelDigests digests) const;
   /// For another daemon: the index if there is one, and the file unless it would not be cached.
   /// Does not throw; the borrower finds any fault for itself.
-  Loaded lend(const storage::Source& source, bool with_file) const;
+  Loaded lend(const storage::Source& source, bool with_file, Ticks max_age) const;
+  /// What this stream asks of a lender.
+  Ticks max_age() const { return freshness_.max_age(ticks_now()); }
 
   bool has_indexes() const { return indexes_ != nullptr; }
   /// An index's version is the digest of the bytes that it was made from.
   std::shared_ptr<const Item> find_index(std::uint64_t key) const;
   void put_index(std::uint64_t key, std::uint64_t digest, Bytes marks) const;
 
-  struct PixelRoom {
-    /// To be filled and then published. Null if the cache does not take these pixels.
-    std::shared_ptr<Item> item;
-    /// If so: another stream has come first, so no lesser form is needed.
-    bool is_taken = false;
+  /// What a visit is to add to the cache.
+  struct Addition {
+    /// Null if it adds no pixels. Otherwise to be filled and then published.
+    std::shared_ptr<Item> pixels;
+    /// Those are the result of the fixed operations.
+    bool is_prefix = false;
+    bool packs = false;
   };
-  PixelRoom reserve_pixels(const Loaded& loaded, bool is_prefix, const PixelHeader& header) const;
+  /// Decides that, and keeps the file if it is worth it. `prefix` is null without fixed operations.
+  Addition admit(const Loaded& loaded, bool is_jpeg, const PixelHeader& decoded,
+                 const PixelHeader* prefix) const;
+  /// After admit() has asked for it. `packed` is empty if the file cannot be packed.
+  void put_packed(const Loaded& loaded, Bytes packed, bool is_slow_to_decode) const;
 
   Cache& cache() const { return cache_; }
   const Policy& policy() const { return policy_; }
+  bool keeps_pixels() const { return decoded_ && policy_.visited_samples > 0; }
 
  private:
+  struct Found {
+    system::Origin origin = system::Origin::kMemory;
+    bool has_prefix = false;
+    std::weak_ptr<const Item> item;
+  };
+
   bool owns(std::uint64_t key) const { return owner_of(key, policy_.daemons) == policy_.rank; }
-  std::shared_ptr<const Item> find_pixels(std::uint64_t key, PixelDigests digests,
-                                          bool is_prefix) const;
-  Loaded read_and_add(const storage::Source& source, std::uint64_t key) const;
+  const Cache::Handle& files_for(std::uint64_t key) const { return owns(key) ? files_ : borrowed_; }
+  /// Calls `accept` with each form that is cached, from the best on, until it is true.
+  template <class Accept>
+  bool find(std::uint64_t key, PixelDigests digests, const Accept& accept) const;
+  /// Null if the source has changed. `loaded` gets its status, and keeps it for further calls.
+  std::shared_ptr<const Item> if_current(const std::weak_ptr<const Item>& found,
+                                         const storage::Source& source, Ticks max_age,
+                                         Loaded& loaded) const;
+  Loaded read(const storage::Source& source) const;
+  bool keeps_file_at_once(std::uint64_t key) const;
+  void put_file(const Loaded& loaded) const;
+
+  RoomPlan::Situation situation(bool is_shared) const;
+  bool can_pack(const Loaded& loaded) const;
+  bool has_room_to_pack(const Loaded& loaded) const;
+  bool is_time_to_fill(const Loaded& loaded, const RoomPlan::Choice& choice) const;
 
   Cache& cache_;
   Policy policy_;
+  mutable Freshness freshness_;
   /// Null where that tier is not used.
   Cache::Handle indexes_;
   Cache::Handle files_;
+  Cache::Handle borrowed_;
+  Cache::Handle packed_;
   Cache::Handle prefixes_;
   Cache::Handle decoded_;
 };

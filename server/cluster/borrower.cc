@@ -17,6 +17,8 @@ constexpr std::int64_t kWindowSamples = 512;
 constexpr std::int64_t kWindowSamplesPerOwner = 16;
 constexpr std::int64_t kWindowBytes = std::int64_t{128} << 20;
 constexpr std::int64_t kSmallestWindow = 16;
+/// An answer is of use only once all of it has come, and travels on one thread.
+constexpr std::ptrdiff_t kFilesPerRequest = 64;
 /// They pile up only while their owner is silent.
 constexpr int kMaxNewIndexes = 4096;
 
@@ -30,6 +32,7 @@ struct Borrower::Loan {
   int owner = 0;
   std::function<void()> when_denied;
   std::optional<Clock::time_point> asked;
+  cache::Ticks asked_ticks{};
   /// Those that the same request asks for.
   std::shared_ptr<const Loans> request;
   std::unique_ptr<std::atomic<std::int64_t>, Uncount> outstanding;
@@ -143,7 +146,13 @@ void Borrower::ask() {
     loan->outstanding.reset(&outstanding_);
     by_owner[loan->owner].push_back(loan);
   }
-  for (const auto& [owner, loans] : by_owner) ask_owner(owner, loans);
+  for (const auto& [owner, loans] : by_owner) {
+    const std::ptrdiff_t most = with_files() ? kFilesPerRequest : std::ssize(loans);
+    for (auto first = loans.begin(); first != loans.end();) {
+      const auto last = first + std::min(most, loans.end() - first);
+      ask_owner(owner, {std::exchange(first, last), last});
+    }
+  }
   changed_.notify_all();
 }
 
@@ -162,12 +171,15 @@ void Borrower::ask_owner(int owner, const Loans& loans) {
   proto::PeerRequest::Borrow& borrow = *request.mutable_borrow() = options_.request;
   // It would list the files again for each request.
   if (with_other_listing_.contains(owner)) borrow.clear_dataset();
+  if (options_.max_age) borrow.set_max_age_ticks(options_.max_age().count());
   borrow.mutable_new_indexes()->Swap(&new_indexes_[owner]);
   const auto asked = std::make_shared<Loans>();
+  const cache::Ticks ticks = cache::ticks_now();
   for (const auto& weak : loans) {
     const auto loan = weak.lock();
     if (!loan) continue;
     loan->asked = now;
+    loan->asked_ticks = ticks;
     loan->request = asked;
     asked->push_back(loan);
     to_proto(loan->source, *borrow.add_sources());
@@ -201,7 +213,8 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
                                     {.size_bytes = lent.file_bytes(),
                                      .modified_nanoseconds = lent.modified_nanoseconds()},
                                     lent.version(),
-                                    lent.device()},
+                                    lent.device(),
+                                    lent.is_shared()},
                          .index_digest = lent.index().digest(),
                          .index_marks = std::move(*lent.mutable_index()->mutable_marks())};
     if (lent.is_attached()) {
@@ -223,6 +236,7 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
     loan->storage_part = reply.lent().storage_seconds() / std::max(taken.count(), 1e-6);
     loan->is_settled = lent.is_attached();
     loaded.key = loan->key;
+    loaded.seen = loan->asked_ticks - cache::Ticks(lent.age_ticks());
     loan->result = std::move(loaded);
   }
   deny(loans);

@@ -1,6 +1,6 @@
 #pragma once
-// A stream asks for its coming sources in bursts: when half of its window has been used, it sends
-// one request to each owner for the next half. One mutex guards a borrower and its loans.
+// A stream asks for its coming sources in bursts: when half of its window has been used, it asks
+// each owner for the next half. One mutex guards a borrower and its loans.
 
 #include <atomic>
 #include <condition_variable>
@@ -39,6 +39,8 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
     bool is_restored = false;
     /// This node is known to read another copy of the dataset than the leader does.
     bool is_own_copy = false;
+    /// As SourceCache::max_age(). Without it, a lender asks storage about every file.
+    std::function<cache::Ticks()> max_age;
   };
 
   /// One source that is wanted. Dropping it cancels that.

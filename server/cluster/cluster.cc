@@ -4,7 +4,7 @@
 
 #include "common/environment.h"
 #include "common/fail.h"
-#include "server/cluster/link_thread.h"
+#include "server/cluster/link_threads.h"
 
 namespace stoker::cluster {
 
@@ -26,10 +26,14 @@ Cluster::~Cluster() = default;
 
 void Cluster::join(const Launch& launch) {
   if (!launch.offers_mpi) throw ServiceError("the launcher offers none");
-  link_ =
-      std::make_unique<LinkThread>([this](Link::Message message) { receive(std::move(message)); });
+  link_ = std::make_unique<LinkThreads>(
+      launch.peer_threads, [this](Link::Message message) { receive(std::move(message)); });
   if (link_->membership().size != membership_.size) {
     fail<ServiceError>("MPI came up as a world of {}", link_->membership().size);
+  }
+  if (link_->count() < launch.peer_threads) {
+    spdlog::warn("--peer-threads is {}, but the MPI library or another daemon allows only {}",
+                 launch.peer_threads, link_->count());
   }
   membership_ = link_->membership();
   size_ = membership_.size;

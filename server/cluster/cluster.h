@@ -11,7 +11,7 @@
 
 namespace stoker::cluster {
 
-class LinkThread;
+class LinkThreads;
 
 /// Requests and replies among a service's daemons, a daemon and itself included. Nothing here is
 /// collective. For the event loop only, unless it says otherwise.
@@ -72,7 +72,7 @@ class Cluster {
   std::map<std::uint64_t, OnReply> unanswered_;
   /// For the link's thread, until that has ended.
   std::vector<proto::Status> last_words_;
-  std::unique_ptr<LinkThread> link_;
+  std::unique_ptr<LinkThreads> link_;
 };
 
 }  // namespace stoker::cluster

@@ -13,6 +13,8 @@ struct Launch {
   bool offers_mpi = false;
   /// As JOB.STEP, where daemons are that step's very tasks.
   std::string slurm_step;
+  /// How many are to move files between daemons. This one comes from a flag.
+  int peer_threads = 1;
 
   static Launch from_environment();
 };

@@ -23,7 +23,8 @@ struct Attachment {
 };
 
 /// Messages between the daemons of a job, in order for each pair. No call blocks but construction,
-/// which is collective. All calls, construction and destruction included, are made on one thread.
+/// which is collective. One thread makes all calls, and destroys the link after its further
+/// channels.
 class Link {
  public:
   struct Message {
@@ -39,6 +40,8 @@ class Link {
   virtual Membership membership() const = 0;
   /// By rank.
   virtual std::vector<std::string> hosts() const = 0;
+  /// Links between the same daemons, each for another thread. All daemons have equally many.
+  virtual std::vector<std::unique_ptr<Link>> take_further_channels() = 0;
   virtual void send(Message message) = 0;
   /// Moves transfers along, and adds what has arrived. Tells whether anything happened.
   virtual bool poll(std::vector<Message>& arrived) = 0;
@@ -50,7 +53,7 @@ class Link {
 
 // The MPI module's exports.
 extern "C" __attribute__((visibility("default"))) const char* stoker_mpi_library();
-/// Returns a new Link, or throws.
-extern "C" __attribute__((visibility("default"))) Link* stoker_open_mpi_link();
+/// Returns a new Link, or throws. It has fewer channels if MPI or another daemon allows no more.
+extern "C" __attribute__((visibility("default"))) Link* stoker_open_mpi_channels(int channels);
 
 }  // namespace stoker::cluster

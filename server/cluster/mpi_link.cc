@@ -17,7 +17,7 @@
 #include <utility>
 
 #include "server/cluster/link.h"
-#include "server/image/buffer.h"
+#include "server/cluster/receive_buffers.h"
 
 namespace stoker::cluster {
 namespace {
@@ -73,10 +73,11 @@ using Queues = std::map<int, std::list<Transfer>>;
 
 class MpiLink final : public Link {
  public:
-  MpiLink() {
+  explicit MpiLink(int channels) {
     refuse_open_mpi_without_pmix();
     int granted = MPI_THREAD_SINGLE;
-    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &granted);
+    MPI_Init_thread(nullptr, nullptr, channels > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_FUNNELED,
+                    &granted);
     if (granted < MPI_THREAD_FUNNELED) {
       MPI_Finalize();
       throw std::runtime_error("this MPI library does not allow threads (MPI_THREAD_FUNNELED)");
@@ -93,8 +94,21 @@ class MpiLink final : public Link {
     hosts_.resize(membership_.size);
     MPI_Allgather(own.data(), own.size(), MPI_CHAR, hosts_.data(), own.size(), MPI_CHAR,
                   MPI_COMM_WORLD);
+    if (granted < MPI_THREAD_MULTIPLE) channels = 1;
+    MPI_Allreduce(MPI_IN_PLACE, &channels, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
+    while (--channels > 0) further_channels_.push_back(std::make_unique<MpiLink>(membership_));
   }
-  ~MpiLink() override { MPI_Finalize(); }
+  /// A further channel.
+  explicit MpiLink(const Membership& membership) : membership_(membership) {
+    MPI_Comm_dup(MPI_COMM_WORLD, &channel_);
+  }
+  ~MpiLink() override {
+    if (channel_ == MPI_COMM_WORLD) MPI_Finalize();
+  }
+
+  std::vector<std::unique_ptr<Link>> take_further_channels() override {
+    return std::move(further_channels_);
+  }
 
   Membership membership() const override { return membership_; }
 
@@ -116,7 +130,7 @@ class MpiLink final : public Link {
     push_count(envelope, attachments.size());
     const auto start = [&](const void* data, std::size_t size_bytes, int tag) {
       const auto call = transfer.message.is_confirmed ? MPI_Issend : MPI_Isend;
-      call(data, checked_count(size_bytes), MPI_BYTE, peer, tag, MPI_COMM_WORLD,
+      call(data, checked_count(size_bytes), MPI_BYTE, peer, tag, channel_,
            &transfer.requests.emplace_back());
     };
     start(envelope.data(), envelope.size(), kEnvelopeTag);
@@ -146,6 +160,7 @@ class MpiLink final : public Link {
     for (Queues* queues : {&receiving_, &sending_}) {
       std::erase_if(*queues, [](const auto& entry) { return entry.second.empty(); });
     }
+    if (!moved) buffers_.tidy();
     return moved;
   }
 
@@ -153,7 +168,7 @@ class MpiLink final : public Link {
 
   bool try_to_leave() override {
     if (!sending_.empty()) return false;
-    if (!std::exchange(is_leaving_, true)) MPI_Ibarrier(MPI_COMM_WORLD, &farewell_);
+    if (!std::exchange(is_leaving_, true)) MPI_Ibarrier(channel_, &farewell_);
     int complete = 0;
     MPI_Test(&farewell_, &complete, MPI_STATUS_IGNORE);
     return complete != 0 && receiving_.empty();
@@ -164,7 +179,7 @@ class MpiLink final : public Link {
     int found = 0;
     MPI_Message handle = MPI_MESSAGE_NULL;
     MPI_Status status;
-    MPI_Improbe(MPI_ANY_SOURCE, kEnvelopeTag, MPI_COMM_WORLD, &found, &handle, &status);
+    MPI_Improbe(MPI_ANY_SOURCE, kEnvelopeTag, channel_, &found, &handle, &status);
     if (found == 0) return false;
     int size_bytes = 0;
     MPI_Get_count(&status, MPI_BYTE, &size_bytes);
@@ -175,22 +190,25 @@ class MpiLink final : public Link {
     return true;
   }
 
-  static void open_envelope(Transfer& transfer) {
+  void open_envelope(Transfer& transfer) {
     Message& message = transfer.message;
     transfer.is_opened = true;
     message.attachments.resize(pop_count(message.bytes));
     for (Attachment& part : message.attachments) {
       const int size_bytes = pop_count(message.bytes);
-      std::shared_ptr<std::uint8_t[]> buffer(new std::uint8_t[size_bytes + kSlackBytes]);
+      std::shared_ptr<std::uint8_t> buffer = buffers_.take(size_bytes);
       std::uint8_t* data = buffer.get();
       part = {std::move(buffer), {data, static_cast<std::size_t>(size_bytes)}};
-      MPI_Irecv(data, size_bytes, MPI_BYTE, message.peer, kAttachmentTag, MPI_COMM_WORLD,
+      MPI_Irecv(data, size_bytes, MPI_BYTE, message.peer, kAttachmentTag, channel_,
                 &transfer.requests.emplace_back());
     }
   }
 
   using HostName = std::array<char, HOST_NAME_MAX + 1>;
 
+  MPI_Comm channel_ = MPI_COMM_WORLD;
+  std::vector<std::unique_ptr<Link>> further_channels_;
+  ReceiveBuffers buffers_;
   Membership membership_;
   std::vector<HostName> hosts_;
   Queues sending_;
@@ -208,6 +226,6 @@ const char* stoker_mpi_library() {
   return version.data();
 }
 
-Link* stoker_open_mpi_link() { return new MpiLink(); }
+Link* stoker_open_mpi_channels(int channels) { return new MpiLink(channels); }
 
 }  // namespace stoker::cluster

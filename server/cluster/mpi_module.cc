@@ -26,9 +26,9 @@ void* find_export(const char* name) {
 
 }  // namespace
 
-std::unique_ptr<Link> open_mpi_link() {
-  return std::unique_ptr<Link>(
-      reinterpret_cast<decltype(&stoker_open_mpi_link)>(find_export("stoker_open_mpi_link"))());
+std::unique_ptr<Link> open_mpi_link(int channels) {
+  return std::unique_ptr<Link>(reinterpret_cast<decltype(&stoker_open_mpi_channels)>(
+      find_export("stoker_open_mpi_channels"))(channels));
 }
 
 std::string mpi_library() {

@@ -6,7 +6,7 @@
 
 namespace stoker::cluster {
 
-std::unique_ptr<Link> open_mpi_link();
+std::unique_ptr<Link> open_mpi_link(int channels);
 /// Its name and version.
 std::string mpi_library();
 

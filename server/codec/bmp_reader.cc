@@ -89,7 +89,8 @@ class Bitmap {
   }
 
   std::uint8_t* row_in(const Buffer& out, std::int64_t row) const {
-    return out.data() + (is_top_down_ ? row : shape.height - 1 - row) * shape.row_bytes();
+    return out.data() +
+           (is_top_down_ ? row : shape.height - 1 - row) * std::ptrdiff_t{4} * shape.width;
   }
 
   Color color_at(const std::uint8_t* row, std::size_t x) const {
@@ -107,7 +108,7 @@ class Bitmap {
     const std::size_t stride_bytes = (row_bits + 31) / 32 * 4;
     const Bytes rows =
         part_of(file_, pixels_offset_, stride_bytes * (shape.height - 1) + (row_bits + 7) / 8);
-    out.resize(shape.size_bytes());
+    out.resize(rgba_bytes(shape));
     for (int y = 0; y < shape.height; ++y) {
       std::uint8_t* to = row_in(out, y);
       for (std::ptrdiff_t x = 0; x < shape.width; ++x) {
@@ -118,7 +119,7 @@ class Bitmap {
 
   void decode_runs(Buffer& out) const {
     enum Escape : std::uint8_t { kEndOfRow, kEndOfImage, kJump };
-    std::fill_n(reinterpret_cast<Color*>(out.resize(shape.size_bytes())), shape.pixels(),
+    std::fill_n(reinterpret_cast<Color*>(out.resize(rgba_bytes(shape))), shape.pixels(),
                 palette_[0]);
     std::size_t at = pixels_offset_;
     const auto take = [&](std::size_t size) {

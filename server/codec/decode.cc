@@ -6,7 +6,7 @@
 
 #include "common/fail.h"
 #include "server/codec/formats.h"
-#include "server/image/color.h"
+#include "server/codec/interleaved_reader.h"
 
 namespace stoker::codec {
 namespace {
@@ -62,12 +62,33 @@ Shape decode_whole(Bytes file, Reading reading, Buffer& out) {
   return format->decode(file, reading, out);
 }
 
-Shape decode_whole_jpeg(Bytes file, Buffer& out) {
-  Buffer scratch;
-  const auto reader = open_jpeg(file, 3, scratch);
-  copy_whole(*reader, out.resize(reader->shape().size_bytes()));
-  reader->check_rest();
-  return reader->shape();
+class WholeImageReader final : public InterleavedReader {
+ public:
+  WholeImageReader(const Shape& shape, const Buffer& pixels)
+      : InterleavedReader(shape), pixels_{pixels.data(), std::ptrdiff_t{4} * shape.width} {}
+
+ private:
+  InterleavedView decode(const Box& window) override {
+    return pixels_.from(window.x.begin, window.y.begin);
+  }
+
+  InterleavedView pixels_;
+};
+
+std::unique_ptr<ImageReader> open_any(Bytes file, int channels, Reading reading,
+                                      bool is_known_whole, Buffer& scratch) {
+  const std::string_view format = format_of(file);
+  if (channels == 4 && format != "PNG" && format != "WebP") {
+    throw SampleError("alpha is read only from PNG and WebP files");
+  }
+  if (is_jpeg(file)) return open_jpeg(file, channels, scratch);
+  if (auto reader = format == "PNG"    ? open_plain_png(file, channels, reading, scratch)
+                    : format == "WebP" ? open_still_webp(file, channels, is_known_whole, scratch)
+                                       : nullptr) {
+    return reader;
+  }
+  const Shape shape = decode_whole(file, reading, scratch);
+  return std::make_unique<WholeImageReader>(Shape{shape.width, shape.height, channels}, scratch);
 }
 
 }  // namespace
@@ -79,32 +100,22 @@ const char* format_of(Bytes file) {
   return format == nullptr ? "unknown" : format->name;
 }
 
-std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch) {
-  const std::string_view format = format_of(file);
-  if (channels == 4 && format != "PNG" && format != "WebP") {
-    throw SampleError("alpha is read only from PNG and WebP files");
-  }
-  if (is_jpeg(file)) return open_jpeg(file, channels, scratch);
-  Shape shape = decode_whole(file, Reading::kColors, scratch);
-  if (channels == 1) rgbx_to_gray(scratch.data(), shape.pixels());
-  shape.channels = channels;
-  return std::make_unique<MemoryReader>(packed_view(scratch.data(), shape));
+std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch,
+                                        bool is_known_whole) {
+  return open_any(file, channels, Reading::kColors, is_known_whole, scratch);
 }
 
-ImageView decode_mask(Bytes file, Buffer& scratch) {
-  const Shape shape = is_jpeg(file) ? decode_whole_jpeg(file, scratch)
-                                    : decode_whole(file, Reading::kIndices, scratch);
-  std::uint8_t* pixels = scratch.data();
-  int color = 0;
-  for (std::int64_t i = 0; i < shape.pixels(); ++i) {
-    const std::uint8_t* rgb = pixels + 4 * i;
-    color |= (rgb[0] ^ rgb[1]) | (rgb[0] ^ rgb[2]);
-    pixels[i] = rgb[0];
+ImageView decode_mask(Bytes file, Buffer& scratch, Buffer& out) {
+  const auto reader = open_any(file, 3, Reading::kIndices, false, scratch);
+  ImageView mask = copy_whole(*reader, out);
+  reader->check_rest();
+  for (const int channel : {1, 2}) {
+    if (std::memcmp(mask.data, mask.plane(channel), mask.shape.pixels()) != 0) {
+      throw SampleError("it holds colours, not class numbers; save it as a gray or palette PNG");
+    }
   }
-  if (color != 0) {
-    throw SampleError("it holds colours, not class numbers; save it as a gray or palette PNG");
-  }
-  return packed_view(pixels, {shape.width, shape.height, 1});
+  mask.shape.channels = 1;
+  return mask;
 }
 
 Shape checked_shape(std::int64_t width, std::int64_t height) {

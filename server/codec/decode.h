@@ -8,10 +8,12 @@
 namespace stoker::codec {
 
 /// Reads a file of any supported format, told by its content, as Pillow's convert() to one,
-/// three or four channels would. The bytes and the scratch must outlive the reader.
-std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch);
-/// A mask's palette indices or gray levels, as they are stored. It lies in the scratch.
-ImageView decode_mask(Bytes file, Buffer& scratch);
+/// three or four channels would. The bytes and the scratch must outlive the reader. Unless the file
+/// `is_known_whole`, check_rest() must follow.
+std::unique_ptr<ImageReader> open_image(Bytes file, int channels, Buffer& scratch,
+                                        bool is_known_whole = false);
+/// A mask's palette indices or gray levels, as they are stored. It lies in `out`.
+ImageView decode_mask(Bytes file, Buffer& scratch, Buffer& out);
 
 /// Such as "JPEG", or "unknown".
 const char* format_of(Bytes file);

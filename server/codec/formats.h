@@ -12,9 +12,26 @@ namespace stoker::codec {
 /// Under kIndices, a palette index or gray level is not looked up or scaled, and fills R, G and B.
 enum class Reading : std::uint8_t { kColors, kIndices };
 
-std::unique_ptr<ImageReader> open_jpeg(Bytes file, int channels, Buffer& scratch);
+namespace jpeg {
+class Packer;
+}
 
-/// Each leaves the whole image in `out`, packed, with three channels.
+/// With libjpeg-turbo, which also takes progressive files.
+std::unique_ptr<ImageReader> open_jpeg(Bytes file, int channels, Buffer& scratch);
+/// Throws jpeg::Unusual if Stoker's own decoder could not make the same pixels of the result.
+void pack_with_libjpeg(Bytes file, jpeg::Packer& packer);
+
+/// These spare what lies outside the window. They take only the usual files, and give null for
+/// others.
+std::unique_ptr<ImageReader> open_plain_png(Bytes file, int channels, Reading reading,
+                                            Buffer& scratch);
+std::unique_ptr<ImageReader> open_still_webp(Bytes file, int channels, bool is_known_whole,
+                                             Buffer& scratch);
+
+inline std::size_t rgba_bytes(const Shape& shape) { return 4 * shape.pixels(); }
+
+/// Each leaves the whole image in `out`, with four bytes for each pixel. The last is alpha for PNG
+/// and WebP.
 Shape decode_bmp(Bytes file, Reading reading, Buffer& out);
 Shape decode_png(Bytes file, Reading reading, Buffer& out);
 Shape decode_pnm(Bytes file, Reading reading, Buffer& out);

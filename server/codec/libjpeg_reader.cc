@@ -1,91 +1,26 @@
 #include <algorithm>
 #include <array>
-#include <csetjmp>
-#include <cstdio>
 
-#include <jerror.h>
-#include <jpeglib.h>
-
-#include "common/fail.h"
 #include "server/codec/formats.h"
+#include "server/codec/libjpeg.h"
 #include "server/image/color.h"
 #include "server/system/memory_claim.h"
 
 namespace stoker::codec {
 namespace {
 
-constexpr int kMaxScans = 500;
 /// Fancy upsampling treats a window's edge as the image's, which alters this many pixels.
 constexpr int kCropMargin = 2;
 
-/// libjpeg-turbo over bytes in memory. As in Pillow, warnings are ignored and missing data is not.
-class Decompressor {
- public:
-  explicit Decompressor(Bytes file) {
-    info.err = jpeg_std_error(&errors_);
-    info.client_data = this;
-    errors_.error_exit = [](j_common_ptr common) {
-      common->err->format_message(common, of(common).message_.data());
-      of(common).escape(of(common).message_.data());
-    };
-    errors_.emit_message = [](j_common_ptr, int) {};
-    call([&] { jpeg_create_decompress(&info); });
-
-    source_.next_input_byte = file.data();
-    source_.bytes_in_buffer = file.size();
-    source_.init_source = source_.term_source = [](j_decompress_ptr) {};
-    source_.resync_to_restart = jpeg_resync_to_restart;
-    source_.fill_input_buffer = [](j_decompress_ptr info) -> boolean {
-      // Once every row is out, a missing end marker loses nothing.
-      const bool complete = info->output_height > 0 && info->output_scanline >= info->output_height;
-      if (!complete) of(info).escape("the JPEG is truncated");
-      return FALSE;
-    };
-    source_.skip_input_data = [](j_decompress_ptr info, long count) {
-      const auto skipped = std::min<std::size_t>(std::max(count, 0L), info->src->bytes_in_buffer);
-      info->src->next_input_byte += skipped;
-      info->src->bytes_in_buffer -= skipped;
-    };
-    info.src = &source_;
-
-    progress_.progress_monitor = [](j_common_ptr common) {
-      if (of(common).info.input_scan_number > kMaxScans) {
-        of(common).escape("the JPEG is over the limit of 500 scans");
-      }
-    };
-    info.progress = &progress_;
+/// For CMYK as JPEG files store it, which Pillow always takes as inverted.
+void inverted_cmyk_to_rgbx(std::uint8_t* pixels, std::size_t count) {
+  for (std::uint8_t* pixel = pixels; pixel < pixels + 4 * count; pixel += 4) {
+    const int white = pixel[3];
+    for (int channel = 0; channel < 3; ++channel) {
+      pixel[channel] = white - ((255 - pixel[channel]) * white + 127) / 255;
+    }
   }
-  Decompressor(const Decompressor&) = delete;
-  Decompressor& operator=(const Decompressor&) = delete;
-  ~Decompressor() { jpeg_destroy_decompress(&info); }
-
-  /// Runs library calls. An error jumps out of `calls`, which must hold nothing with a destructor.
-  template <class Calls>
-  void call(const Calls& calls) {
-    if (setjmp(escape_) != 0) throw SampleError(cause_);
-    calls();
-  }
-
-  jpeg_decompress_struct info{};
-
- private:
-  template <class Info>
-  static Decompressor& of(Info* info) {
-    return *static_cast<Decompressor*>(info->client_data);
-  }
-
-  [[noreturn]] void escape(const char* cause) {
-    cause_ = cause;
-    std::longjmp(escape_, 1);
-  }
-
-  jpeg_error_mgr errors_{};
-  jpeg_source_mgr source_{};
-  jpeg_progress_mgr progress_{};
-  std::jmp_buf escape_{};
-  std::array<char, JMSG_LENGTH_MAX> message_{};
-  const char* cause_ = "";
-};
+}
 
 class LibjpegReader final : public ImageReader {
  public:
@@ -95,7 +30,7 @@ class LibjpegReader final : public ImageReader {
     shape_.channels = channels;
     if (info_.num_components == 4) {
       info_.out_color_space = JCS_CMYK;
-    } else if (info_.num_components != 1 || channels != 1) {
+    } else if (info_.num_components != 1) {
       // Pillow's gray comes from RGB, and is not quite the file's luma.
       info_.out_color_space = JCS_EXT_RGBX;
     }
@@ -105,7 +40,10 @@ class LibjpegReader final : public ImageReader {
 
   void select(const Box& window) override {
     {
-      const system::MemoryClaim claim(coefficient_bytes(), system::MemoryClaim::kForSample);
+      // A file of several scans is held whole before its first row comes out.
+      const system::MemoryClaim claim(
+          jpeg_has_multiple_scans(&info_) != FALSE ? jpeg_.coefficient_bytes() : 0,
+          system::MemoryClaim::kForSample);
       jpeg_.call([&] { jpeg_start_decompress(&info_); });
     }
     JDIMENSION left = 0;
@@ -125,11 +63,12 @@ class LibjpegReader final : public ImageReader {
 
   ImageView next_rows(int count) override {
     std::uint8_t* rows = read(count);
-    const std::size_t pixels = std::size_t{info_.output_width} * count;
-    if (info_.out_color_space == JCS_CMYK) inverted_cmyk_to_rgbx(rows, pixels);
-    if (shape_.channels == 1 && info_.output_components == 4) rgbx_to_gray(rows, pixels);
-    return packed_view(rows, {static_cast<int>(info_.output_width), count, shape_.channels})
-        .crop({columns_, {0, count}});
+    const std::ptrdiff_t width = info_.output_width;
+    if (info_.out_color_space == JCS_CMYK) inverted_cmyk_to_rgbx(rows, width * count);
+    const InterleavedView all{rows, width * info_.output_components, info_.output_components};
+    const PackedImage strip = PackedImage::in(planes_, {columns_.size, count, shape_.channels});
+    split_channels(all.from(columns_.begin, 0), strip);
+    return strip.view();
   }
 
   void check_rest() override {
@@ -142,16 +81,6 @@ class LibjpegReader final : public ImageReader {
   }
 
  private:
-  /// A file of several scans is held whole before its first row comes out.
-  std::size_t coefficient_bytes() {
-    std::size_t blocks = 0;
-    if (jpeg_has_multiple_scans(&info_) == FALSE) return 0;
-    for (const jpeg_component_info& component : std::span(info_.comp_info, info_.num_components)) {
-      blocks += std::size_t{component.width_in_blocks} * component.height_in_blocks;
-    }
-    return blocks * sizeof(JBLOCK);
-  }
-
   /// Cropping and skipping have had bugs with rare samplings, and alter a progressive file's
   /// block smoothing.
   bool can_seek() {
@@ -191,6 +120,7 @@ class LibjpegReader final : public ImageReader {
   Decompressor jpeg_;
   jpeg_decompress_struct& info_ = jpeg_.info;
   Buffer& scratch_;
+  Buffer planes_;
   Shape shape_;
   /// The window, within the columns that the library yields.
   Span columns_;

@@ -67,20 +67,26 @@ ImageView turn_upright(const ImageView& image, int orientation, Buffer& out) {
   const bool starts_below =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const Shape shape = is_transposed ? Shape{stored.height, stored.width, stored.channels} : stored;
-  const std::ptrdiff_t bytes = shape.pixel_bytes();
-  const std::uint8_t* first = image.row(starts_below ? stored.height - 1 : 0) +
-                              (starts_right ? stored.row_bytes() - bytes : 0);
-  std::ptrdiff_t across = starts_right ? -bytes : bytes;
+  std::ptrdiff_t across = starts_right ? -1 : 1;
   std::ptrdiff_t down = starts_below ? -image.stride_bytes : image.stride_bytes;
   if (is_transposed) std::swap(across, down);
 
-  std::uint8_t* to = out.resize(shape.size_bytes());
-  for (int y = 0; y < shape.height; ++y) {
-    // Both buffers have slack, so a gray pixel may be copied with its followers.
-    for (int x = 0; x < shape.width; ++x, to += bytes)
-      std::memcpy(to, first + y * down + x * across, 4);
+  // In strips, so that a transposition finds its columns in the CPU's cache.
+  constexpr int kStripColumns = 64;
+  const PackedImage upright = PackedImage::in(out, shape);
+  for (int channel = 0; channel < shape.channels; ++channel) {
+    const std::uint8_t* first = image.row(channel, starts_below ? stored.height - 1 : 0) +
+                                (starts_right ? stored.width - 1 : 0);
+    const int step = is_transposed ? kStripColumns : shape.width;
+    for (int left = 0; left < shape.width; left += step) {
+      const int right = std::min(left + step, shape.width);
+      for (int y = 0; y < shape.height; ++y) {
+        std::uint8_t* __restrict to = upright.row(channel, y);
+        for (int x = left; x < right; ++x) to[x] = first[y * down + x * across];
+      }
+    }
   }
-  return packed_view(out.data(), shape);
+  return upright.view();
 }
 
 }  // namespace stoker::codec

@@ -79,7 +79,7 @@ Shape decode_pnm(Bytes file, Reading reading, Buffer& out) {
     return levels[std::min(value, most)];
   };
 
-  std::uint8_t* pixel = out.resize(shape.size_bytes());
+  std::uint8_t* pixel = out.resize(rgba_bytes(shape));
   for (int y = 0; y < shape.height; ++y, row += row_bytes) {
     for (std::size_t i = 0; i < row_samples; pixel += 4) {
       std::memset(pixel, level_at(i++), 4);

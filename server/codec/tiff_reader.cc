@@ -207,16 +207,22 @@ Shape decode_tiff(Bytes file, Reading reading, Buffer& out) {
   const Shape shape = checked_shape(tiff.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH),
                                     tiff.field<std::uint32_t>(TIFFTAG_IMAGELENGTH));
   const Meaning meaning(tiff, reading);
-  auto* pixels = reinterpret_cast<Color*>(out.resize(shape.size_bytes()));
+  auto* pixels = reinterpret_cast<Color*>(out.resize(rgba_bytes(shape)));
   unpack(tiff, meaning, shape, pixels);
   meaning.convert({pixels, pixels + shape.pixels()});
 
   // In this format alone, Pillow always follows the orientation.
   const int orientation = tiff.field<std::uint16_t>(TIFFTAG_ORIENTATION);
   if (orientation == kUpright) return shape;
-  const Buffer stored = std::move(out);
-  out = Buffer();
-  return turn_upright(packed_view(stored.data(), shape), orientation, out).shape;
+  Buffer stored;
+  Buffer turned;
+  const PackedImage planes = PackedImage::in(stored, shape);
+  split_channels({out.data(), std::ptrdiff_t{4} * shape.width}, planes);
+  const ImageView upright = turn_upright(planes.view(), orientation, turned);
+  for (int y = 0; y < upright.shape.height; ++y) {
+    join_channels(upright, y, out.data() + std::ptrdiff_t{4} * y * upright.shape.width);
+  }
+  return upright.shape;
 }
 
 }  // namespace stoker::codec

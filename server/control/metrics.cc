@@ -51,6 +51,7 @@ void add_totals(const std::string& prefix, const proto::Totals& totals, const st
   add("batch_bytes", "Bytes of the batches made.", totals.bytes());
   add("damaged_samples", "Rows whose file was damaged.", totals.damaged_samples());
   for (const auto& [source, count] : {std::pair{"pixel_cache", totals.pixel_hits()},
+                                      {"packed_cache", totals.packed_hits()},
                                       {"file_cache", totals.file_hits()},
                                       {"peer", totals.files_borrowed()},
                                       {"storage", totals.files_read()}}) {
@@ -121,6 +122,7 @@ void add_daemon(const proto::Status& node, Families& out) {
   out.add("cache_capacity_bytes", "What the cache may hold.", labels, cache.capacity_bytes());
   for (const auto& [tier, size_bytes] : {std::pair{"index", cache.index_bytes()},
                                          {"file", cache.file_bytes()},
+                                         {"packed", cache.packed_bytes()},
                                          {"pixel", cache.pixel_bytes()}}) {
     out.add("cache_bytes", "What the cache holds.", labels + label("tier", tier), size_bytes);
   }

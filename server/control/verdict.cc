@@ -69,15 +69,16 @@ std::string cache_remedy(const proto::Status& node, const char* less) {
     return fmt::format(" Or set cache=\"auto\", with which later epochs {}.", less);
   }
   const proto::CacheStatus& cache = node.cache();
-  const double held = cache.index_bytes() + cache.file_bytes() + cache.pixel_bytes();
+  const double held =
+      cache.index_bytes() + cache.file_bytes() + cache.packed_bytes() + cache.pixel_bytes();
   const proto::Totals& recent = node.flow().recent();
-  const auto is_first_epoch = [](const auto& stream) { return stream.epoch() == 0; };
+  const auto is_filling = [](const auto& stream) { return stream.epoch() <= 1; };
   if (held < kFullShare * cache.capacity_bytes() &&
-      std::ranges::any_of(node.streams(), is_first_epoch)) {
+      std::ranges::any_of(node.streams(), is_filling)) {
     return fmt::format(" Or wait: the cache is still filling, and later epochs {}.", less);
   }
-  const double loads =
-      recent.pixel_hits() + recent.file_hits() + recent.files_borrowed() + recent.files_read();
+  const double loads = recent.pixel_hits() + recent.packed_hits() + recent.file_hits() +
+                       recent.files_borrowed() + recent.files_read();
   if (recent.pixel_hits() > kFullShare * loads) return "";
   return fmt::format(" Or give the cache more memory (--cache-size), so that later epochs {}.",
                      less);

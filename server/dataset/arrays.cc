@@ -7,6 +7,7 @@
 #include "server/dataset/column.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/registry.h"
+#include "server/image/color.h"
 
 namespace stoker::dataset {
 namespace {
@@ -79,24 +80,16 @@ class Arrays final : public Dataset {
   void read_pixels(std::int64_t sample, Record& record) const {
     const Shape& shape = schema_.raw_shape;
     const auto keeper = std::make_shared<Buffer>();
-    std::uint8_t* pixels = keeper->resize(shape.size_bytes());
+    const PackedImage image = PackedImage::in(*keeper, shape);
     record.keeper = keeper;
-    record.raw_image = packed_view(pixels, shape);
-    if (shape.channels == 1) return columns_[0]->read(sample, pixels);
-
-    thread_local Buffer stored;
-    const std::int64_t count = shape.pixels();
-    std::uint8_t* levels = stored.resize(3 * count);
-    columns_[0]->read(sample, levels);
-    for (std::int64_t i = 0; i < count; ++i) {
-      if (is_planar_) {
-        for (int channel = 0; channel < 3; ++channel) {
-          pixels[4 * i + channel] = levels[channel * count + i];
-        }
-      } else {
-        std::memcpy(pixels + 4 * i, levels + 3 * i, 4);
-      }
+    record.raw_image = image.view();
+    if (shape.channels == 1 || is_planar_) {
+      record.raw_image.plane_bytes = shape.pixels();
+      return columns_[0]->read(sample, image.data);
     }
+    thread_local Buffer stored;
+    columns_[0]->read(sample, stored.resize(3 * shape.pixels()));
+    split_channels({stored.data(), std::ptrdiff_t{3} * shape.width, 3}, image);
   }
 
   std::vector<std::unique_ptr<Column>> columns_;

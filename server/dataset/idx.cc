@@ -160,7 +160,7 @@ class Idx final : public Dataset {
   }
   Record read_record(std::int64_t sample) const override {
     Record record = labelled(labels_.values()[sample]);
-    record.raw_image = packed_view(&images_.values()[sample * shape_.size_bytes()], shape_);
+    record.raw_image = {&images_.values()[sample * shape_.pixels()], shape_.width, 0, shape_};
     return record;
   }
   void describe(bool with_samples, proto::Description& description) const override {

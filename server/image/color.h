@@ -1,37 +1,39 @@
 #pragma once
-
-// Pillow's colour conversions, in place.
+// Between planes and the interleaved pixels that files and libraries have, and Pillow's gray. These
+// read and write whole vectors.
 
 #include <cstddef>
 #include <cstdint>
 
-namespace stoker::inline image {
+#include "server/image/image.h"
 
-inline int gray_of(int red, int green, int blue) {
-  return (red * 19595 + green * 38470 + blue * 7471 + 0x8000) >> 16;
-}
+namespace stoker::inline image {
 
 /// Among samples of up to eight bits, packed from the highest bit on.
 inline unsigned packed_sample(const std::uint8_t* row, std::size_t index, unsigned bits) {
   return row[index * bits / 8] >> (8 - bits - index * bits % 8) & ((1U << bits) - 1);
 }
 
-/// Writes one byte per pixel to the front of the same memory.
-inline void rgbx_to_gray(std::uint8_t* pixels, std::size_t count) {
-  for (std::size_t i = 0; i < count; ++i) {
-    const std::uint8_t* rgb = pixels + 4 * i;
-    pixels[i] = gray_of(rgb[0], rgb[1], rgb[2]);
-  }
-}
+/// Pixels of one byte (gray), two (and alpha), three (RGB) or four (and alpha).
+struct InterleavedView {
+  const std::uint8_t* data = nullptr;
+  std::ptrdiff_t stride_bytes = 0;
+  int pixel_bytes = 4;
 
-/// For CMYK as JPEG files store it, which Pillow always takes as inverted.
-inline void inverted_cmyk_to_rgbx(std::uint8_t* pixels, std::size_t count) {
-  for (std::uint8_t* pixel = pixels; pixel < pixels + 4 * count; pixel += 4) {
-    const int white = pixel[3];
-    for (int channel = 0; channel < 3; ++channel) {
-      pixel[channel] = white - ((255 - pixel[channel]) * white + 127) / 255;
-    }
+  InterleavedView from(int x, int y) const {
+    return {data + y * stride_bytes + std::ptrdiff_t{x} * pixel_bytes, stride_bytes, pixel_bytes};
   }
+};
+
+/// Converts to the result's channels as Pillow would, and writes those of its rows. It overruns
+/// into the next.
+void split_channels(const InterleavedView& in, const PackedImage& out, Span rows);
+inline void split_channels(const InterleavedView& in, const PackedImage& out) {
+  split_channels(in, out, out.shape.whole().y);
 }
+/// Gives each pixel of a row four bytes. Those of channels that the image lacks mean nothing.
+void join_channels(const ImageView& image, int y, std::uint8_t* out);
+/// The first three planes are packed. `out` may be the first.
+void convert_to_gray(const ImageView& image, std::uint8_t* out);
 
 }  // namespace stoker::inline image

@@ -8,6 +8,8 @@
 #include <span>
 #include <string_view>
 
+#include "server/image/buffer.h"
+
 namespace stoker::inline image {
 
 using Bytes = std::span<const std::uint8_t>;
@@ -25,6 +27,8 @@ using Color = std::array<std::uint8_t, 4>;
 /// Where Pillow, too, takes a file for a decompression bomb.
 inline constexpr std::int64_t kMaxPixels = 178'956'970;
 
+inline constexpr std::ptrdiff_t kMaxVectorBytes = 64;
+
 struct Span {
   int begin = 0;
   int size = 0;
@@ -38,17 +42,16 @@ struct Box {
   Span y;
 };
 
-/// One channel is a byte per pixel. Three are four bytes, R G B and one without meaning. With
-/// four, that is alpha.
+/// The channels are gray, or red, green and blue, or those and alpha. Each is a plane of bytes.
 struct Shape {
   int width = 0;
   int height = 0;
   int channels = 0;
 
-  std::ptrdiff_t pixel_bytes() const { return channels == 1 ? 1 : 4; }
-  std::ptrdiff_t row_bytes() const { return width * pixel_bytes(); }
   std::int64_t pixels() const { return std::int64_t{width} * height; }
-  std::size_t size_bytes() const { return pixels() * pixel_bytes(); }
+  /// Of a packed plane. Its last row, too, may be overrun by a vector.
+  std::ptrdiff_t plane_bytes() const { return (pixels() / kMaxVectorBytes + 2) * kMaxVectorBytes; }
+  std::size_t size_bytes() const { return channels * plane_bytes(); }
   Box whole() const { return {{0, width}, {0, height}}; }
   bool operator==(const Shape&) const = default;
 };
@@ -57,19 +60,36 @@ struct Shape {
 struct ImageView {
   const std::uint8_t* data = nullptr;
   std::ptrdiff_t stride_bytes = 0;
+  /// From one channel to the next.
+  std::ptrdiff_t plane_bytes = 0;
   Shape shape;
 
-  const std::uint8_t* row(int y) const { return data + y * stride_bytes; }
+  const std::uint8_t* plane(int channel) const { return data + channel * plane_bytes; }
+  const std::uint8_t* row(int channel, int y) const { return plane(channel) + y * stride_bytes; }
   ImageView crop(const Box& box) const {
-    return {row(box.y.begin) + box.x.begin * shape.pixel_bytes(),
+    return {row(0, box.y.begin) + box.x.begin,
             stride_bytes,
+            plane_bytes,
             {box.x.size, box.y.size, shape.channels}};
   }
 };
 
-inline ImageView packed_view(const std::uint8_t* data, const Shape& shape) {
-  return {data, shape.row_bytes(), shape};
-}
+/// Pixels to be written, with nothing between a plane's rows.
+struct PackedImage {
+  /// Within the buffer, whose contents do not survive.
+  static PackedImage in(Buffer& buffer, const Shape& shape) {
+    return {buffer.resize(shape.size_bytes()), shape};
+  }
+
+  std::uint8_t* data = nullptr;
+  Shape shape;
+
+  std::uint8_t* plane(int channel) const { return data + channel * shape.plane_bytes(); }
+  std::uint8_t* row(int channel, int y) const {
+    return plane(channel) + std::ptrdiff_t{y} * shape.width;
+  }
+  ImageView view() const { return {data, shape.width, shape.plane_bytes(), shape}; }
+};
 
 /// Yields a window of one image from top to bottom, so that a large one is never held whole.
 /// Damage throws SampleError with the cause but no path; the reader is then spent.
@@ -86,17 +106,21 @@ class ImageReader {
   virtual void check_rest() {}
 };
 
-/// The result is packed.
-inline void copy_whole(ImageReader& source, std::uint8_t* out) {
+/// The result lies in the buffer.
+inline ImageView copy_whole(ImageReader& source, Buffer& buffer) {
   constexpr int kStripRows = 16;
-  const Shape shape = source.shape();
-  source.select(shape.whole());
-  for (int top = 0; top < shape.height; top += kStripRows) {
-    const ImageView strip = source.next_rows(std::min(kStripRows, shape.height - top));
-    for (int y = 0; y < strip.shape.height; ++y) {
-      std::memcpy(out + (top + y) * shape.row_bytes(), strip.row(y), shape.row_bytes());
+  const PackedImage out = PackedImage::in(buffer, source.shape());
+  const auto [width, height, channels] = out.shape;
+  source.select(out.shape.whole());
+  for (int top = 0; top < height; top += kStripRows) {
+    const ImageView strip = source.next_rows(std::min(kStripRows, height - top));
+    for (int channel = 0; channel < channels; ++channel) {
+      for (int y = 0; y < strip.shape.height; ++y) {
+        std::memcpy(out.row(channel, top + y), strip.row(channel, y), width);
+      }
     }
   }
+  return out.view();
 }
 
 class MemoryReader : public ImageReader {

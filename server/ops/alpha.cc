@@ -5,12 +5,13 @@ namespace {
 
 template <class Change>
 void change_translucent_colors(Canvas& canvas, const Change& change) {
-  std::uint8_t* const pixels = canvas.pixels();
-  const std::uint8_t* const end = pixels + canvas.shape().size_bytes();
-  for (std::uint8_t* pixel = pixels; pixel < end; pixel += 4) {
-    const int alpha = pixel[3];
-    if (alpha == 255) continue;
-    for (int channel = 0; channel < 3; ++channel) pixel[channel] = change(pixel[channel], alpha);
+  const PackedImage image = canvas.pixels();
+  const Bytes alphas(image.plane(3), image.shape.pixels());
+  for (int channel = 0; channel < 3; ++channel) {
+    std::uint8_t* levels = image.plane(channel);
+    for (std::size_t i = 0; i < alphas.size(); ++i) {
+      if (alphas[i] != 255) levels[i] = change(levels[i], alphas[i]);
+    }
   }
 }
 
@@ -18,9 +19,9 @@ void change_translucent_colors(Canvas& canvas, const Change& change) {
 
 void set_alpha_channel(Canvas& canvas, bool has_alpha) {
   const Shape shape{canvas.shape().width, canvas.shape().height, has_alpha ? 4 : 3};
-  canvas.redraw(shape, [&](const ImageView& image, std::uint8_t* out) {
-    std::memcpy(out, image.data, shape.size_bytes());
-    for (std::size_t i = 3; has_alpha && i < shape.size_bytes(); i += 4) out[i] = 255;
+  canvas.redraw(shape, [&](const ImageView& image, const PackedImage& out) {
+    std::memcpy(out.data, image.data, 3 * shape.plane_bytes());
+    if (has_alpha) std::memset(out.plane(3), 255, shape.pixels());
   });
 }
 

@@ -15,45 +15,67 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::ops::HWY_NAMESPACE {
 namespace {
 
+#include "server/image/vector_ops-inl.h"
+
+constexpr std::ptrdiff_t kFloatLanes = hn::MaxLanes(kFloats);
+/// So many vectors are summed side by side, since each sum waits for its last addition.
+constexpr int kAtOnce = 4;
+constexpr hn::Rebind<std::uint8_t, decltype(kFloats)> kNarrow;
+
 HWY_INLINE int mirrored(int index, int size) {
   return index < size ? std::abs(index) : 2 * (size - 1) - index;
 }
 
-template <class Level, class Sum>
-HWY_INLINE void add_pair(const Level* before, const Level* after, float weight,
-                         std::ptrdiff_t count, Sum* HWY_RESTRICT sums) {
-  for (std::ptrdiff_t i = 0; i < count; ++i)
-    sums[i] += weight * static_cast<float>(before[i] + after[i]);
+/// `pair_at(tap, x)` gives the sum of the two that lie so far to either side.
+template <class PairAt, class Store>
+HWY_INLINE void filter_line(std::span<const float> weights, float start, int width,
+                            const PairAt& pair_at, const Store& store) {
+  for (std::ptrdiff_t x = 0; x < width; x += kAtOnce * kFloatLanes) {
+    Floats sums[kAtOnce];
+    STOKER_UNROLL
+    for (Floats& sum : sums) sum = hn::Set(kFloats, start);
+    for (int tap = 0; tap < std::ssize(weights); ++tap) {
+      const Floats weight = hn::Set(kFloats, tap == 0 ? weights[0] / 2 : weights[tap]);
+      STOKER_UNROLL
+      for (int i = 0; i < kAtOnce; ++i) sums[i] += weight * pair_at(tap, x + i * kFloatLanes);
+    }
+    STOKER_UNROLL
+    for (int i = 0; i < kAtOnce; ++i) store(sums[i], x + i * kFloatLanes);
+  }
 }
 
 }  // namespace
 
 /// The weights go from the kernel's middle outwards.
-void blur_rows(const ImageView image, std::span<const float> across, std::span<const float> down,
-               std::uint8_t* HWY_RESTRICT out) {
-  const auto [width, height, channels] = image.shape;
-  const std::ptrdiff_t step = image.shape.pixel_bytes();
-  const std::ptrdiff_t count = image.shape.row_bytes();
-  const std::ptrdiff_t margin = std::ssize(across) * step;
-  std::vector<float> memory(2 * count + 2 * margin);
-  float* sums = memory.data();
-  float* line = sums + count + margin;
-  for (int y = 0; y < height; ++y, out += count) {
-    std::fill_n(line, count, 0.0F);
-    for (int tap = 0; tap < std::ssize(down); ++tap) {
-      add_pair(image.row(mirrored(y - tap, height)), image.row(mirrored(y + tap, height)),
-               tap == 0 ? down[0] / 2 : down[tap], count, line);
-    }
-    std::fill_n(sums, count, 0.5F);
+void blur_plane(const ImageView image, int channel, std::span<const float> across,
+                std::span<const float> down, std::uint8_t* out) {
+  const int width = image.shape.width;
+  const int height = image.shape.height;
+  std::vector<float> memory(width + 2 * across.size() + kAtOnce * kFloatLanes);
+  float* const line = memory.data() + across.size();
+  for (int y = 0; y < height; ++y, out += width) {
+    const auto levels_at = [&](int row, std::ptrdiff_t x) HWY_ATTR {
+      return hn::PromoteTo(kInts,
+                           hn::LoadU(kNarrow, image.row(channel, mirrored(row, height)) + x));
+    };
+    filter_line(
+        down, 0, width,
+        [&](int tap, std::ptrdiff_t x) HWY_ATTR {
+          return hn::ConvertTo(kFloats, levels_at(y - tap, x) + levels_at(y + tap, x));
+        },
+        [&](Floats sum, std::ptrdiff_t x) HWY_ATTR { hn::StoreU(sum, kFloats, line + x); });
     for (int tap = 1; tap < std::ssize(across); ++tap) {
-      std::copy_n(line + tap * step, step, line - tap * step);
-      std::copy_n(line + (width - 1 - tap) * step, step, line + (width - 1 + tap) * step);
+      line[-tap] = line[tap];
+      line[width - 1 + tap] = line[width - 1 - tap];
     }
-    for (int tap = 0; tap < std::ssize(across); ++tap) {
-      add_pair(line - tap * step, line + tap * step, tap == 0 ? across[0] / 2 : across[tap], count,
-               sums);
-    }
-    for (std::ptrdiff_t i = 0; i < count; ++i) out[i] = static_cast<int>(sums[i]);
+    filter_line(
+        across, 0.5F, width,
+        [&](int tap, std::ptrdiff_t x) HWY_ATTR {
+          return hn::LoadU(kFloats, line + x - tap) + hn::LoadU(kFloats, line + x + tap);
+        },
+        [&](Floats sum, std::ptrdiff_t x) HWY_ATTR {
+          hn::StoreU(hn::DemoteTo(kNarrow, hn::ConvertTo(kInts, sum)), kNarrow, out + x);
+        });
   }
 }
 
@@ -79,7 +101,7 @@ std::vector<float> half_kernel(int side, double sigma) {
 
 }  // namespace
 
-HWY_EXPORT(blur_rows);
+HWY_EXPORT(blur_plane);
 
 void gaussian_blur(Canvas& canvas, int kernel_width, int kernel_height, double sigma) {
   const Shape shape = canvas.shape();
@@ -87,9 +109,12 @@ void gaussian_blur(Canvas& canvas, int kernel_width, int kernel_height, double s
     fail<ConfigError>("GaussianBlur's kernel_size of ({}, {}) is too large for {} x {} pixels",
                       kernel_width, kernel_height, shape.height, shape.width);
   }
-  canvas.redraw(shape, [&](const ImageView& image, std::uint8_t* out) {
-    HWY_DYNAMIC_DISPATCH(blur_rows)(image, half_kernel(kernel_width, sigma),
-                                    half_kernel(kernel_height, sigma), out);
+  const std::vector<float> across = half_kernel(kernel_width, sigma);
+  const std::vector<float> down = half_kernel(kernel_height, sigma);
+  canvas.redraw(shape, [&](const ImageView& image, const PackedImage& out) {
+    for (int channel = 0; channel < shape.channels; ++channel) {
+      HWY_DYNAMIC_DISPATCH(blur_plane)(image, channel, across, down, out.plane(channel));
+    }
   });
 }
 

@@ -3,12 +3,13 @@
 #include <array>
 #include <optional>
 
+#include "server/ops/level_tables.h"
 #include "server/ops/renderer.h"
 
 namespace stoker::ops {
 
-/// One image on its way through the transforms. Crops, flips, pads and resizes are only noted until
-/// a step needs the pixels. It keeps its memory between images.
+/// One image on its way through the transforms. Crops, flips, pads, resizes and changes by table
+/// are only noted until a step needs the pixels. It keeps its memory between images.
 class Canvas {
  public:
   /// The reader must last until pixels() has been called.
@@ -16,23 +17,29 @@ class Canvas {
 
   Geometry& geometry() { return geometry_; }
   Shape shape() const { return geometry_.shape(); }
-  /// Packed, and the caller's to change in place.
-  std::uint8_t* pixels();
-  ImageView view();
+  /// The caller's to change in place.
+  PackedImage pixels();
+  ImageView view() { return pixels().view(); }
+  /// Tables that follow one another become one.
+  void map_levels(const LevelTables& tables);
   /// Calls `draw` with the image and room for the next one, which has that shape.
   template <class Draw>
   void redraw(Shape next, const Draw& draw) {
     const ImageView image = view();
-    draw(image, buffers_[1 - front_].resize(next.size_bytes()));
+    draw(image, PackedImage::in(buffers_[1 - front_], next));
     swap_in(next);
   }
 
  private:
+  PackedImage front() const { return {buffers_[front_].data(), front_shape_}; }
+  bool has_geometry() const;
   void swap_in(const Shape& shape);
 
   /// Null once the image lies in the front buffer.
   ImageReader* source_ = nullptr;
   Shape front_shape_;
+  /// Due on the front buffer, before the geometry.
+  std::optional<LevelTables> tables_;
   Geometry geometry_{{}};
   std::array<Buffer, 2> buffers_;
   int front_ = 0;

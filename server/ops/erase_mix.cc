@@ -17,14 +17,7 @@ namespace {
 void load_line(const ImageView& image, const Erasure& erasure, const Finishing finishing,
                int channel, int y, float* HWY_RESTRICT values) {
   const int width = image.shape.width;
-  const std::uint8_t* in = image.row(y);
-  if (image.shape.channels == 1) {
-    std::copy_n(in, width, values);
-  } else {
-    const auto* pixels = reinterpret_cast<const std::uint32_t*>(in);
-    for (int x = 0; x < width; ++x)
-      values[x] = static_cast<float>(static_cast<int>(pixels[x] >> 8 * channel & 255));
-  }
+  std::copy_n(image.row(channel, y), width, values);
   if (finishing.dtype == DType::kUint8) return;
   for (int x = 0; x < width; ++x)
     values[x] = finish_level(finishing, channel, static_cast<int>(values[x]));

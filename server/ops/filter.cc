@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "server/system/memory_claim.h"
 
 namespace stoker::ops {
 namespace {
-
-/// Leaves room in 16 bits for a weight just under 2.
-constexpr int kMinPrecisionBits = 14;
-/// Leaves room in 32 bits for a sum of bytes that overshoots.
-constexpr int kMaxPrecisionBits = 22;
 
 // The order of these operations is Pillow's, since a last bit can decide a weight's rounding.
 
@@ -21,8 +17,9 @@ double triangle(double at) { return std::max(1 - std::abs(at), 0.0); }
 /// Keys' cubic with a = -0.5.
 double cubic(double at) {
   const double distance = std::abs(at);
-  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
-  return distance < 2 ? ((-0.5 * distance + 2.5) * distance - 4) * distance + 2 : 0;
+  const double near = (1.5 * distance - 2.5) * distance * distance + 1;
+  const double far = ((-0.5 * distance + 2.5) * distance - 4) * distance + 2;
+  return distance < 1 ? near : distance < 2 ? far : 0;
 }
 
 double rectangle(double at) { return at > -0.5 && at <= 0.5 ? 1 : 0; }
@@ -58,59 +55,78 @@ class Weigher {
       : inputs_(axis.source.span.size),
         origin_(axis.shown.value_or(Extent()).begin),
         scale_(scale_of(axis)),
-        support_(radius * stretch()) {}
+        support_(radius * std::max(scale_, 1.0)),
+        shrink_(1 / std::max(scale_, 1.0)) {}
 
-  Span inputs_of(int output) const {
-    const double center = center_of(output);
-    const int begin = std::clamp(static_cast<int>(center - support_ + 0.5), 0, inputs_ - 1);
-    const int end = std::min(static_cast<int>(center + support_ + 0.5), inputs_);
-    return {begin, std::max(end - begin, 1)};
+  int begin_of(int output) const {
+    return std::min(std::max(static_cast<int>(center_of(output) - support_ + 0.5), 0), inputs_ - 1);
+  }
+  int end_of(int output) const {
+    return std::max(std::min(static_cast<int>(center_of(output) + support_ + 0.5), inputs_),
+                    begin_of(output) + 1);
+  }
+  /// It has yet to be divided by the sum of the output's.
+  double weigh(int output, int input) const {
+    return kKernel((input - center_of(output) + 0.5) * shrink_);
   }
 
-  /// Gives their sum, by which they have yet to be divided.
-  double weigh(int output, Span inputs, double* weights) const {
-    const double center = center_of(output);
-    const double shrink = 1 / stretch();
-    double total = 0;
-    for (int tap = 0; tap < inputs.size; ++tap) {
-      total += weights[tap] = kKernel((inputs.begin + tap - center + 0.5) * shrink);
-    }
-    return total == 0 ? 1 : total;
-  }
-
-  double largest_weight(int outputs) const {
-    std::vector<double> weights;
+  /// As many as leave torch's largest weight within 16 bits.
+  int torch_precision_bits(int outputs) const {
     double largest = 0;
     for (int output = 0; output < outputs; ++output) {
-      const Span inputs = inputs_of(output);
-      weights.resize(inputs.size);
-      const double total = weigh(output, inputs, weights.data());
-      largest = std::max(largest, std::ranges::max(weights) / total);
+      double total = 0;
+      double most = 0;
+      for (int input = begin_of(output), end = end_of(output); input < end; ++input) {
+        const double weight = weigh(output, input);
+        total += weight;
+        most = std::max(most, weight);
+      }
+      largest = std::max(largest, most / (total == 0 ? 1 : total));
     }
-    return largest;
+    int bits = 1;
+    while (bits < Filter::kPrecisionBits && rounded(largest * (2 << bits)) < 1 << 15) ++bits;
+    return bits;
   }
 
  private:
-  double stretch() const { return std::max(scale_, 1.0); }
   double center_of(int output) const { return origin_ + (output + 0.5) * scale_; }
 
   int inputs_;
   double origin_;
   double scale_;
   double support_;
+  double shrink_;
 };
+
+/// AxisView::at() as a line, which vectorises.
+struct Coordinates {
+  explicit Coordinates(const AxisView& view) : origin(view.at(0)), step(view.flipped ? -1 : 1) {}
+
+  int at(int index) const { return origin + step * index; }
+  int index_of(int coordinate) const { return step * (coordinate - origin); }
+
+  int origin;
+  int step;
+};
+
+/// Takes the lowest digit off the number.
+int take_digit(int& number, int bits) {
+  const int rest = (number + (1 << (bits - 1))) >> bits;
+  return std::exchange(number, rest) - rest * (1 << bits);
+}
 
 }  // namespace
 
 const Filter& FilterBuilder::build(const Step::Axis& axis, const AxisView& window,
                                    Resampling resampling) {
   if (axis == axis_ && window == window_ && resampling == resampling_) return filter_;
-  filter_.first.resize(window.span.size);
-  filter_.low_weights.clear();
   axis_ = axis;
   window_ = window;
   resampling_ = resampling;
   try {
+    for (auto* each : {&filter_.first_pairs, &filter_.pair_counts, &begins_, &ends_}) {
+      each->resize(window.span.size);
+    }
     const Interpolation interpolation = resampling.interpolation;
     if (interpolation == Interpolation::kNearest) pick_nearest();
     if (interpolation == Interpolation::kBox) weigh<rectangle>(0.5);
@@ -118,90 +134,116 @@ const Filter& FilterBuilder::build(const Step::Axis& axis, const AxisView& windo
     if (interpolation == Interpolation::kHamming) weigh<hamming>(1);
     if (interpolation == Interpolation::kBicubic) weigh<cubic>(2);
     if (interpolation == Interpolation::kLanczos) weigh<lanczos>(3);
+    split_into_digits();
   } catch (...) {
     axis_ = {};
     throw;
   }
-  for (int& first : filter_.first) first -= filter_.needed.begin;
   return filter_;
 }
 
 void FilterBuilder::pick_nearest() {
-  filter_.taps = 2;
-  filter_.precision_bits = kMinPrecisionBits;
-  filter_.overshoots = false;
-  filter_.weights.assign(filter_.first.size() * 2, 0);
-
   // Pillow adds the step up, so its rounding errors decide between two columns.
   const double step = scale_of(axis_);
   double center = axis_.shown.value_or(Extent()).begin + step / 2;
   for (int output = 0; output < window_.span.end(); ++output, center += step) {
     if (output < window_.span.begin) continue;
-    const std::size_t i =
-        window_.flipped ? window_.span.end() - 1 - output : output - window_.span.begin;
-    filter_.first[i] =
+    begins_[Coordinates(window_).index_of(output)] =
         axis_.source.at(std::min(static_cast<int>(center), axis_.source.span.size - 1));
-    filter_.weights[2 * i] = 1 << kMinPrecisionBits;
   }
-  const auto [low, high] = std::ranges::minmax(filter_.first);
+  const auto [low, high] = std::ranges::minmax(begins_);
   filter_.needed = {low, high - low + 1};
+  const std::size_t outputs = begins_.size();
+  filter_.weights.assign(2 * outputs, 0);
+  for (std::size_t i = 0; i < outputs; ++i) {
+    filter_.first_pairs[i] = (begins_[i] - low) / 2;
+    filter_.pair_counts[i] = 1;
+    filter_.weights[(begins_[i] - low) % 2 * outputs + i] = 1 << Filter::kPrecisionBits;
+  }
 }
 
+// Each loop runs over the outputs, so that the compiler vectorises it.
 template <double (*kKernel)(double)>
 void FilterBuilder::weigh(double radius) {
   const Weigher<kKernel> weigher(axis_, radius);
+  const Coordinates window(window_);
+  const Coordinates source(axis_.source);
+  const int outputs = filter_.outputs();
+  int* __restrict begins = begins_.data();
+  int* __restrict ends = ends_.data();
+  for (int i = 0; i < outputs; ++i) {
+    begins[i] = weigher.begin_of(window.at(i));
+    ends[i] = weigher.end_of(window.at(i));
+  }
+  const int one_end = source.at(std::min(begins[0], begins[outputs - 1]));
+  const int other_end = source.at(std::max(ends[0], ends[outputs - 1]) - 1);
+  const int low = std::min(one_end, other_end);
+  filter_.needed = {low, std::abs(other_end - one_end) + 1};
+
+  int* __restrict first_pairs = filter_.first_pairs.data();
+  int* __restrict pair_counts = filter_.pair_counts.data();
   int taps = 0;
-  for (int i = 0; i < filter_.outputs(); ++i) {
-    taps = std::max(taps, weigher.inputs_of(window_.at(i)).size);
+  for (int i = 0; i < outputs; ++i) {
+    const int one = (source.at(begins[i]) - low) >> 1;
+    const int other = (source.at(ends[i] - 1) - low) >> 1;
+    first_pairs[i] = std::min(one, other);
+    pair_counts[i] = std::abs(other - one) + 1;
+    taps = std::max(taps, 2 * pair_counts[i]);
   }
-  taps += taps % 2;
+  const std::size_t count = static_cast<std::size_t>(taps) * outputs;
   const system::MemoryClaim claim(
-      filter_.first.size() * taps * (sizeof(double) + 2 * sizeof(std::int16_t)),
+      count * (sizeof(double) + sizeof(int) + sizeof(Filter::Digits) / 2),
       system::MemoryClaim::kForSample);
-  exact_.assign(filter_.first.size() * taps, 0);
+  exact_.resize(count);
+  filter_.weights.resize(count);
+  filter_.digits.resize(count / 2);
+  totals_.assign(outputs, 0);
 
-  int low = axis_.source.span.end();
-  int high = 0;
-  for (int i = 0; i < filter_.outputs(); ++i) {
-    const Span inputs = weigher.inputs_of(window_.at(i));
-    const std::span weights(&exact_[static_cast<std::size_t>(i) * taps], inputs.size);
-    const double total = weigher.weigh(window_.at(i), inputs, weights.data());
-    for (double& weight : weights) weight /= total;
-    if (axis_.source.flipped) std::ranges::reverse(weights);
-    filter_.first[i] = std::min(axis_.source.at(inputs.begin), axis_.source.at(inputs.end() - 1));
-    low = std::min(low, filter_.first[i]);
-    high = std::max(high, filter_.first[i] + inputs.size);
+  double* __restrict totals = totals_.data();
+  for (int turn = 0; turn < taps; ++turn) {
+    // Pillow adds them up in the view's order.
+    const int tap = axis_.source.flipped ? taps - 1 - turn : turn;
+    double* __restrict exact = &exact_[static_cast<std::size_t>(tap) * outputs];
+    for (int i = 0; i < outputs; ++i) {
+      const int input = source.index_of(low + 2 * first_pairs[i] + tap);
+      const int counts = static_cast<int>(input >= begins[i]) & static_cast<int>(input < ends[i]);
+      exact[i] = weigher.weigh(window.at(i), input) * counts;
+      totals[i] += exact[i];
+    }
   }
+  for (int i = 0; i < outputs; ++i) totals[i] = totals[i] == 0 ? 1 : totals[i];
 
-  filter_.taps = taps;
-  // Weights that are rounded one by one add up to a little more than 1, which shows if they are
-  // many.
-  filter_.overshoots = radius > 1 || taps > 16;
-  filter_.needed = {low, high - low};
-  filter_.weights.resize(exact_.size());
-  if (resampling_.arithmetic == Arithmetic::kTorch) {
-    round_as_torch(weigher.largest_weight(axis_.size));
-  } else {
-    round_as_pillow();
-  }
-}
-
-void FilterBuilder::round_as_pillow() {
-  filter_.precision_bits = kMaxPrecisionBits;
-  filter_.low_weights.resize(exact_.size());
-  for (std::size_t i = 0; i < exact_.size(); ++i) {
-    const int weight = rounded(exact_[i] * (1 << kMaxPrecisionBits));
-    filter_.weights[i] = static_cast<std::int16_t>(weight >> 8);
-    filter_.low_weights[i] = static_cast<std::int16_t>(weight & 255);
+  const int bits = resampling_.arithmetic == Arithmetic::kTorch
+                       ? weigher.torch_precision_bits(axis_.size)
+                       : Filter::kPrecisionBits;
+  for (std::size_t start = 0; start < count; start += outputs) {
+    const double* __restrict exact = &exact_[start];
+    int* __restrict weights = &filter_.weights[start];
+    for (int i = 0; i < outputs; ++i) {
+      weights[i] = rounded(exact[i] / totals[i] * (1 << bits)) << (Filter::kPrecisionBits - bits);
+    }
   }
 }
 
-void FilterBuilder::round_as_torch(double largest) {
-  int bits = 1;
-  while (bits < kMaxPrecisionBits && rounded(largest * (2 << bits)) < 1 << 15) ++bits;
-  filter_.precision_bits = bits;
-  for (std::size_t i = 0; i < exact_.size(); ++i) {
-    filter_.weights[i] = static_cast<std::int16_t>(rounded(exact_[i] * (1 << bits)));
+void FilterBuilder::split_into_digits() {
+  const std::size_t outputs = filter_.outputs();
+  filter_.digits.resize(filter_.weights.size() / 2);
+  const auto as_pair = [](unsigned even, unsigned odd) {
+    const unsigned pair = (even & 255) | (odd & 255) << 8;
+    return pair | pair << 16;
+  };
+  for (std::size_t start = 0; start < filter_.digits.size(); start += outputs) {
+    const int* __restrict weights = &filter_.weights[2 * start];
+    Filter::Digits* __restrict digits = &filter_.digits[start];
+    for (std::size_t i = 0; i < outputs; ++i) {
+      int even = weights[i];
+      int odd = weights[outputs + i];
+      for (std::size_t place = 0; place < Filter::kDigitBits.size(); ++place) {
+        const int bits = Filter::kDigitBits[place];
+        digits[i][place] = as_pair(take_digit(even, bits), take_digit(odd, bits));
+      }
+      digits[i].back() = as_pair(even, odd);
+    }
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <vector>
 
@@ -7,24 +8,28 @@
 
 namespace stoker::ops {
 
-/// Pillow's resampling weights for one axis, in fixed point. Output i is the sum of `taps` inputs
-/// from first[i] on. Unused taps weigh nothing, but are read, so up to `taps` inputs past the
-/// needed span must be readable.
+/// Pillow's resampling weights for one axis, in fixed point. Inputs are taken in pairs, counted
+/// from the beginning of the needed span, so the input after that span must be readable.
 struct Filter {
-  /// Even, since kernels take taps in pairs.
-  int taps = 0;
-  /// A weight of 1 is 1 << precision_bits.
-  int precision_bits = 0;
-  /// Whether a sum can leave the range of a byte.
-  bool overshoots = false;
-  /// The part of the source image that is read. `first` counts from its beginning.
-  Span needed;
-  std::vector<int> first;
-  std::vector<std::int16_t> weights;
-  /// For weights of over 16 bits: their lowest eight, which `weights` then lacks. Else empty.
-  std::vector<std::int16_t> low_weights;
+  /// A weight of 1 is 1 << kPrecisionBits.
+  static constexpr int kPrecisionBits = 22;
+  /// A weight is split into signed digits of these widths, from the lowest on. The last has the
+  /// rest. With any of them, a sum over four levels fits 16 bits.
+  static constexpr std::array kDigitBits{6, 5, 5};
+  /// Each holds the digit for a pair's two inputs, twice over.
+  using Digits = std::array<std::uint32_t, 4>;
 
-  int outputs() const { return static_cast<int>(first.size()); }
+  /// The part of the source image that is read.
+  Span needed;
+  /// For each output: the first pair that it draws on, and how many.
+  std::vector<int> first_pairs;
+  std::vector<int> pair_counts;
+  /// As [input from the first pair on][output].
+  std::vector<int> weights;
+  /// The same, as [pair][output].
+  std::vector<Digits> digits;
+
+  int outputs() const { return static_cast<int>(first_pairs.size()); }
 };
 
 /// Keeps its memory from call to call, and its result while the arguments stay the same.
@@ -38,13 +43,17 @@ class FilterBuilder {
   void pick_nearest();
   template <double (*kKernel)(double)>
   void weigh(double radius);
-  void round_as_pillow();
-  void round_as_torch(double largest);
+  void split_into_digits();
 
   Step::Axis axis_;
   AxisView window_;
   Resampling resampling_;
   Filter filter_;
+  /// For each output, the inputs of the axis's view that it draws on.
+  std::vector<int> begins_;
+  std::vector<int> ends_;
+  std::vector<double> totals_;
+  /// As Filter::weights, but not yet divided by their totals.
   std::vector<double> exact_;
 };
 

@@ -14,13 +14,9 @@ namespace {
 
 #include "server/image/vector_ops-inl.h"
 
-constexpr hn::ScalableTag<std::uint8_t> kBytes;
-constexpr hn::ScalableTag<std::uint32_t> kWords;
-constexpr hn::ScalableTag<float> kFloats;
-constexpr std::size_t kVectorBytes = hn::MaxLanes(kBytes);
+constexpr hn::ScalableTag<std::uint32_t> kBits;
 constexpr std::size_t kFloatLanes = hn::MaxLanes(kFloats);
-using Floats = hn::Vec<decltype(kFloats)>;
-using Words = hn::Vec<decltype(kWords)>;
+using Bits = hn::Vec<decltype(kBits)>;
 
 /// Levels that lie side by side in the output.
 struct Run {
@@ -32,21 +28,21 @@ struct Run {
 };
 
 template <int kCount>
-HWY_INLINE Words round_off(Words bits) {
-  const auto odd = hn::ShiftRight<kCount>(bits) & hn::Set(kWords, 1);
-  return hn::ShiftRight<kCount>(bits + hn::Set(kWords, (1U << (kCount - 1)) - 1) + odd);
+HWY_INLINE Bits round_off(Bits bits) {
+  const auto odd = hn::ShiftRight<kCount>(bits) & hn::Set(kBits, 1);
+  return hn::ShiftRight<kCount>(bits + hn::Set(kBits, (1U << (kCount - 1)) - 1) + odd);
 }
 
 /// to_float16(), since Highway's own conversion differs between targets.
-HWY_INLINE Words to_float16(Words bits) {
-  const auto magnitude = bits & hn::Set(kWords, 0x7fffffff);
+HWY_INLINE Bits to_float16(Bits bits) {
+  const auto magnitude = bits & hn::Set(kBits, 0x7fffffff);
   const auto one_half = hn::Set(kFloats, 0.5F);
-  const auto subnormal = hn::BitCast(kWords, hn::BitCast(kFloats, magnitude) + one_half) -
-                         hn::BitCast(kWords, one_half);
-  const auto normal = round_off<13>(magnitude - hn::Set(kWords, kHalfExponentShift));
+  const auto subnormal =
+      hn::BitCast(kBits, hn::BitCast(kFloats, magnitude) + one_half) - hn::BitCast(kBits, one_half);
+  const auto normal = round_off<13>(magnitude - hn::Set(kBits, kHalfExponentShift));
   const auto half =
-      hn::IfThenElse(magnitude < hn::Set(kWords, kHalfSmallestNormal), subnormal, normal);
-  return hn::Min(half, hn::Set(kWords, kHalfInfinity)) | hn::ShiftRight<16>(bits ^ magnitude);
+      hn::IfThenElse(magnitude < hn::Set(kBits, kHalfSmallestNormal), subnormal, normal);
+  return hn::Min(half, hn::Set(kBits, kHalfInfinity)) | hn::ShiftRight<16>(bits ^ magnitude);
 }
 
 /// The first product is exact, and for each of the 256 levels the sum rounds as a division does.
@@ -76,26 +72,26 @@ void finish_run(const Run run, const Finishing& finishing, std::uint8_t* out) {
     if (normalize) {
       value = (value - hn::LoadU(kFloats, means + i % 3)) / hn::LoadU(kFloats, stds + i % 3);
     }
-    return hn::BitCast(kWords, value);
+    return hn::BitCast(kBits, value);
   };
   const auto vector_at = [&](std::size_t i) HWY_ATTR {
     if constexpr (kDType == DType::kUint8) {
-      return hn::LoadU(kBytes, run.levels + i);
+      return hn::LoadU(kLevels, run.levels + i);
     } else if constexpr (kDType == DType::kFloat32) {
-      return hn::BitCast(kBytes, floats_at(i));
+      return hn::BitCast(kLevels, floats_at(i));
     } else {
       const hn::ScalableTag<std::uint16_t> halves;
-      const auto narrow = [&](Words bits) HWY_ATTR {
+      const auto narrow = [&](Bits bits) HWY_ATTR {
         return hn::BitCast(halves,
                            kDType == DType::kFloat16 ? to_float16(bits) : round_off<16>(bits));
       };
-      return hn::BitCast(
-          kBytes, hn::ConcatEven(halves, narrow(floats_at(i + kFloatLanes)), narrow(floats_at(i))));
+      return hn::BitCast(kLevels, hn::ConcatEven(halves, narrow(floats_at(i + kFloatLanes)),
+                                                 narrow(floats_at(i))));
     }
   };
   const auto store_part = [&](std::size_t begin, std::size_t end) HWY_ATTR {
     std::uint8_t part[kVectorBytes];
-    hn::StoreU(vector_at(begin), kBytes, part);
+    hn::StoreU(vector_at(begin), kLevels, part);
     std::memcpy(out + begin * kElementBytes, part, (end - begin) * kElementBytes);
   };
 
@@ -103,7 +99,7 @@ void finish_run(const Run run, const Finishing& finishing, std::uint8_t* out) {
   std::size_t i = std::min(misaligned_bytes / kElementBytes, run.count);
   store_part(0, i);
   for (; i + kStep <= run.count; i += kStep) {
-    hn::Stream(vector_at(i), kBytes, out + i * kElementBytes);
+    hn::Stream(vector_at(i), kLevels, out + i * kElementBytes);
   }
   store_part(i, run.count);
 }
@@ -120,42 +116,24 @@ void finish_any_run(const Run& run, const Finishing& finishing, std::uint8_t* ou
   }
 }
 
-void finish_color(const ImageView& image, const Finishing& finishing, Buffer& scratch,
-                  std::uint8_t* out) {
-  const std::size_t pixels = image.shape.pixels();
-  const std::size_t plane_bytes = (pixels / kVectorBytes + 1) * kVectorBytes;
-  std::uint8_t* levels = scratch.resize(3 * plane_bytes);
-  const bool channels_last = finishing.channels_last;
-  const std::uint8_t* in = image.data;
-  for (std::size_t i = 0; i < pixels; i += kVectorBytes) {
-    hn::Vec<decltype(kBytes)> red, green, blue, unused;  // NOLINT(readability-isolate-declaration)
-    hn::LoadInterleaved4(kBytes, in + 4 * i, red, green, blue, unused);
-    if (channels_last) {
-      hn::StoreInterleaved3(red, green, blue, kBytes, levels + 3 * i);
-    } else {
-      hn::Store(red, kBytes, levels + i);
-      hn::Store(green, kBytes, levels + plane_bytes + i);
-      hn::Store(blue, kBytes, levels + 2 * plane_bytes + i);
-    }
-  }
-  if (channels_last) {
-    finish_any_run({levels, 3 * pixels, 0, 3}, finishing, out);
-    return;
-  }
-  for (int channel = 0; channel < 3; ++channel) {
-    finish_any_run({levels + channel * plane_bytes, pixels, channel, 1}, finishing,
-                   out + channel * pixels * element_bytes(finishing.dtype));
-  }
-}
-
 }  // namespace
 
 void finish(const ImageView& image, const Finishing& finishing, Buffer& scratch,
             std::uint8_t* out) {
-  if (image.shape.channels == 1) {
-    finish_any_run({image.data, image.shape.size_bytes(), 0, 1}, finishing, out);
+  const std::size_t pixels = image.shape.pixels();
+  if (finishing.channels_last && image.shape.channels > 1) {
+    std::uint8_t* levels = scratch.resize(3 * pixels);
+    for (std::size_t i = 0; i < pixels; i += kVectorBytes) {
+      const auto load = [&](int channel)
+                            HWY_ATTR { return hn::LoadU(kLevels, image.plane(channel) + i); };
+      hn::StoreInterleaved3(load(0), load(1), load(2), kLevels, levels + 3 * i);
+    }
+    finish_any_run({levels, 3 * pixels, 0, 3}, finishing, out);
   } else {
-    finish_color(image, finishing, scratch, out);
+    for (int channel = 0; channel < image.shape.channels; ++channel) {
+      finish_any_run({image.plane(channel), pixels, channel, 1}, finishing,
+                     out + channel * pixels * element_bytes(finishing.dtype));
+    }
   }
   hwy::FlushStream();
 }

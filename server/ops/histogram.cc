@@ -3,65 +3,74 @@
 #include <algorithm>
 #include <numeric>
 
-namespace stoker::ops {
-namespace {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "server/ops/histogram.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
 
-using Histogram = std::array<int, 256>;
-using Table = std::span<std::uint8_t, 256>;
-/// Changes the table, which starts as the identity, for a channel with these extreme levels.
-using Remap = void (*)(const Histogram&, int lowest, int highest, Table);
+HWY_BEFORE_NAMESPACE();
+namespace stoker::ops::HWY_NAMESPACE {
 
-template <int kChannels>
-void remap_channels(Canvas& canvas, Remap remap) {
-  constexpr int kStep = kChannels == 1 ? 1 : 4;
-  const std::uint8_t* pixels = canvas.pixels();
-  const std::size_t size_bytes = canvas.shape().size_bytes();
-  std::array<Histogram, kChannels> counts{};
-  for (std::size_t i = 0; i < size_bytes; i += kStep) {
-    ++counts[0][pixels[i]];
-    if constexpr (kChannels == 3) {
-      ++counts[1][pixels[i + 1]];
-      ++counts[2][pixels[i + 2]];
-    }
+/// The compiler vectorises this.
+Span range_of_levels(Bytes plane) {
+  std::uint8_t lowest = 255;
+  std::uint8_t highest = 0;
+  for (const std::uint8_t level : plane) {
+    lowest = std::min(lowest, level);
+    highest = std::max(highest, level);
   }
-  std::array<std::uint8_t, std::size_t{256} * kChannels> tables;
-  std::iota(tables.begin(), tables.end(), 0);
-  for (std::size_t channel = 0; channel < kChannels; ++channel) {
-    int lowest = 0;
-    int highest = 255;
-    while (counts[channel][lowest] == 0) ++lowest;
-    while (counts[channel][highest] == 0) --highest;
-    if (lowest < highest)
-      remap(counts[channel], lowest, highest, Table(&tables[256 * channel], 256));
-  }
-  look_up_levels(canvas, tables);
+  return {lowest, highest - lowest + 1};
 }
 
-void remap_levels(Canvas& canvas, Remap remap) {
-  (canvas.shape().channels == 1 ? remap_channels<1> : remap_channels<3>)(canvas, remap);
+}  // namespace stoker::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stoker::ops {
+
+HWY_EXPORT(range_of_levels);
+
+namespace {
+
+std::array<int, 256> histogram_of(Bytes plane) {
+  // Neighbours are often equal, and would wait for each other's count.
+  constexpr std::size_t kWays = 4;
+  std::array<std::array<int, 256>, kWays> counts{};
+  std::size_t i = 0;
+  for (; i + kWays <= plane.size(); i += kWays) {
+    for (std::size_t way = 0; way < kWays; ++way) ++counts[way][plane[i + way]];
+  }
+  for (; i < plane.size(); ++i) ++counts[0][plane[i]];
+  for (const auto& part : std::span(counts).subspan(1)) {
+    std::ranges::transform(part, counts[0], counts[0].begin(), std::plus());
+  }
+  return counts[0];
+}
+
+/// `remap` changes the table, which starts as the identity, for a plane with those extreme levels.
+void remap_levels(Canvas& canvas,
+                  void (*remap)(Bytes plane, int lowest, int highest, LevelTable&)) {
+  const ImageView image = canvas.view();
+  LevelTables tables;
+  tables.fill(table_of(std::identity()));
+  for (int channel = 0; channel < std::min(image.shape.channels, 3); ++channel) {
+    const Bytes plane(image.plane(channel), image.shape.pixels());
+    const Span levels = HWY_DYNAMIC_DISPATCH(range_of_levels)(plane);
+    if (levels.size > 1) remap(plane, levels.begin, levels.end() - 1, tables[channel]);
+  }
+  canvas.map_levels(tables);
 }
 
 }  // namespace
 
 void look_up_levels(Canvas& canvas, Bytes tables) {
-  std::uint8_t* const pixels = canvas.pixels();
-  const std::size_t size_bytes = canvas.shape().size_bytes();
-  if (canvas.shape().channels == 1) {
-    for (std::size_t i = 0; i < size_bytes; ++i) pixels[i] = tables[pixels[i]];
-    return;
-  }
-  // Each level already stands in its byte, so that a pixel takes one store.
-  std::array<std::uint32_t, std::size_t{3} * 256> placed;
-  for (std::size_t i = 0; i < placed.size(); ++i) placed[i] = tables[i] << i / 256 * 8;
-  for (std::size_t i = 0; i < size_bytes; i += 4) {
-    const std::uint32_t pixel =
-        placed[pixels[i]] | placed[256 + pixels[i + 1]] | placed[512 + pixels[i + 2]];
-    std::memcpy(pixels + i, &pixel, sizeof pixel);
-  }
+  LevelTables own{};
+  std::memcpy(own.data(), tables.data(), std::min(tables.size(), sizeof own));
+  canvas.map_levels(own);
 }
 
 void stretch_contrast(Canvas& canvas) {
-  remap_levels(canvas, [](const Histogram& /*counts*/, int lowest, int highest, Table table) {
+  remap_levels(canvas, [](Bytes /*plane*/, int lowest, int highest, LevelTable& table) {
     const double scale = 255.0 / (highest - lowest);
     for (int level = lowest; level <= highest; ++level) {
       table[level] = std::clamp(static_cast<int>(level * scale + -lowest * scale), 0, 255);
@@ -70,7 +79,8 @@ void stretch_contrast(Canvas& canvas) {
 }
 
 void equalize(Canvas& canvas) {
-  remap_levels(canvas, [](const Histogram& counts, int /*lowest*/, int highest, Table table) {
+  remap_levels(canvas, [](Bytes plane, int /*lowest*/, int highest, LevelTable& table) {
+    const std::array<int, 256> counts = histogram_of(plane);
     const int step = std::accumulate(counts.begin(), counts.begin() + highest, 0) / 255;
     if (step == 0) return;
     for (int level = 0, below = step / 2; level <= highest; below += counts[level++]) {
@@ -80,3 +90,4 @@ void equalize(Canvas& canvas) {
 }
 
 }  // namespace stoker::ops
+#endif

@@ -9,6 +9,7 @@
 #include "server/ops/box_blur.h"
 #include "server/ops/checks.h"
 #include "server/ops/histogram.h"
+#include "server/ops/hue.h"
 #include "server/ops/tone.h"
 #include "server/ops/warp.h"
 
@@ -93,13 +94,12 @@ bool takes_alpha(const Operation& operation) {
 }
 
 void paint(const Operation::Paint& paint, Canvas& canvas) {
-  const Shape shape = canvas.shape();
+  const PackedImage image = canvas.pixels();
   const Color color = color_of(span_of(paint.fill()));
   const proto::Box& box = paint.box();
-  for (int y = box.top(); y < box.top() + box.height(); ++y) {
-    std::uint8_t* row = canvas.pixels() + y * shape.row_bytes();
-    for (int x = box.left(); x < box.left() + box.width(); ++x) {
-      std::copy_n(color.begin(), shape.pixel_bytes(), row + x * shape.pixel_bytes());
+  for (int channel = 0; channel < image.shape.channels; ++channel) {
+    for (int y = box.top(); y < box.top() + box.height(); ++y) {
+      std::fill_n(image.row(channel, y) + box.left(), box.width(), color[channel]);
     }
   }
 }

@@ -19,8 +19,8 @@ struct PadMap {
   void build(const Step::Axis& axis, const AxisView& window, PadMode mode);
 };
 
-/// The source must have selected the maps' needed spans. The result is packed.
+/// The source must have selected the maps' needed spans.
 void copy_padded(ImageReader& source, const PadMap& x, const PadMap& y, Color fill,
-                 std::uint8_t* out);
+                 const PackedImage& out);
 
 }  // namespace stoker::ops

@@ -63,19 +63,19 @@ class LineWriter {
   std::ptrdiff_t filled_;
 };
 
-/// Of each pixel, kChannels levels from `levels` on.
-template <int kChannels, int kPixelBytes, class Element>
-void look_up_run(const std::uint8_t* levels, std::ptrdiff_t pixels, const Element* table,
-                 LineWriter<Element>& writer) {
+/// From kChannels planes, interleaved.
+template <int kChannels, class Element>
+void look_up_run(const std::uint8_t* levels, std::ptrdiff_t plane_bytes, std::ptrdiff_t pixels,
+                 const Element* table, LineWriter<Element>& writer) {
   constexpr std::ptrdiff_t kAtOnce = kChannels == 1 ? 128 : 64;
-  for (; pixels > 0; pixels -= kAtOnce, levels += kAtOnce * kPixelBytes) {
+  for (; pixels > 0; pixels -= kAtOnce, levels += kAtOnce) {
     const std::ptrdiff_t count = std::min(pixels, kAtOnce);
     Element* HWY_RESTRICT out = writer.room();
     STOKER_UNROLL
     for (std::ptrdiff_t x = 0; x < count; ++x) {
       STOKER_UNROLL
       for (int channel = 0; channel < kChannels; ++channel) {
-        out[x * kChannels + channel] = table[256 * channel + levels[x * kPixelBytes + channel]];
+        out[x * kChannels + channel] = table[256 * channel + levels[channel * plane_bytes + x]];
       }
     }
     writer.add(count * kChannels);
@@ -87,19 +87,18 @@ void place_elements(const ImageView& image, const void* table, const Frame& fram
                     std::uint8_t* out) {
   const auto [width, height, channels] = image.shape;
   const std::ptrdiff_t together = frame.channels_last ? channels : 1;
-  const auto run = channels == 1   ? look_up_run<1, 1, Element>
-                   : together == 1 ? look_up_run<1, 4, Element>
-                   : together == 3 ? look_up_run<3, 4, Element>
-                                   : look_up_run<4, 4, Element>;
+  const auto run = together == 1   ? look_up_run<1, Element>
+                   : together == 3 ? look_up_run<3, Element>
+                                   : look_up_run<4, Element>;
   const int rows_at_once = width == frame.shape.width ? height : 1;
   const std::ptrdiff_t row_elements = together * frame.shape.width;
   LineWriter<Element> writer(out);
-  for (std::ptrdiff_t plane = 0; plane < channels / together; ++plane) {
+  for (int plane = 0; plane < channels / together; ++plane) {
     writer.add_zeros(frame.top * row_elements);
     for (int y = 0; y < height; y += rows_at_once) {
       writer.add_zeros(frame.left * together);
-      run(image.row(y) + plane, std::ptrdiff_t{width} * rows_at_once,
-          static_cast<const Element*>(table) + 256 * plane, writer);
+      run(image.row(plane, y), image.plane_bytes, std::ptrdiff_t{width} * rows_at_once,
+          static_cast<const Element*>(table) + std::ptrdiff_t{256} * plane, writer);
       writer.add_zeros((frame.shape.width - frame.left - width) * together);
     }
     writer.add_zeros((frame.shape.height - frame.top - height) * row_elements);

@@ -35,14 +35,14 @@ ImageView Renderer::render(const Geometry& geometry, ImageReader& source, Buffer
     previous.select(result.shape.whole());
     ImageReader& input = result.data == nullptr ? source : previous;
     Buffer& memory = &pass == &passes_[steps.size() - 1] ? result_memory : pass.out;
-    std::uint8_t* out = memory.resize(pass.shape.size_bytes());
+    const PackedImage out = PackedImage::in(memory, pass.shape);
     if (pass.step.resizes) {
       resample(input, pass.filter_x.filter(), pass.filter_y.filter(), pass.step.height_first,
                scratch_, out);
     } else {
       copy_padded(input, pass.map_x, pass.map_y, pass.step.fill, out);
     }
-    result = packed_view(out, pass.shape);
+    result = out.view();
   }
   return result;
 }

@@ -1,10 +1,13 @@
-// One kernel does both passes: it sums whole lines, so any scale and filter fills the vectors. For
-// the horizontal pass, a strip of rows is transposed so that each of its columns is a cache line.
+// One kernel does both passes. It takes a band: for each pair of neighbouring inputs, two vectors
+// in which their levels alternate. The first has the first eight of each 16 places across the band,
+// and the second the rest. For each output it gives one vector of levels, in their natural order.
+//
+// Transposing 16-bit lanes turns rows into a band of column pairs, and the horizontal pass's
+// columns into a band of row pairs.
 
 #include "server/ops/resample.h"
 
 #include <algorithm>
-#include <cstring>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "server/ops/resample.cc"
@@ -17,182 +20,232 @@ namespace {
 
 #include "server/image/vector_ops-inl.h"
 
-constexpr std::ptrdiff_t kColumnBytes = 64;
+constexpr std::ptrdiff_t kPairBytes = 2 * kVectorBytes;
+/// Lines are transposed in groups, one for each block of a vector.
+constexpr int kGroupLines = 16;
+constexpr int kGroups = kVectorBytes / kGroupLines;
+constexpr int kStripRows = 64;
 
-struct Lines {
-  const std::uint8_t* in;
-  std::ptrdiff_t in_stride_bytes;
-  std::uint8_t* out;
-  /// Also the distance between output lines.
-  std::ptrdiff_t size_bytes;
+constexpr std::ptrdiff_t parts_of(std::ptrdiff_t count, std::ptrdiff_t part) {
+  return (count + part - 1) / part;
+}
+
+/// A 30-bit sum for each lane, as one 16-bit sum for each digit of the weights.
+struct Sums {
+  Shorts of_digit[4];
+
+  template <int kPlace = 0>
+  HWY_INLINE void carry() {
+    constexpr int kBits = Filter::kDigitBits[kPlace];
+    of_digit[kPlace + 1] += hn::ShiftRight<kBits>(of_digit[kPlace]);
+    of_digit[kPlace] &= shorts_of((1 << kBits) - 1);
+    if constexpr (kPlace < 2) carry<kPlace + 1>();
+  }
+
+  HWY_INLINE Shorts rounded() {
+    constexpr int kFractionBits = Filter::kPrecisionBits - 16;
+    carry();
+    return hn::ShiftRight<kFractionBits>(of_digit[3] + shorts_of(1 << (kFractionBits - 1)));
+  }
 };
 
-/// kTaps is 0 where the count is not known at compile time.
-template <int kTaps, bool kHasLowWeights>
-void sum_lines(const Filter& filter, const Lines lines) {
-  const hn::ScalableTag<std::int32_t> d32;
-  const hn::Repartition<std::int16_t, decltype(d32)> d16;
-  const hn::Repartition<std::uint16_t, decltype(d32)> du16;
-  const hn::Repartition<std::uint8_t, decltype(d32)> d8;
-  const int taps = kTaps > 0 ? kTaps : filter.taps;
-  const int bits = filter.precision_bits - (kHasLowWeights ? 8 : 0);
-  const bool overshoots = filter.overshoots;
-  const auto half = hn::Set(d32, 1 << (bits - 1));
-  const auto shift = hn::Set(d32, bits);
-  const auto byte = hn::Set(d16, 255);
-  const auto high_bytes = [&](auto words) HWY_ATTR {
-    return hn::BitCast(d16, hn::ShiftRight<8>(hn::BitCast(du16, words)));
-  };
-  const auto pair_at = [&](const std::int16_t* weights) HWY_ATTR {
-    std::int32_t pair = 0;
-    std::memcpy(&pair, weights, sizeof pair);
-    return hn::BitCast(d16, hn::Set(d32, pair));
-  };
+HWY_NOINLINE void convolve(const Filter& filter, const std::uint8_t* band, std::uint8_t* out,
+                           std::ptrdiff_t out_stride_bytes) {
+  const std::ptrdiff_t outputs = filter.outputs();
+  const int* const first_pairs = filter.first_pairs.data();
+  const int* const pair_counts = filter.pair_counts.data();
+  const Filter::Digits* const all_digits = filter.digits.data();
+  for (std::ptrdiff_t i = 0; i < outputs; ++i, out += out_stride_bytes) {
+    const std::uint8_t* in = band + first_pairs[i] * kPairBytes;
+    const Filter::Digits* digits = all_digits + i;
+    const Shorts zero = hn::Zero(kShorts);
+    Sums low{{zero, zero, zero, zero}};
+    Sums high = low;
+    const auto add_pair = [&]() HWY_ATTR {
+      STOKER_UNROLL
+      for (int place = 0; place < 4; ++place) {
+        const Levels weights =
+            hn::BitCast(kLevels, hn::Set(hn::ScalableTag<std::uint32_t>(), (*digits)[place]));
+        low.of_digit[place] += dot_byte_pairs(hn::Load(kLevels, in), weights);
+        high.of_digit[place] += dot_byte_pairs(hn::Load(kLevels, in + kVectorBytes), weights);
+      }
+      in += kPairBytes;
+      digits += outputs;
+    };
+    int left = pair_counts[i];
+    add_pair();
+    if (left > 1) add_pair();
+    while ((left -= 2) > 0) {
+      low.carry();
+      high.carry();
+      add_pair();
+      if (left > 1) add_pair();
+    }
+    hn::StoreU(narrow_to_levels(low.rounded(), high.rounded()), kLevels, out);
+  }
+}
 
-  const std::int16_t* weights = filter.weights.data();
-  const std::int16_t* low_weights = filter.low_weights.data();
-  std::uint8_t* out = lines.out;
-  for (const int first : filter.first) {
-    for (std::ptrdiff_t x = 0; x < lines.size_bytes; x += hn::Lanes(d8)) {
-      const std::uint8_t* in = lines.in + first * lines.in_stride_bytes + x;
-      // Even and odd bytes are summed apart, which widens them without further shuffles.
-      hn::Vec<decltype(d32)> sums[4] = {half, half, half, half};
-      hn::Vec<decltype(d32)> low_sums[4] = {hn::Zero(d32), hn::Zero(d32), hn::Zero(d32),
-                                            hn::Zero(d32)};
-      for (int tap = 0; tap < taps; tap += 2, in += 2 * lines.in_stride_bytes) {
-        const auto a = hn::BitCast(d16, hn::LoadU(d8, in));
-        const auto b = hn::BitCast(d16, hn::LoadU(d8, in + lines.in_stride_bytes));
-        const auto low = hn::InterleaveLower(d16, a, b);
-        const auto high = hn::InterleaveUpper(d16, a, b);
-        const hn::Vec<decltype(d16)> levels[4] = {low & byte, high & byte, high_bytes(low),
-                                                  high_bytes(high)};
-        STOKER_UNROLL
-        for (int i = 0; i < 4; ++i) {
-          sums[i] += dot_pairs(d32, levels[i], pair_at(weights + tap));
-          if (kHasLowWeights) low_sums[i] += dot_pairs(d32, levels[i], pair_at(low_weights + tap));
+/// Takes 16 bytes from each of a vector's worth of lines, and writes eight pairs of a band.
+template <class LineAt>
+HWY_INLINE void transpose_pairs(const LineAt& line_at, std::uint8_t* out) {
+  STOKER_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    Shorts square[8];
+    STOKER_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      square[i] = load_blocks(
+          kShorts, [&](int group) HWY_ATTR { return line_at(kGroupLines * group + 8 * half + i); });
+    }
+    transpose_blocks(kShorts, square);
+    STOKER_UNROLL
+    for (int i = 0; i < 8; ++i) {
+      hn::Store(hn::BitCast(kLevels, square[i]), kLevels,
+                out + i * kPairBytes + half * kVectorBytes);
+    }
+  }
+}
+
+/// A whole image as bands of row pairs, side by side.
+class RowPairs {
+ public:
+  RowPairs(const Shape& shape, Buffer& memory)
+      : shape_(shape),
+        bands_(parts_of(shape.width, kVectorBytes)),
+        band_bytes_(parts_of(shape.height, kGroupLines) * kGroupLines * kVectorBytes),
+        data_(memory.resize(shape.channels * bands_ * band_bytes_)) {}
+
+  const Shape& shape() const { return shape_; }
+  /// `x` is a band's first column, and `y` is even.
+  std::uint8_t* at(int channel, std::ptrdiff_t x, int y) const {
+    return data_ + (channel * bands_ + x / kVectorBytes) * band_bytes_ + y * kVectorBytes;
+  }
+
+  /// Calls `write` for each band, from the right, since a row's last vector overruns into the next.
+  template <class Write>
+  HWY_INLINE void for_each_band(const Write& write) const {
+    for (int channel = 0; channel < shape_.channels; ++channel) {
+      for (std::ptrdiff_t x = (bands_ - 1) * kVectorBytes; x >= 0; x -= kVectorBytes) {
+        write(channel, x);
+      }
+    }
+  }
+
+ private:
+  Shape shape_;
+  std::ptrdiff_t bands_;
+  std::ptrdiff_t band_bytes_;
+  std::uint8_t* data_;
+};
+
+void filter_columns(const RowPairs& in, const Filter& y, const PackedImage& out) {
+  in.for_each_band([&](int channel, std::ptrdiff_t x) HWY_ATTR {
+    convolve(y, in.at(channel, x, 0), out.plane(channel) + x, out.shape.width);
+  });
+}
+
+/// Cached pixels are far from the CPU, and their rows too short for it to foresee.
+HWY_INLINE void prefetch_part(const std::uint8_t* const (&rows)[kVectorBytes],
+                              std::ptrdiff_t offset, std::ptrdiff_t quarter) {
+  STOKER_UNROLL
+  for (int i = 0; i < kVectorBytes / 4; ++i)
+    __builtin_prefetch(rows[4 * i + quarter] + offset, 0, 2);
+}
+
+/// A band takes its groups of rows from any channel, so that a short strip wastes little.
+void filter_strip(const ImageView strip, int top, std::ptrdiff_t ahead_bytes, const Filter& x,
+                  ResampleScratch& scratch, const RowPairs out) {
+  const auto [width, height, channels] = strip.shape;
+  std::uint8_t* const band = scratch.column_pairs.resize(parts_of(width, 16) * 16 * kVectorBytes);
+  std::uint8_t* const columns =
+      scratch.columns.resize(parts_of(x.outputs(), kVectorBytes) * kVectorBytes * kVectorBytes);
+  const int per_channel = static_cast<int>(parts_of(height, kGroupLines));
+  const int groups = channels * per_channel;
+  for (int first = 0; first < groups; first += kGroups) {
+    const std::uint8_t* rows[kVectorBytes];
+    for (int i = 0; i < kGroups; ++i) {
+      const auto [channel, group] = std::div(std::min(first + i, groups - 1), per_channel);
+      for (int y = 0; y < kGroupLines; ++y) {
+        rows[i * kGroupLines + y] =
+            strip.row(channel, std::min(group * kGroupLines + y, height - 1));
+      }
+    }
+    for (std::ptrdiff_t left = 0; left < width; left += 16) {
+      if (ahead_bytes != 0) prefetch_part(rows, left + ahead_bytes, left / 16 % 4);
+      transpose_pairs([&](int line) HWY_ATTR { return rows[line] + left; },
+                      band + left * kVectorBytes);
+    }
+    convolve(x, band, columns, kVectorBytes);
+    for (int i = 0; i < std::min(kGroups, groups - first); ++i) {
+      const auto [channel, group] = std::div(first + i, per_channel);
+      for (std::ptrdiff_t left = 0; left < out.shape().width; left += kVectorBytes) {
+        const std::uint8_t* from = columns + left * kVectorBytes + std::ptrdiff_t{i} * kGroupLines;
+        transpose_pairs([&](int line) HWY_ATTR { return from + line * kVectorBytes; },
+                        out.at(channel, left, top + group * kGroupLines));
+      }
+    }
+  }
+}
+
+RowPairs filter_rows(ImageReader& source, int rows, const Filter& x, ResampleScratch& scratch) {
+  const RowPairs out({x.outputs(), rows, source.shape().channels}, scratch.row_pairs);
+  for (int top = 0; top < rows; top += kStripRows) {
+    const ImageView strip = source.next_rows(std::min(kStripRows, rows - top));
+    filter_strip(strip, top,
+                 std::min(kStripRows, rows - top - strip.shape.height) * strip.stride_bytes, x,
+                 scratch, out);
+  }
+  return out;
+}
+
+RowPairs pair_rows(ImageReader& source, const Shape& shape, ResampleScratch& scratch) {
+  const RowPairs out(shape, scratch.row_pairs);
+  for (int top = 0; top < shape.height; top += kStripRows) {
+    const ImageView strip = source.next_rows(std::min(kStripRows, shape.height - top));
+    for (int y = 0; y < strip.shape.height; y += 2) {
+      for (int channel = 0; channel < shape.channels; ++channel) {
+        const std::uint8_t* upper = strip.row(channel, y);
+        const std::uint8_t* lower = strip.row(channel, std::min(y + 1, strip.shape.height - 1));
+        for (std::ptrdiff_t x = 0; x < shape.width; x += kVectorBytes) {
+          const Levels one = hn::LoadU(kLevels, upper + x);
+          const Levels other = hn::LoadU(kLevels, lower + x);
+          std::uint8_t* to = out.at(channel, x, top + y);
+          hn::Store(hn::InterleaveLower(kLevels, one, other), kLevels, to);
+          hn::Store(hn::InterleaveUpper(kLevels, one, other), kLevels, to + kVectorBytes);
         }
       }
-      STOKER_UNROLL
-      for (int i = 0; i < 4; ++i) sums[i] = (sums[i] + hn::ShiftRight<8>(low_sums[i])) >> shift;
-      auto even = narrow_blocks(d16, sums[0], sums[1]);
-      auto odd = narrow_blocks(d16, sums[2], sums[3]);
-      if (overshoots) {
-        even = hn::Clamp(even, hn::Zero(d16), byte);
-        odd = hn::Clamp(odd, hn::Zero(d16), byte);
-      }
-      hn::StoreU(hn::BitCast(d8, even | hn::ShiftLeft<8>(odd)), d8, out + x);
-    }
-    weights += taps;
-    if (kHasLowWeights) low_weights += taps;
-    out += lines.size_bytes;
-  }
-}
-
-template <bool kHasLowWeights>
-void sum_lines(const Filter& filter, const Lines& lines) {
-  if (filter.taps == 2) {
-    sum_lines<2, kHasLowWeights>(filter, lines);
-  } else if (filter.taps == 4) {
-    sum_lines<4, kHasLowWeights>(filter, lines);
-  } else {
-    sum_lines<0, kHasLowWeights>(filter, lines);
-  }
-}
-
-void convolve(const Filter& filter, const Lines& lines) {
-  filter.low_weights.empty() ? sum_lines<false>(filter, lines) : sum_lines<true>(filter, lines);
-}
-
-/// Transposes squares of 16 bytes a side. Lines past `in_lines` repeat the last; those past
-/// `out_lines` are written as far as the next whole vector.
-template <class Pixel>
-void transpose(const std::uint8_t* in, std::ptrdiff_t in_stride_bytes, int in_lines,
-               std::uint8_t* out, std::ptrdiff_t out_stride_bytes, int out_lines) {
-  constexpr int kSide = 16 / sizeof(Pixel);
-  const hn::ScalableTag<Pixel> d;
-  const hn::ScalableTag<std::uint8_t> d8;
-  for (int y = 0; y < in_lines; y += kSide) {
-    const std::uint8_t* lines[kSide];
-    STOKER_UNROLL
-    for (int i = 0; i < kSide; ++i) lines[i] = in + std::min(y + i, in_lines - 1) * in_stride_bytes;
-    for (int x = 0; x < out_lines; x += hn::Lanes(d)) {
-      std::uint8_t* to = out + x * out_stride_bytes + y * sizeof(Pixel);
-      hn::Vec<decltype(d)> square[kSide];
-      STOKER_UNROLL
-      for (int i = 0; i < kSide; ++i) {
-        square[i] = hn::BitCast(d, hn::LoadU(d8, lines[i] + x * sizeof(Pixel)));
-      }
-      transpose_blocks(d, square);
-      STOKER_UNROLL
-      for (int i = 0; i < kSide; ++i, to += out_stride_bytes) {
-        store_blocks(d8, hn::BitCast(d8, square[i]), to, kSide * out_stride_bytes);
-      }
     }
   }
+  return out;
 }
 
-std::ptrdiff_t padded(std::ptrdiff_t row_bytes) {
-  return (row_bytes + kColumnBytes - 1) / kColumnBytes * kColumnBytes;
-}
-
-/// Filters the source's next rows horizontally, into scratch with `spare_rows` behind them.
-template <class Pixel>
-ImageView narrow(ImageReader& source, const Filter& x, int rows, int spare_rows,
-                 ResampleScratch& scratch) {
-  constexpr int kStripRows = kColumnBytes / sizeof(Pixel);
-  const Shape shape{x.outputs(), rows, source.shape().channels};
-  const std::ptrdiff_t stride_bytes = padded(shape.row_bytes());
-  std::uint8_t* columns =
-      scratch.columns.resize((x.needed.size + x.taps + kStripRows) * kColumnBytes);
-  std::uint8_t* resampled = scratch.resampled_columns.resize(x.outputs() * kColumnBytes);
-  std::uint8_t* out = scratch.narrowed.resize((rows + spare_rows + kStripRows) * stride_bytes);
-
-  for (int top = 0; top < rows; top += kStripRows) {
-    const int count = std::min(kStripRows, rows - top);
-    const ImageView strip = source.next_rows(count);
-    transpose<Pixel>(strip.data, strip.stride_bytes, count, columns, kColumnBytes, x.needed.size);
-    convolve(x, {columns, kColumnBytes, resampled, kColumnBytes});
-    transpose<Pixel>(resampled, kColumnBytes, x.outputs(), out + top * stride_bytes, stride_bytes,
-                     count);
-  }
-  return {out, stride_bytes, shape};
-}
-
-void copy_rows(const ImageView& image, std::uint8_t* out, std::ptrdiff_t stride_bytes) {
-  for (int y = 0; y < image.shape.height; ++y) {
-    std::memcpy(out + y * stride_bytes, image.row(y), image.shape.row_bytes());
-  }
-}
-
-ImageView shorten(ImageReader& source, int width, const Filter& y, ResampleScratch& scratch) {
-  constexpr int kStripRows = 16;
-  const Shape shape{width, y.outputs(), source.shape().channels};
-  const std::ptrdiff_t stride_bytes = padded(shape.row_bytes());
-  std::uint8_t* rows = scratch.narrowed.resize((y.needed.size + y.taps) * stride_bytes);
-  for (int top = 0; top < y.needed.size; top += kStripRows) {
-    copy_rows(source.next_rows(std::min(kStripRows, y.needed.size - top)),
-              rows + top * stride_bytes, stride_bytes);
-  }
-  std::uint8_t* out = scratch.shortened.resize(y.outputs() * stride_bytes);
-  convolve(y, {rows, stride_bytes, out, stride_bytes});
-  return {out, stride_bytes, shape};
+void unpair_rows(const RowPairs in, const PackedImage out) {
+  in.for_each_band([&](int channel, std::ptrdiff_t x) HWY_ATTR {
+    for (int y = 0; y < out.shape.height; ++y) {
+      const auto levels_at = [&](std::ptrdiff_t offset) HWY_ATTR {
+        const Words both =
+            hn::BitCast(kWords, hn::Load(kLevels, in.at(channel, x, y - y % 2) + offset));
+        return hn::BitCast(kShorts,
+                           y % 2 == 0 ? both & hn::Set(kWords, 255) : hn::ShiftRight<8>(both));
+      };
+      hn::StoreU(narrow_to_levels(levels_at(0), levels_at(kVectorBytes)), kLevels,
+                 out.row(channel, y) + x);
+    }
+  });
 }
 
 }  // namespace
 
 void resample_image(ImageReader& source, const Filter& x, const Filter& y, bool height_first,
-                    ResampleScratch& scratch, std::uint8_t* out) {
-  const auto narrow_pixels =
-      source.shape().channels == 1 ? narrow<std::uint8_t> : narrow<std::uint32_t>;
-  if (height_first) {
-    MemoryReader shortened(shorten(source, x.needed.size, y, scratch));
-    shortened.select(shortened.shape().whole());
-    const ImageView result = narrow_pixels(shortened, x, y.outputs(), 0, scratch);
-    copy_rows(result, out, result.shape.row_bytes());
-  } else {
-    const ImageView narrowed = narrow_pixels(source, x, y.needed.size, y.taps, scratch);
-    convolve(y, {narrowed.data, narrowed.stride_bytes, out, narrowed.shape.row_bytes()});
-  }
+                    ResampleScratch& scratch, const PackedImage& out) {
+  if (!height_first) return filter_columns(filter_rows(source, y.needed.size, x, scratch), y, out);
+
+  const int channels = out.shape.channels;
+  const auto shortened = PackedImage::in(scratch.shortened, {x.needed.size, y.outputs(), channels});
+  filter_columns(pair_rows(source, {x.needed.size, y.needed.size, channels}, scratch), y,
+                 shortened);
+  MemoryReader reader(shortened.view());
+  reader.select(shortened.shape.whole());
+  unpair_rows(filter_rows(reader, y.outputs(), x, scratch), out);
 }
 
 }  // namespace stoker::ops::HWY_NAMESPACE
@@ -204,7 +257,7 @@ namespace stoker::ops {
 HWY_EXPORT(resample_image);
 
 void resample(ImageReader& source, const Filter& x, const Filter& y, bool height_first,
-              ResampleScratch& scratch, std::uint8_t* out) {
+              ResampleScratch& scratch, const PackedImage& out) {
   HWY_DYNAMIC_DISPATCH(resample_image)(source, x, y, height_first, scratch, out);
 }
 

@@ -8,15 +8,15 @@
 namespace stoker::ops {
 
 struct ResampleScratch {
+  Buffer column_pairs;
   Buffer columns;
-  Buffer resampled_columns;
-  Buffer narrowed;
+  Buffer row_pairs;
   Buffer shortened;
 };
 
 /// Filters along one axis, rounds to bytes, then filters along the other. The source must
-/// have selected the filters' needed spans. The result is packed, and overruns into `out`'s slack.
+/// have selected the filters' needed spans.
 void resample(ImageReader& source, const Filter& x, const Filter& y, bool height_first,
-              ResampleScratch& scratch, std::uint8_t* out);
+              ResampleScratch& scratch, const PackedImage& out);
 
 }  // namespace stoker::ops

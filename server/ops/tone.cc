@@ -1,10 +1,7 @@
-// The loops are plain, and the compiler vectorises them for each target.
-
 #include "server/ops/tone.h"
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "server/image/color.h"
 
@@ -17,125 +14,92 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::ops::HWY_NAMESPACE {
 namespace {
 
-using Pixel [[gnu::may_alias]] = std::uint32_t;
+#include "server/image/vector_ops-inl.h"
 
-HWY_INLINE int level_of(Pixel pixel, int channel) {
-  return static_cast<int>(pixel >> 8 * channel & 255);
+/// Pillow's blend, in floats.
+HWY_INLINE Levels blend(Levels base, Levels levels, float factor) {
+  Shorts halves[2];
+  STOKER_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    Ints quarters[2];
+    STOKER_UNROLL
+    for (int quarter = 0; quarter < 2; ++quarter) {
+      const auto floats_of = [&](Levels bytes) HWY_ATTR {
+        return hn::ConvertTo(kFloats, widen_half(kInts, widen_half(kShorts, bytes, half), quarter));
+      };
+      const Floats from = floats_of(base);
+      quarters[quarter] =
+          hn::ConvertTo(kInts, from + hn::Set(kFloats, factor) * (floats_of(levels) - from));
+    }
+    halves[half] = narrow_blocks(kShorts, quarters[0], quarters[1]);
+  }
+  return narrow_to_levels(halves[0], halves[1]);
 }
-HWY_INLINE Pixel pixel_of(int red, int green, int blue) { return red | green << 8 | blue << 16; }
-HWY_INLINE int gray_level(Pixel pixel) {
-  return gray_of(level_of(pixel, 0), level_of(pixel, 1), level_of(pixel, 2));
-}
 
-HWY_INLINE int blend(int base, int level, float factor) {
-  const float mixed = static_cast<float>(base) + factor * static_cast<float>(level - base);
-  return std::min(std::max(static_cast<int>(mixed), 0), 255);
-}
-
-/// Pillow mixes floats and doubles here, and each rounding shows.
-HWY_INLINE Pixel turn_hue(Pixel pixel, int shift) {
-  const int red = level_of(pixel, 0);
-  const int green = level_of(pixel, 1);
-  const int blue = level_of(pixel, 2);
-  const int value = std::max(std::max(red, green), blue);
-  const int range = value - std::min(std::min(red, green), blue);
-  const auto span = static_cast<float>(std::max(range, 1));
-  const bool is_red = red == value;
-  const bool is_green = green == value;
-  const int ahead = is_red ? blue : is_green ? red : green;
-  const int behind = is_red ? green : is_green ? blue : red;
-  const int sector = is_red ? 0 : is_green ? 2 : 4;
-  const auto sixths =
-      static_cast<float>(sector + static_cast<double>(static_cast<float>(value - ahead) / span) -
-                         static_cast<float>(value - behind) / span);
-  const double turns = sixths / 6.0 + 1.0;
-  const auto turn = static_cast<float>(turns - static_cast<int>(turns));
-  const int hue = (static_cast<int>(turn * 255.0) + shift) & 255;
-  const int saturation =
-      static_cast<int>(static_cast<float>(range) / static_cast<float>(std::max(value, 1)) * 255.0);
-
-  const double place = hue * 6.0 / 255.0;
-  const int next = static_cast<int>(place);
-  const auto rest = static_cast<float>(place - next);
-  const auto depth = static_cast<float>(saturation / 255.0);
-  const int low = static_cast<int>(value * (1.0 - depth) + 0.5);
-  const int falling = static_cast<int>(value * (1.0 - depth * rest) + 0.5);
-  const int rising = static_cast<int>(value * (1.0 - depth * (1.0 - rest)) + 0.5);
-  Pixel result = pixel_of(value, rising, low);
-  result = next == 1 ? pixel_of(falling, value, low) : result;
-  result = next == 2 ? pixel_of(low, value, rising) : result;
-  result = next == 3 ? pixel_of(low, falling, value) : result;
-  result = next == 4 ? pixel_of(rising, low, value) : result;
-  return next == 5 ? pixel_of(value, low, falling) : result;
+/// Pillow's 3 x 3 filter: the middle weighs 5, and each of the others 1.
+HWY_INLINE Levels smooth(const std::uint8_t* middle, std::ptrdiff_t stride_bytes) {
+  Shorts halves[2];
+  STOKER_UNROLL
+  for (int half = 0; half < 2; ++half) {
+    const auto at = [&](std::ptrdiff_t offset) HWY_ATTR {
+      return widen_half(kShorts, hn::LoadU(kLevels, middle + offset), half);
+    };
+    Shorts sum = hn::ShiftLeft<2>(at(0)) + shorts_of(6);
+    STOKER_UNROLL
+    for (int row = -1; row <= 1; ++row) {
+      sum += at(row * stride_bytes - 1) + at(row * stride_bytes) + at(row * stride_bytes + 1);
+    }
+    halves[half] = hn::MulHigh(sum, shorts_of(65536 / 13 + 1));
+  }
+  return narrow_to_levels(halves[0], halves[1]);
 }
 
 }  // namespace
 
-void blend_with_level(std::uint8_t* levels, std::size_t count, int base, float factor) {
-  for (std::size_t i = 0; i < count; ++i) levels[i] = blend(base, levels[i], factor);
-}
-
-void blend_with_gray(std::uint8_t* rgbx, std::size_t count, float factor) {
-  auto* pixels = reinterpret_cast<Pixel*>(rgbx);
-  for (std::size_t i = 0; i < count; ++i) {
-    const Pixel pixel = pixels[i];
-    const int gray = gray_level(pixel);
-    pixels[i] =
-        pixel_of(blend(gray, level_of(pixel, 0), factor), blend(gray, level_of(pixel, 1), factor),
-                 blend(gray, level_of(pixel, 2), factor));
-  }
-}
-
-/// With the image smoothed by Pillow's 3 x 3 filter, which leaves the border as it is.
-void blend_with_smooth(const ImageView image, float factor, std::uint8_t* HWY_RESTRICT out) {
-  const std::ptrdiff_t step = image.shape.pixel_bytes();
-  const std::ptrdiff_t row_bytes = image.shape.row_bytes();
-  std::memcpy(out, image.data, image.shape.size_bytes());
-  for (int y = 1; y + 1 < image.shape.height; ++y) {
-    const std::uint8_t* in = image.row(y);
-    for (std::ptrdiff_t i = step; i < row_bytes - step; ++i) {
-      std::uint16_t sum = 4 * in[i] + 6;
-      for (int row = -1; row <= 1; ++row) {
-        const std::uint8_t* at = in + i + row * row_bytes;
-        sum += at[-step] + at[0] + at[step];
-      }
-      out[y * row_bytes + i] = blend(sum / 13, in[i], factor);
+void blend_with_gray(const PackedImage image, float factor) {
+  for (std::ptrdiff_t i = 0; i < image.shape.pixels(); i += kVectorBytes) {
+    const auto load = [&](int channel)
+                          HWY_ATTR { return hn::Load(kLevels, image.plane(channel) + i); };
+    const Levels colors[3] = {load(0), load(1), load(2)};
+    const Levels gray = gray_of(colors[0], colors[1], colors[2]);
+    STOKER_UNROLL
+    for (int channel = 0; channel < 3; ++channel) {
+      hn::Store(blend(gray, colors[channel], factor), kLevels, image.plane(channel) + i);
     }
   }
 }
 
-void turn_hues(std::uint8_t* rgbx, std::size_t count, int shift) {
-  auto* pixels = reinterpret_cast<Pixel*>(rgbx);
-  for (std::size_t i = 0; i < count; ++i) pixels[i] = turn_hue(pixels[i], shift);
-}
-
-std::int64_t sum_of_grays(const ImageView image) {
-  const std::int64_t count = image.shape.pixels();
-  if (image.shape.channels == 1)
-    return std::accumulate(image.data, image.data + count, std::int64_t{0});
-  std::int64_t sum = 0;
-  const auto* pixels = reinterpret_cast<const Pixel*>(image.data);
-  for (std::int64_t i = 0; i < count; ++i) sum += gray_level(pixels[i]);
-  return sum;
-}
-
-/// To or from a single channel.
-void convert_channels(const ImageView image, std::uint8_t* HWY_RESTRICT out) {
-  const std::int64_t count = image.shape.pixels();
-  if (image.shape.channels == 1) {
-    for (std::int64_t i = 0; i < count; ++i)
-      reinterpret_cast<Pixel*>(out)[i] = image.data[i] * 0x010101U;
-  } else {
-    for (std::int64_t i = 0; i < count; ++i)
-      out[i] = gray_level(reinterpret_cast<const Pixel*>(image.data)[i]);
+/// Pillow's smoothing leaves the border as it is.
+void blend_with_smooth(const ImageView image, float factor, const PackedImage out) {
+  const auto [width, height, channels] = image.shape;
+  for (int channel = 0; channel < channels; ++channel) {
+    for (int y = 1; y + 1 < height; ++y) {
+      const std::uint8_t* in = image.row(channel, y);
+      std::uint8_t* to = out.row(channel, y);
+      for (int x = 1; x + 1 < width; x += kVectorBytes) {
+        hn::StoreU(blend(smooth(in + x, width), hn::LoadU(kLevels, in + x), factor), kLevels,
+                   to + x);
+      }
+      to[0] = in[0];
+      to[width - 1] = in[width - 1];
+    }
+    for (const int y : {0, height - 1})
+      std::memcpy(out.row(channel, y), image.row(channel, y), width);
   }
 }
 
-void invert_and_mask(std::uint8_t* levels, std::size_t count, std::int16_t least_inverted,
-                     std::uint8_t mask) {
-  for (std::size_t i = 0; i < count; ++i) {
-    levels[i] = (levels[i] < least_inverted ? levels[i] : 255 - levels[i]) & mask;
+std::uint64_t sum_of_grays(const ImageView image) {
+  const hn::ScalableTag<std::uint64_t> d64;
+  auto sums = hn::Zero(d64);
+  const std::ptrdiff_t count = image.shape.pixels();
+  for (std::ptrdiff_t i = 0; i < count; i += kVectorBytes) {
+    const auto load = [&](int channel)
+                          HWY_ATTR { return hn::Load(kLevels, image.plane(channel) + i); };
+    Levels gray = image.shape.channels == 1 ? load(0) : gray_of(load(0), load(1), load(2));
+    if (count - i < kVectorBytes) gray = hn::IfThenElseZero(hn::FirstN(kLevels, count - i), gray);
+    sums += hn::SumsOf8(gray);
   }
+  return hn::GetLane(hn::SumOfLanes(d64, sums));
 }
 
 }  // namespace stoker::ops::HWY_NAMESPACE
@@ -144,60 +108,64 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stoker::ops {
 
-HWY_EXPORT(blend_with_level);
 HWY_EXPORT(blend_with_gray);
 HWY_EXPORT(blend_with_smooth);
-HWY_EXPORT(turn_hues);
 HWY_EXPORT(sum_of_grays);
-HWY_EXPORT(convert_channels);
-HWY_EXPORT(invert_and_mask);
 
-void adjust_brightness(Canvas& canvas, float factor) {
-  HWY_DYNAMIC_DISPATCH(blend_with_level)(canvas.pixels(), canvas.shape().size_bytes(), 0, factor);
+namespace {
+
+template <class Change>
+void change_levels(Canvas& canvas, const Change& change) {
+  const LevelTable table = table_of(change);
+  canvas.map_levels({table, table, table});
 }
 
+void blend_with_level(Canvas& canvas, int base, float factor) {
+  change_levels(canvas, [&](int level) {
+    const float mixed = static_cast<float>(base) + factor * static_cast<float>(level - base);
+    return static_cast<int>(std::clamp(mixed, 0.0F, 255.0F));
+  });
+}
+
+}  // namespace
+
+void adjust_brightness(Canvas& canvas, float factor) { blend_with_level(canvas, 0, factor); }
+
 void adjust_contrast(Canvas& canvas, float factor) {
-  const Shape shape = canvas.shape();
   const auto sum = static_cast<double>(HWY_DYNAMIC_DISPATCH(sum_of_grays)(canvas.view()));
-  const auto mean = static_cast<int>(std::lround(sum / static_cast<double>(shape.pixels())));
-  HWY_DYNAMIC_DISPATCH(blend_with_level)(canvas.pixels(), shape.size_bytes(), mean, factor);
+  const double mean = sum / static_cast<double>(canvas.shape().pixels());
+  blend_with_level(canvas, static_cast<int>(std::lround(mean)), factor);
 }
 
 void adjust_saturation(Canvas& canvas, float factor) {
-  if (canvas.shape().channels == 1) return;
-  HWY_DYNAMIC_DISPATCH(blend_with_gray)(canvas.pixels(), canvas.shape().pixels(), factor);
+  if (canvas.shape().channels > 1) HWY_DYNAMIC_DISPATCH(blend_with_gray)(canvas.pixels(), factor);
 }
 
 void adjust_sharpness(Canvas& canvas, float factor) {
-  canvas.redraw(canvas.shape(), [&](const ImageView& image, std::uint8_t* out) {
+  canvas.redraw(canvas.shape(), [&](const ImageView& image, const PackedImage& out) {
     HWY_DYNAMIC_DISPATCH(blend_with_smooth)(image, factor, out);
   });
 }
 
-void shift_hue(Canvas& canvas, double turn) {
-  if (canvas.shape().channels == 1) return;
-  HWY_DYNAMIC_DISPATCH(turn_hues)(canvas.pixels(), canvas.shape().pixels(),
-                                  static_cast<int>(turn * 255));
-}
-
 void make_gray(Canvas& canvas, int channels) {
-  for (const int next : {1, channels}) {
-    const Shape shape = canvas.shape();
-    if (shape.channels == next) continue;
-    canvas.redraw({shape.width, shape.height, next}, [](const ImageView& image, std::uint8_t* out) {
-      HWY_DYNAMIC_DISPATCH(convert_channels)(image, out);
-    });
-  }
+  const Shape shape = canvas.shape();
+  if (shape.channels == 1 && channels == 1) return;
+  canvas.redraw({shape.width, shape.height, channels},
+                [&](const ImageView& image, const PackedImage& out) {
+                  if (shape.channels > 1) convert_to_gray(image, out.data);
+                  const std::uint8_t* gray = shape.channels > 1 ? out.data : image.data;
+                  for (int channel = shape.channels > 1 ? 1 : 0; channel < channels; ++channel) {
+                    std::memcpy(out.plane(channel), gray, shape.pixels());
+                  }
+                });
 }
 
 void solarize(Canvas& canvas, double threshold) {
-  const auto least = static_cast<std::int16_t>(std::clamp(std::ceil(threshold), 0.0, 256.0));
-  HWY_DYNAMIC_DISPATCH(invert_and_mask)(canvas.pixels(), canvas.shape().size_bytes(), least, 255);
+  change_levels(canvas, [&](int level) { return level < threshold ? level : 255 - level; });
 }
 
 void posterize(Canvas& canvas, int bits) {
-  HWY_DYNAMIC_DISPATCH(invert_and_mask)(canvas.pixels(), canvas.shape().size_bytes(), 256,
-                                        0xff00 >> bits);
+  change_levels(canvas, [&](int level) { return level & 0xff00 >> bits; });
 }
 
 }  // namespace stoker::ops

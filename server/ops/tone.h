@@ -10,8 +10,6 @@ void adjust_brightness(Canvas& canvas, float factor);
 void adjust_contrast(Canvas& canvas, float factor);
 void adjust_saturation(Canvas& canvas, float factor);
 void adjust_sharpness(Canvas& canvas, float factor);
-/// By that part of a full turn.
-void shift_hue(Canvas& canvas, double turn);
 void make_gray(Canvas& canvas, int channels);
 void solarize(Canvas& canvas, double threshold);
 void posterize(Canvas& canvas, int bits);

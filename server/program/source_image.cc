@@ -4,18 +4,19 @@
 
 #include "common/fail.h"
 #include "server/codec/decode.h"
+#include "server/codec/jpeg/packed.h"
 #include "server/codec/orientation.h"
 #include "server/ops/operations.h"
-#include "server/program/jpeg_reader.h"
 
 namespace stoker::program {
 namespace {
+
+constexpr int kFirstSideways = 5;
 
 struct Scratch {
   Buffer decoded;
   Buffer stored;
   Buffer upright;
-  Buffer cached_rows;
 };
 
 thread_local Scratch scratch;
@@ -32,7 +33,7 @@ SourceImage::SourceImage(const ImageView& pixels) : shape_(pixels.shape), in_mem
 }
 
 SourceImage::~SourceImage() {
-  if (decoder_) scratch.decoded.trim();
+  if (jpeg_ || decoder_) scratch.decoded.trim();
 }
 
 Shape SourceImage::shape() {
@@ -46,32 +47,36 @@ void SourceImage::open() {
   if (loaded_->pixels != nullptr) {
     const auto& header = cache::PixelHeader::of(*loaded_->pixels);
     shape_ = {header.source_width, header.source_height, channels};
+    orientation_ = header.orientation;
     return read_from(*loaded_->pixels);
   }
   if (decoding_->mode() == proto::Decoding::MASK) return open_mask();
 
-  decoder_ = codec::is_jpeg(loaded_->bytes) && channels < 4
-                 ? open_jpeg(*loaded_, channels, *cache_, scratch.decoded)
-                 : codec::open_image(loaded_->bytes, channels, scratch.decoded);
-  reader_ = decoder_.get();
-  const int orientation =
-      decoding_->exif_transpose() ? codec::orientation_of(loaded_->bytes) : codec::kUpright;
-  if (orientation != codec::kUpright) {
-    const Shape stored = decoder_->shape();
-    copy_whole(*decoder_, scratch.stored.resize(stored.size_bytes()));
-    reader_ = &in_memory_.emplace(codec::turn_upright(packed_view(scratch.stored.data(), stored),
-                                                      orientation, scratch.upright));
+  const bool is_packed = !loaded_->packed.empty();
+  if (is_packed || (codec::is_jpeg(loaded_->bytes) && channels < 4)) {
+    reader_ = &jpeg_.emplace(*loaded_, channels, *cache_, scratch.decoded);
+  } else {
+    decoder_ = codec::open_image(loaded_->bytes, channels, scratch.decoded, is_known_whole());
+    reader_ = decoder_.get();
+  }
+  if (decoding_->exif_transpose()) {
+    orientation_ = is_packed ? codec::jpeg::header_of(loaded_->packed).orientation
+                             : codec::orientation_of(loaded_->bytes);
   }
   shape_ = reader_->shape();
+  if (orientation_ >= kFirstSideways) std::swap(shape_.width, shape_.height);
+}
+
+bool SourceImage::is_known_whole() const {
+  return cache_->cache().is_known_whole(loaded_->key, loaded_->status.version);
 }
 
 void SourceImage::open_mask() {
-  constexpr int kFirstSideways = 5;
-  ImageView mask = codec::decode_mask(loaded_->bytes, scratch.stored);
+  ImageView mask = codec::decode_mask(loaded_->bytes, scratch.decoded, scratch.stored);
   if (decoding_->exif_transpose()) {
     int orientation = codec::orientation_of(loaded_->bytes);
     if (orientation == codec::kUpright && image_ != nullptr) {
-      orientation = codec::orientation_of(image_->loaded_->bytes);
+      orientation = image_->orientation_;
       // It fits only the upright image, and so was drawn on that.
       if (orientation >= kFirstSideways && mask.shape.width != image_->shape_.height) {
         orientation = codec::kUpright;
@@ -91,7 +96,7 @@ void SourceImage::open_mask() {
 }
 
 void SourceImage::read_from(const cache::Item& pixels) {
-  reader_ = &cached_.emplace(pixels, scratch.cached_rows);
+  reader_ = &in_memory_.emplace(cache::cached_image(pixels));
 }
 
 int SourceImage::begin(const proto::Program::Input& input, ops::Canvas& canvas) {
@@ -101,46 +106,56 @@ int SourceImage::begin(const proto::Program::Input& input, ops::Canvas& canvas) 
     fail<SampleError>("it is {} x {}, and its program is for {} x {}", source.height, source.width,
                       size.height(), size.width());
   }
-  canvas.begin(timed_.emplace(*reader_));
-  if (loaded_ == nullptr) return 0;
-  if (loaded_->has_prefix) return input.fixed_operations();
+  if (loaded_ == nullptr || loaded_->has_prefix) {
+    canvas.begin(timed_.emplace(*reader_));
+    return loaded_ == nullptr ? 0 : input.fixed_operations();
+  }
 
-  // The result of the fixed operations saves the most time. Failing that, the decoded image may be
-  // small enough to be cached.
   const std::span fixed(input.chain().operations().data(), input.fixed_operations());
-  cache::PixelHeader header{source, source.width, source.height};
-  cache::SourceCache::PixelRoom room;
-  if (!fixed.empty()) {
-    for (const auto* operation : fixed) header.shape = ops::result_shape(*operation, header.shape);
-    room = cache_->reserve_pixels(*loaded_, true, header);
-  }
-  if (room.item) {
-    for (const auto* operation : fixed) ops::apply(*operation, canvas);
-    MemoryReader result(canvas.view());
-    cache::store_pixels(header, result, *room.item);
-    end();
-    cache_->cache().publish(*room.item);
-    return input.fixed_operations();
-  }
-  header.shape = source;
-  if (room.is_taken || loaded_->pixels != nullptr) return 0;
-  added_ = cache_->reserve_pixels(*loaded_, false, header).item;
-  if (!added_) return 0;
+  const cache::PixelHeader decoded{source, source.width, source.height, orientation_};
+  cache::PixelHeader prefix = decoded;
+  for (const auto* operation : fixed) prefix.shape = ops::result_shape(*operation, prefix.shape);
+  const auto addition =
+      cache_->admit(*loaded_, jpeg_.has_value(), decoded, fixed.empty() ? nullptr : &prefix);
   {
     const system::StageTimer timer(system::Stage::kDecode);
-    cache::store_pixels(header, *reader_, *added_);
+    if (addition.packs && jpeg_) jpeg_->pack();
+    if (orientation_ != codec::kUpright && (jpeg_ || decoder_)) {
+      const ImageView stored = copy_whole(*reader_, scratch.stored);
+      reader_ = &in_memory_.emplace(codec::turn_upright(stored, orientation_, scratch.upright));
+    }
+    if (addition.pixels && !addition.is_prefix) {
+      added_ = addition.pixels;
+      add_pixels(decoded, *reader_, *added_);
+      read_from(*added_);
+    }
   }
-  end();
-  cache_->cache().publish(*added_);
-  read_from(*added_);
   canvas.begin(timed_.emplace(*reader_));
-  return 0;
+  if (!addition.is_prefix) return 0;
+  for (const auto* operation : fixed) ops::apply(*operation, canvas);
+  MemoryReader result(canvas.view());
+  add_pixels(prefix, result, *addition.pixels);
+  return input.fixed_operations();
+}
+
+void SourceImage::add_pixels(const cache::PixelHeader& header, ImageReader& pixels,
+                             cache::Item& room) {
+  cache::store_pixels(header, pixels, room);
+  end();
+  cache_->cache().publish(room);
 }
 
 void SourceImage::end() {
-  if (!decoder_) return;
+  if (!jpeg_ && !decoder_) return;
   const system::StageTimer timer(system::Stage::kDecode);
-  decoder_->check_rest();
+  // The mark also tells the cache of a second visit.
+  const bool is_worth_marking = !jpeg_ || !jpeg_->needs_no_check() || cache_->keeps_pixels();
+  if (is_worth_marking && !is_known_whole()) {
+    jpeg_ ? jpeg_->check_rest() : decoder_->check_rest();
+    const storage::Version version = loaded_->status.version;
+    if (version != storage::kNoVersion) cache_->cache().note_whole(loaded_->key, version);
+  }
+  jpeg_.reset();
   decoder_.reset();
   scratch.decoded.trim();
 }
@@ -149,7 +164,8 @@ cache::PixelDigests pixel_digests(const proto::Decoding& decoding, std::string_v
   const std::array<int, 2> how{decoding.mode(), decoding.exif_transpose() ? 1 : 0};
   const std::uint64_t decoded = XXH3_64bits(how.data(), sizeof how) | 1;
   return {fixed.empty() ? 0 : XXH3_64bits_withSeed(fixed.data(), fixed.size(), decoded) | 1,
-          decoded};
+          decoded,
+          decoding.mode() == proto::Decoding::RGB || decoding.mode() == proto::Decoding::GRAY};
 }
 
 cache::PixelDigests pixel_digests(const proto::Program::Input& input) {

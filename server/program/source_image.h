@@ -7,12 +7,13 @@
 #include "proto/program.pb.h"
 #include "server/cache/source_cache.h"
 #include "server/ops/canvas.h"
+#include "server/program/jpeg_reader.h"
 #include "server/program/timed_reader.h"
 
 namespace stoker::program {
 
 /// A program's input, on its way from what was loaded to a canvas. It decodes no more than is
-/// needed, and adds seek indexes and pixels to the cache. Whatever the way, the pixels are the
+/// needed, and adds to the cache. Whatever the way, the pixels are the
 /// same.
 ///
 /// It uses its thread's scratch memory from its first call up to end(), so a thread works on one at
@@ -46,7 +47,9 @@ class SourceImage {
  private:
   void open();
   void open_mask();
+  bool is_known_whole() const;
   void read_from(const cache::Item& pixels);
+  void add_pixels(const cache::PixelHeader& header, ImageReader& pixels, cache::Item& room);
 
   const cache::Loaded* loaded_ = nullptr;
   const proto::Decoding* decoding_ = nullptr;
@@ -54,11 +57,13 @@ class SourceImage {
   const SourceImage* image_ = nullptr;
 
   Shape shape_;
+  /// The EXIF tag that it is turned by.
+  int orientation_ = 1;
   /// The reader in use is one of the next three.
   ImageReader* reader_ = nullptr;
+  std::optional<JpegReader> jpeg_;
   std::unique_ptr<ImageReader> decoder_;
   std::optional<MemoryReader> in_memory_;
-  std::optional<cache::CachedPixelReader> cached_;
   std::optional<TimedReader> timed_;
   /// Pixels that this visit has added to the cache, and reads back.
   std::shared_ptr<cache::Item> added_;

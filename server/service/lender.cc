@@ -22,7 +22,7 @@ class Lender::Sources {
                                            : storage::kNoVersion;
       source = storage::Source::range_of(open(source, version), *source.range);
     }
-    return cache.lend(source, request.with_files());
+    return cache.lend(source, request.with_files(), cache::Ticks(request.max_age_ticks()));
   } catch (const std::exception&) {
     return {};
   }
@@ -89,6 +89,7 @@ void Lender::lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::B
   const auto send = [this, asker, asked, loads, blocked, known = std::move(reply)] {
     proto::PeerReply reply = known;
     std::vector<cluster::Attachment> files;
+    const cache::Ticks ticks = cache::ticks_now();
     for (cache::Loaded& loaded : *loads) {
       counters_.bytes_lent += std::ssize(loaded.bytes) + std::ssize(loaded.index_marks);
       auto& lent = *reply.mutable_lent()->add_samples();
@@ -97,6 +98,8 @@ void Lender::lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::B
       lent.set_file_bytes(loaded.status.identity.size_bytes);
       lent.set_modified_nanoseconds(loaded.status.identity.modified_nanoseconds);
       lent.set_device(loaded.status.device);
+      lent.set_is_shared(loaded.status.is_shared);
+      lent.set_age_ticks((ticks - loaded.seen).count() + 1);
       lent.mutable_index()->set_digest(loaded.index_digest);
       lent.mutable_index()->set_marks(std::move(loaded.index_marks));
       if (loaded.holder) files.push_back({std::move(loaded.holder), loaded.bytes});

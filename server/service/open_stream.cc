@@ -56,7 +56,10 @@ stream::Prefetcher OpenStream::make_prefetcher(const OpenDataset& dataset) const
                                      .is_restored = dataset.is_restored,
                                      .is_own_copy = dataset.is_own_copy};
   options.request.set_group(name);
-  options.request.set_with_files(spec.cache() <= proto::CACHE_ENCODED);
+  options.request.set_with_files(stream::last_tier_of(spec.cache()) >= cache::Tier::kBytes);
+  options.max_age = [pipeline = pipeline_, programs = program_sources_] {
+    return (programs ? *programs : pipeline->sources()).max_age();
+  };
   if (!spec.dataset().has_given() && !spec.dataset().has_python()) {
     *options.request.mutable_dataset() = spec.dataset();
     options.request.set_fingerprint(dataset.dataset->fingerprint());

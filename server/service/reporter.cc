@@ -26,7 +26,9 @@ double number(std::int64_t count) { return static_cast<double>(count); }
 void report_cache(const cache::Cache& cache, proto::CacheStatus& status) {
   status.set_capacity_bytes(static_cast<double>(cache.capacity_bytes()));
   status.set_index_bytes(static_cast<double>(cache.size_bytes(cache::Tier::kIndex)));
-  status.set_file_bytes(static_cast<double>(cache.size_bytes(cache::Tier::kBytes)));
+  status.set_file_bytes(static_cast<double>(cache.size_bytes(cache::Tier::kBytes) +
+                                            cache.size_bytes(cache::Tier::kBorrowed)));
+  status.set_packed_bytes(static_cast<double>(cache.size_bytes(cache::Tier::kPacked)));
   status.set_pixel_bytes(static_cast<double>(cache.size_bytes(cache::Tier::kPixels)));
 }
 

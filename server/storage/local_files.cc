@@ -10,6 +10,7 @@
 
 #include "common/descriptor.h"
 #include "common/fail.h"
+#include "server/storage/file_systems.h"
 #include "server/storage/storage.h"
 
 namespace stoker::storage {
@@ -48,7 +49,8 @@ Status from_stat(const struct stat& status) {
                                     : Kind::kOther,
           {status.st_size, status.st_ino, static_cast<std::int64_t>(modified)},
           version_of(status),
-          status.st_dev};
+          status.st_dev,
+          is_shared_device(status.st_dev)};
 }
 
 Status status_of_open(int fd) {

@@ -33,6 +33,8 @@ struct Status {
   Version version = kNoVersion;
   /// Equal for the files of one file system.
   std::uint64_t device = 0;
+  /// Other machines use that file system too, and a call may go to their server.
+  bool is_shared = false;
 };
 
 /// An open file, for any thread.

@@ -18,12 +18,12 @@ bool is_out_of_memory(const std::exception_ptr& error) {
 
 }  // namespace
 
-BatchJob::BatchJob(BatchSource::Next batch, const Shapes& guess)
+BatchJob::BatchJob(BatchSource::Next batch, const Shapes& guess, bool has_time_to_spare)
     : writer_(std::move(batch.writer)),
       cursor_(batch.plan->cursor()),
       plan_(std::move(batch.plan)),
       rows_(plan_->rows()),
-      stats_(rows_.size()) {
+      stats_(rows_.size(), {.has_time_to_spare = has_time_to_spare}) {
   if (are_known(guess) && !writer_->mixes()) shapes_ = guess;
   // The count runs on from batch to batch, however small those are.
   static int until_timed = 0;

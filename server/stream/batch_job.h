@@ -23,7 +23,7 @@ class BatchJob {
  public:
   enum class State : std::uint8_t { kWaiting, kRunning, kDone };
 
-  BatchJob(BatchSource::Next batch, const Shapes& guess);
+  BatchJob(BatchSource::Next batch, const Shapes& guess, bool has_time_to_spare);
 
   const BatchWriter& writer() const { return *writer_; }
   State state() const { return state_; }

@@ -6,8 +6,8 @@
 namespace stoker::stream {
 namespace {
 
-/// Caching a sample's pixels pays from about its sixth visit. Under a global shuffle over more
-/// nodes than this, a run of usual length brings too few to each.
+/// Packing a sample or caching its pixels pays only after several visits. Under a global shuffle
+/// over more nodes than this, a run of usual length brings too few to each.
 constexpr int kMostNodesForPixels = 8;
 
 /// The part of the dataset that a node visits over all epochs.
@@ -21,7 +21,8 @@ double visited_part(const proto::Pipeline& spec) {
 
 std::optional<cache::Tier> last_tier_of(proto::CacheLevel level) {
   if (level == proto::CACHE_AUTO) return cache::Tier::kPixels;
-  if (level == proto::CACHE_ENCODED) return cache::Tier::kBytes;
+  if (level == proto::CACHE_PACKED) return cache::Tier::kPacked;
+  if (level == proto::CACHE_ENCODED) return cache::Tier::kBorrowed;
   return level == proto::CACHE_INDEX ? std::optional(cache::Tier::kIndex) : std::nullopt;
 }
 
@@ -38,11 +39,8 @@ cache::Policy cache_policy(const proto::Pipeline& spec, const dataset::Dataset& 
     policy.daemons = daemons;
   }
   const bool is_spread = visited_part(spec) == 1 && spec.share().world_size() > 1;
-  // A mask is turned by the tag in its image's file.
-  const bool needs_files = dataset.schema().has_masks && spec.exif_transpose();
-  if (policy.last_tier == cache::Tier::kPixels &&
-      (needs_files || (is_spread && daemons > kMostNodesForPixels))) {
-    policy.last_tier = cache::Tier::kBytes;
+  if (policy.last_tier == cache::Tier::kPixels && is_spread && daemons > kMostNodesForPixels) {
+    policy.last_tier = cache::Tier::kBorrowed;
   }
   return policy;
 }

@@ -27,6 +27,9 @@ void book(const system::SampleStats& stats, proto::Totals& totals) {
     case system::Origin::kCachedPixels:
       totals.set_pixel_hits(totals.pixel_hits() + 1);
       break;
+    case system::Origin::kCachedPacked:
+      totals.set_packed_hits(totals.packed_hits() + 1);
+      break;
     case system::Origin::kCachedFile:
       totals.set_file_hits(totals.file_hits() + 1);
       break;

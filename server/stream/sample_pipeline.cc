@@ -1,6 +1,7 @@
 #include "server/stream/sample_pipeline.h"
 
 #include "common/versions.h"
+#include "server/image/color.h"
 #include "server/stream/cache_policy.h"
 #include "server/stream/named_errors.h"
 
@@ -106,12 +107,12 @@ RowInputs SamplePipeline::load(const proto::Substitute& substitute) const {
     RowInputs inputs{.record = dataset_->read_record(substitute.sample())};
     const Shape shape{substitute.size().width(), substitute.size().height(), 3};
     const auto buffer = std::make_shared<Buffer>();
-    std::uint8_t* pixels = buffer->resize(shape.size_bytes());
+    const PackedImage image = PackedImage::in(*buffer, shape);
+    Buffer given;
+    std::ranges::copy(substitute.pixels(), given.resize(substitute.pixels().size()));
+    split_channels({given.data(), std::ptrdiff_t{3} * shape.width, 3}, image);
     inputs.record.keeper = buffer;
-    for (std::int64_t i = 0; i < shape.pixels(); ++i) {
-      std::memcpy(pixels + 4 * i, &substitute.pixels()[3 * i], 3);
-    }
-    inputs.record.raw_image = packed_view(pixels, shape);
+    inputs.record.raw_image = image.view();
     return inputs;
   });
 }

@@ -22,6 +22,7 @@ class SamplePipeline {
   const proto::Pipeline& spec() const { return spec_; }
   const dataset::Dataset& dataset() const { return *dataset_; }
   const std::shared_ptr<const BatchWriter>& writer() const { return writer_; }
+  const cache::SourceCache& sources() const { return sources_; }
   bool borrows() const { return sources_.policy().daemons > 1; }
 
   std::optional<storage::Source> source_to_borrow(std::int64_t sample) const;

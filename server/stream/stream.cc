@@ -115,7 +115,10 @@ void Stream::advance() {
       auto next = source_->next();
       if (!next) break;
       const Shapes guess = guess_shapes(next->writer->expected_shapes(), last_shapes_);
-      jobs_.push_back(std::make_shared<BatchJob>(std::move(*next), guess));
+      // A trainer holds two batches at most, unless it is behind.
+      const bool has_time_to_spare =
+          jobs_.empty() && tickets_.size() >= std::min<std::size_t>(3, slot_count_ - 1);
+      jobs_.push_back(std::make_shared<BatchJob>(std::move(*next), guess, has_time_to_spare));
     }
     for (const auto& job : jobs_) {
       if (job->state() == BatchJob::State::kWaiting) begin_round(job);

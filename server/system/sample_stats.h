@@ -11,7 +11,14 @@
 namespace stoker::system {
 
 enum class Stage : std::uint8_t { kRead, kDecode, kAugment, kFinish };
-enum class Origin : std::uint8_t { kMemory, kCachedPixels, kCachedFile, kPeer, kStorage };
+enum class Origin : std::uint8_t {
+  kMemory,
+  kCachedPixels,
+  kCachedPacked,
+  kCachedFile,
+  kPeer,
+  kStorage
+};
 
 struct SampleStats {
   using Clock = std::chrono::steady_clock;
@@ -23,7 +30,10 @@ struct SampleStats {
   std::uint32_t peer_bytes = 0;
   Origin origin = Origin::kMemory;
   bool had_index = false;
+  /// These two are set before the sample is made. There is time while its trainer has batches
+  /// waiting.
   bool is_timed = false;
+  bool has_time_to_spare = false;
 
   Clock::duration& operator[](Stage stage) { return stages[static_cast<int>(stage)]; }
   Clock::duration operator[](Stage stage) const { return stages[static_cast<int>(stage)]; }

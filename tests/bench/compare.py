@@ -9,15 +9,17 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
+from support.processes import BUILD
 from support.storage import storage
 from workloads import make_tree
 
 HERE = Path(__file__).parent
+PEERS = Path(os.environ.get("STOKER_PEERS", "absent"))
 SLOW_STORAGE = storage(delay_ms=5)
 
 
@@ -27,8 +29,6 @@ class Contender:
     loader: str
     arguments: dict = field(default_factory=dict)
     variables: dict = field(default_factory=dict)
-    # Each round then starts a new process, with nothing cached.
-    first_epoch: bool = False
 
 
 def stoker(cache, note="", **more):
@@ -36,16 +36,24 @@ def stoker(cache, note="", **more):
     return Contender(f"Stoker, {cache}{note}", "stoker", arguments, **more)
 
 
+def without_avx512(contender):
+    preload = {"LD_PRELOAD": str(BUILD / "lib/libwithout_avx512.so")}
+    return replace(contender, label=f"{contender.label}, AVX2", variables=preload)
+
+
 TORCH, DALI = Contender("torch DataLoader", "torch"), Contender("DALI", "dali")
-UNCACHED = [TORCH, DALI, stoker("none"), stoker("index")]
-FIRST = [stoker(cache, ", first epoch", first_epoch=True) for cache in ("index", "auto")]
+SIMD = Contender("Pillow-SIMD", "pillow-simd", variables={"PYTHONPATH": str(PEERS / "pillow-simd")})
+TENSORS = Contender("torchvision.io and v2", "tensors")
 OTHERS = [
+    SIMD,
+    TENSORS,
+    DALI,
     Contender("SPDL", "spdl"),
-    stoker("encoded"),
     Contender("FFCV, JPEG", "ffcv", {"mode": "jpg"}),
-    stoker("auto"),
     Contender("FFCV, raw", "ffcv", {"mode": "raw"}),
 ]
+LEVELS = [stoker(cache) for cache in ("none", "index", "encoded", "packed", "auto")]
+NONE, INDEX, _, PACKED, AUTO = LEVELS
 ONE_LINE = Contender("Stoker, one line changed, none", "torch", {"one_line": {"cache": "none"}})
 
 
@@ -59,18 +67,36 @@ def in_python(workers):
 
 # For each case: the workload, the files, and who runs. Ratios are to the first of those.
 CASES = {
-    "train": ("train", "photos", [*UNCACHED, *FIRST, *OTHERS]),
-    "eval": ("eval", "photos", [*UNCACHED, stoker("auto")]),
-    "mnist": ("mnist", "mnist", [TORCH, stoker("none")]),
-    "modern": ("modern", "photos", [TORCH, ONE_LINE, stoker("auto")]),
-    "simclr": ("simclr", "photos", [TORCH, stoker("none")]),
-    "shards": ("train", "shards", [TORCH, ONE_LINE, stoker("none", ", from tar shards")]),
-    "tokens": ("tokens", "tokens", [Contender("NumPy memmap", "memmap"), stoker("none")]),
+    "train": (
+        "train",
+        "photos",
+        [TORCH, *LEVELS, *map(without_avx512, (NONE, INDEX, PACKED, AUTO)), *OTHERS],
+    ),
+    "sizes": (
+        "train",
+        "photos",
+        [
+            stoker("auto", f", {size} MB", variables={"STOKER_CACHE_SIZE": str(size * 10**6)})
+            for size in (0, 15, 150, 350, 550, 1100, 1650, 2200, 2700)
+        ],
+    ),
+    "eval": ("eval", "photos", [TORCH, NONE, AUTO, without_avx512(NONE), without_avx512(AUTO)]),
+    "420": ("train", "420", [TORCH, NONE, PACKED]),
+    "progressive": ("train", "progressive", [TORCH, NONE, PACKED]),
+    "12mp": ("train", "12mp", [TORCH, NONE, INDEX, PACKED, without_avx512(NONE)]),
+    "png": ("train", "png", [TORCH, NONE, AUTO, without_avx512(NONE)]),
+    "webp": ("train", "webp", [TORCH, NONE, AUTO, without_avx512(NONE)]),
+    "modern": ("modern", "photos", [TORCH, ONE_LINE, AUTO]),
+    "tokens": ("tokens", "tokens", [Contender("NumPy memmap", "memmap"), NONE]),
     "lambda": ("train", "photos", in_python(2)),
+}
+# These run only on request.
+FURTHER_CASES = {
+    "mnist": ("mnist", "mnist", [TORCH, NONE]),
+    "simclr": ("simclr", "photos", [TORCH, NONE]),
+    "shards": ("train", "shards", [TORCH, ONE_LINE, stoker("none", ", from tar shards")]),
     "lambda-small": ("small", "mnist", in_python(2)),
     "lambda-small-0": ("small", "mnist", in_python(0)),
-    "420": ("train", "420", [*UNCACHED, stoker("auto")]),
-    "12mp": ("train", "12mp", UNCACHED),
     "threads": (
         "train",
         "photos",
@@ -86,9 +112,12 @@ CASES = {
 
 def python_for(loader):
     """Peers that PyPI cannot give this machine have environments of their own."""
-    if loader in ("stoker", "torch", "memmap"):
-        return Path(sys.executable)
-    return Path(os.environ.get("STOKER_PEERS", "absent")) / loader / "bin/python"
+    is_own = loader in ("dali", "spdl", "ffcv")
+    return PEERS / loader / "bin/python" if is_own else Path(sys.executable)
+
+
+def is_installed(loader):
+    return (PEERS / loader).exists() if loader == "pillow-simd" else python_for(loader).exists()
 
 
 class Runner:
@@ -146,7 +175,9 @@ def take_turn(contender, runner, is_first_round):
     # An epoch just before the timed one uses up what was prefetched while others ran. The others
     # prefetch nothing across epochs, and need that one only to warm up.
     prefetches = contender.loader in ("stoker", "dali") or contender is ONE_LINE
-    if not contender.first_epoch and (is_first_round or prefetches):
+    # The cache fills in the second epoch, and puts right in the third what it had misjudged.
+    fills = is_first_round and contender.arguments.get("cache") == "auto"
+    for _ in range(3 if fills else is_first_round or prefetches):
         runner.epoch()
     result = runner.epoch()
     runner.settle()
@@ -154,21 +185,32 @@ def take_turn(contender, runner, is_first_round):
 
 
 def measure(workload, root, contenders, rounds):
-    results = {contender.label: [] for contender in contenders}
-    with ExitStack() as lasting:
-        runners = {}
+    with ExitStack() as stack:
+        runners = [stack.enter_context(running(each, workload, root)) for each in contenders]
+        results = {contender.label: [] for contender in contenders}
         for number in range(rounds):
-            for contender in contenders:
-                with ExitStack() as passing:
-                    if number == 0 or contender.first_epoch:
-                        stack = passing if contender.first_epoch else lasting
-                        runners[contender.label] = stack.enter_context(
-                            running(contender, workload, root)
-                        )
-                    results[contender.label].append(
-                        take_turn(contender, runners[contender.label], number == 0)
-                    )
+            for contender, runner in zip(contenders, runners, strict=True):
+                results[contender.label].append(take_turn(contender, runner, number == 0))
     return results
+
+
+def report_first_epochs(root, rounds):
+    """Each round starts a new process for each level."""
+    epochs = 6
+    rates = {contender.label: [] for contender in (NONE, PACKED, AUTO)}
+    for _ in range(3 * rounds):
+        for contender in (NONE, PACKED, AUTO):
+            with running(contender, "train", root) as runner:
+                count = 1 if contender is NONE else epochs
+                rates[contender.label].append([runner.epoch()[0] for _ in range(count)])
+    print("\n### first epochs, over the first without a cache\n")
+    print(f"| Epoch | {' | '.join(map(str, range(1, epochs + 1)))} |\n|---|{'--:|' * epochs}")
+    for label in (PACKED.label, AUTO.label):
+        pairs = list(zip(rates[label], rates[NONE.label], strict=True))
+        medians = (
+            statistics.median(own[at] / base[0] for own, base in pairs) for at in range(epochs)
+        )
+        print(f"| {label} | {' | '.join(f'{each:.2f}' for each in medians)} |", flush=True)
 
 
 def report(case, results):
@@ -188,15 +230,22 @@ def report(case, results):
 def main():
     parser = argparse.ArgumentParser(prog="tests/bench/run", description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder with JPEG photographs, at any depth")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument(
+        "--cases", nargs="+", choices=[*CASES, "first", *FURTHER_CASES], default=[*CASES, "first"]
+    )
     parser.add_argument("--loaders", nargs="+", help="default: all that are installed")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, suppress(KeyboardInterrupt):
         for case in arguments.cases:
-            workload, kind, contenders = CASES[case]
+            if case == "first":
+                report_first_epochs(
+                    make_tree("photos", arguments.photos, Path(scratch)), arguments.rounds
+                )
+                continue
+            workload, kind, contenders = (CASES | FURTHER_CASES)[case]
             chosen = [c for c in contenders if c.loader in (arguments.loaders or [c.loader])]
-            present = [c for c in chosen if python_for(c.loader).exists()]
+            present = [c for c in chosen if is_installed(c.loader)]
             root = make_tree(kind, arguments.photos, Path(scratch))
             report(case, measure(workload, root, present, arguments.rounds))
             for absent in (c for c in chosen if c not in present):

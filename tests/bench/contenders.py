@@ -83,6 +83,28 @@ def torch_loader(workload, root, one_line=None, with_lambda=False, num_workers=C
     return library.DataLoader(data, BATCH, shuffle=True, **workers, **(one_line or {}))
 
 
+def tensor_loader(_workload, root):
+    """As torchvision advises: its own decoder, and v2's transforms on uint8 tensors."""
+    from torchvision import datasets, io
+    from torchvision.transforms import v2
+
+    steps = [v2.RandomResizedCrop(224), v2.RandomHorizontalFlip()]
+    steps += [v2.ToDtype(torch.float32, scale=True), v2.Normalize(MEAN, STD, inplace=True)]
+    data = datasets.ImageFolder(
+        root, v2.Compose(steps), loader=lambda path: io.decode_image(path, "RGB")
+    )
+    return torch.utils.data.DataLoader(
+        data, BATCH, shuffle=True, num_workers=CORES, persistent_workers=True
+    )
+
+
+def simd_loader(workload, root):
+    import PIL
+
+    assert "post" in PIL.__version__, "this is not Pillow-SIMD"
+    return torch_loader(workload, root)
+
+
 class MemmapLoader:
     """In the trainer, as nanoGPT does it, but with one gather for each batch."""
 
@@ -212,6 +234,8 @@ class SpdlLoader:
 LOADERS = {
     "stoker": stoker_loader,
     "torch": torch_loader,
+    "tensors": tensor_loader,
+    "pillow-simd": simd_loader,
     "memmap": MemmapLoader,
     "dali": DaliLoader,
     "ffcv": FfcvLoader,

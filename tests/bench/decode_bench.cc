@@ -1,6 +1,7 @@
 // Where one core's time goes for a training sample, over the files in STOKER_TEST_DATA/photos.
 
 #include <benchmark/benchmark.h>
+#include <google/protobuf/text_format.h>
 
 #include <filesystem>
 
@@ -23,13 +24,21 @@ using namespace ops;
 struct Photo {
   storage::FileContent file;
   std::vector<jpeg::Mark> index;
-  Buffer pixels;
+  Buffer packed_memory;
+  Bytes packed;
+  Buffer pixel_memory;
+  ImageView pixels;
   Shape shape;
 };
 
 jpeg::Reader& own_reader() {
   static jpeg::Reader reader;
   return reader;
+}
+
+jpeg::Packer& own_packer() {
+  static jpeg::Packer packer;
+  return packer;
 }
 
 const std::vector<Photo>& photos() {
@@ -41,10 +50,12 @@ const std::vector<Photo>& photos() {
       Photo& photo = found.emplace_back(Photo{storage::Source{path}.read()});
       own_reader().open(photo.file.bytes(), 3);
       photo.index = thin_out(own_reader().index(), photo.file.size_bytes);
-      photo.shape = own_reader().shape();
-      own_reader().select(photo.shape.whole());
-      std::memcpy(photo.pixels.resize(photo.shape.size_bytes()),
-                  own_reader().next_rows(photo.shape.height).data, photo.shape.size_bytes());
+      own_reader().pack(own_packer());
+      const Bytes packed = own_packer().finish(1);
+      std::ranges::copy(packed, photo.packed_memory.resize(packed.size()));
+      photo.packed = {photo.packed_memory.data(), packed.size()};
+      photo.pixels = copy_whole(own_reader(), photo.pixel_memory);
+      photo.shape = photo.pixels.shape;
     }
     return found;
   }();
@@ -77,7 +88,7 @@ Geometry random_crop(const Shape& shape, std::uint64_t draw) {
 
 void read_window(ImageReader& reader, const Box& window) {
   reader.select(window);
-  for (int left = window.y.size; left > 0; left -= 16) reader.next_rows(std::min(left, 16));
+  for (int left = window.y.size; left > 0; left -= 64) reader.next_rows(std::min(left, 64));
 }
 
 Box crop_of(const Geometry& geometry) {
@@ -96,6 +107,27 @@ void add(const char* name, Work work) {
   };
   benchmark::RegisterBenchmark(name, run)->Unit(benchmark::kMicrosecond);
 }
+
+/// Each is timed on 224 x 224 pixels, with the copy that the first one times alone.
+constexpr const char* kOperations[] = {
+    "crop { width: 224 height: 224 }",
+    "flip: HORIZONTAL",
+    "brightness: 1.2",
+    "contrast: 1.2",
+    "saturation: 1.2",
+    "hue: 0.1",
+    "sharpness: 1.5",
+    "equalize {}",
+    "blur { kernel { width: 23 height: 23 } sigma: 1 }",
+    "box_blur { is_gaussian: true radius_x: 1 radius_y: 1 }",
+    "warp { interpolation: NEAREST matrix: [0.9, 0.4, 0, -0.4, 0.9, 50] size { width: 224 height: "
+    "224 } }",
+    "warp { interpolation: BILINEAR matrix: [0.9, 0.4, 0, -0.4, 0.9, 50] size { width: 224 height: "
+    "224 } }",
+    "warp { interpolation: BICUBIC matrix: [0.9, 0.4, 0, -0.4, 0.9, 50] size { width: 224 height: "
+    "224 } }",
+    "warp { interpolation: BICUBIC matrix: [1, 0.3, 0, 0, 1, 0] size { width: 224 height: 224 } }",
+};
 
 void add_all() {
   static Buffer scratch;
@@ -121,16 +153,36 @@ void add_all() {
     own_reader().open(photo.file.bytes(), 3, photo.index);
     read_window(own_reader(), crop_of(crop));
   });
+  add("own/pack_with_index", [](const Photo& photo, const Geometry&) {
+    own_reader().open(photo.file.bytes(), 3, photo.index);
+    own_reader().pack(own_packer());
+  });
+  add("own/crop_of_packed", [](const Photo& photo, const Geometry& crop) {
+    own_reader().open_packed(photo.packed, 3);
+    read_window(own_reader(), crop_of(crop));
+  });
   add("resize", [](const Photo& photo, const Geometry& crop) {
-    MemoryReader reader(packed_view(photo.pixels.data(), photo.shape));
+    MemoryReader reader(photo.pixels);
     renderer.render(crop, reader, rendered);
   });
   add("finish", [](const Photo& photo, const Geometry&) {
     const Shape shape{224, 224, 3};
     if (photo.shape.pixels() < shape.pixels()) return;
-    finish_image(packed_view(photo.pixels.data(), shape), {DType::kFloat32, false, true}, scratch,
-                 out.resize(3 * shape.size_bytes()));
+    finish_image({photo.pixels.data, 224, photo.pixels.plane_bytes, shape},
+                 {DType::kFloat32, false, true}, scratch,
+                 out.resize(sizeof(float) * shape.size_bytes()));
   });
+  for (const char* text : kOperations) {
+    proto::Operation operation;
+    google::protobuf::TextFormat::ParseFromString(text, &operation);
+    add(std::string(text).substr(0, 60).c_str(), [operation](const Photo&, const Geometry&) {
+      static Canvas canvas;
+      MemoryReader reader(photos().front().pixels.crop({{0, 224}, {0, 224}}));
+      canvas.begin(reader);
+      apply(operation, canvas);
+      canvas.pixels();
+    });
+  }
 }
 
 }  // namespace
@@ -138,6 +190,13 @@ void add_all() {
 
 int main(int argc, char** argv) try {
   benchmark::Initialize(&argc, argv);
+  double file_bytes = 0;
+  double packed_bytes = 0;
+  for (const stoker::Photo& photo : stoker::photos()) {
+    file_bytes += static_cast<double>(photo.file.size_bytes);
+    packed_bytes += static_cast<double>(photo.packed.size());
+  }
+  benchmark::AddCustomContext("packed over file", std::to_string(packed_bytes / file_bytes));
   stoker::add_all();
   benchmark::RunSpecifiedBenchmarks();
 } catch (const std::exception& error) {

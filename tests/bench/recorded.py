@@ -19,7 +19,7 @@ from workloads import make_tree
 CONTENDERS = ("torch", "none", "auto")
 BATCH_SIZE = 64
 # A turn is an epoch, or ends after about so long.
-SECONDS = 3
+SECONDS = 2
 # Comes before each turn, since a loader that has been idle for long has given up its ring.
 WAKE = "wake\n"
 
@@ -38,7 +38,7 @@ def serve(name, contender, root, scratch):
         loader = torch.utils.data.DataLoader(dataset, **arguments)
     else:
         loader = stoker.DataLoader(dataset, cache=contender, **arguments)
-    # The second epoch is the first that knows which operations are fixed.
+    # The cache fills in the second epoch.
     for _ in range(2 if contender == "auto" else 0):
         sum(1 for _ in loader)
     print(0, flush=True)
@@ -55,7 +55,10 @@ def serve(name, contender, root, scratch):
 
 
 def measure(name, root, scratch, rounds):
-    """For each contender, each round's samples per second and CPU seconds per sample."""
+    """For each contender, each round's samples per second and CPU seconds per sample.
+
+    Then the memory of the daemon that caches.
+    """
     # Writes its files, which the contenders would otherwise all begin at once.
     PIPELINES[name](Corpus(root, scratch))
     with ExitStack() as stack:
@@ -73,7 +76,7 @@ def measure(name, root, scratch, rounds):
                 runner.settle()
                 results[contender].append(runner.epoch())
                 runner.settle()
-    return results
+        return results, runners["auto"].daemon_megabytes()
 
 
 def main():
@@ -82,13 +85,13 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=PIPELINES, default=list(PIPELINES))
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    print("| Pipeline | torch, samples/s | none | auto | CPU ms per sample, in that order |")
-    print("|---|--:|--:|--:|---|")
+    print("| Pipeline | torch, samples/s | none | auto | Daemon MB | CPU ms per sample, in order |")
+    print("|---|--:|--:|--:|--:|---|")
     all_ratios = []
     with tempfile.TemporaryDirectory() as scratch:
         root = make_tree("photos", arguments.photos, Path(scratch))
         for name in arguments.cases:
-            results = measure(name, root, scratch, arguments.rounds)
+            results, megabytes = measure(name, root, scratch, arguments.rounds)
             rates, cpu = (
                 [[turn[at] for turn in results[each]] for each in CONTENDERS] for at in (0, 1)
             )
@@ -99,11 +102,12 @@ def main():
                 name,
                 f"{statistics.median(rates[0]):,.0f}",
                 *(f"{each:.2f}" for each in ratios),
+                f"{megabytes or 0:,.0f}",
                 times,
             )
             print(f"| {' | '.join(cells)} |", flush=True)
     medians = (f"{statistics.median(column):.2f}" for column in zip(*all_ratios, strict=True))
-    print(f"| Median | | {' | '.join(medians)} | |")
+    print(f"| Median | | {' | '.join(medians)} | | |")
 
 
 if __name__ == "__main__":

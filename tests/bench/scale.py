@@ -1,6 +1,7 @@
 """Measures what comes with a large job: peers, start-up, recovery, monitoring and faults."""
 
 import argparse
+import itertools
 import os
 import signal
 import statistics
@@ -23,6 +24,8 @@ from workloads import SAMPLES, make_tree
 TRAINERS = """
     root, world = sys.argv[1], int(sys.argv[2])
     steps = [T.RandomResizedCrop(224), T.RandomHorizontalFlip(), T.ToTensor()]
+    if sys.argv[3:]:
+        steps = [T.CenterCrop(8), T.ToTensor()]
     data = stoker.ImageFolder(root, T.Compose([*steps, T.Normalize(0.5, 0.2)]))
     ranks = [
         stoker.DataLoader(data, 64, True, rank=rank, world_size=world, cache="encoded")
@@ -59,19 +62,31 @@ RECOVERY = """
 
 
 class Job:
-    def __init__(self, stack, root, count, threads=None, tcp=False, **variables):
+    def __init__(self, stack, root, count, threads=None, tcp=False, is_light=False, **variables):
+        """Each cache has room only for its own files. Light samples take little decoding."""
         # Between real nodes, the least that there is is TCP.
         launcher = mpirun(count, "self,tcp" if tcp else "self,vader") if count > 1 else ()
-        flags = ["--cache-size=4G", *([f"--threads={threads}"] if threads else [])]
+        files_bytes = sum(path.stat().st_size for path in root.glob("*/*"))
+        flags = [
+            f"--cache-size={round(1.06 * files_bytes / count)}",
+            *([f"--threads={threads}"] if threads else []),
+        ]
         self.service = stack.enter_context(
             daemons(*flags, ranks=count, launcher=launcher, **variables)
         )
         self.processes = [psutil.Process(status["pid"]) for status in self.service.statuses()]
-        command = python(TRAINERS, root, RANKS)
+        command = python(TRAINERS, root, RANKS, *["light"] * is_light)
         self.trainers = stack.enter_context(started(command, STOKER_SERVICE=self.service.name))
 
     def cpu_seconds(self):
         return sum(sum(process.cpu_times()[:2]) for process in self.processes)
+
+    def thread_seconds(self, is_counted):
+        tasks = (
+            task for each in self.processes for task in Path(f"/proc/{each.pid}/task").iterdir()
+        )
+        chosen = [task for task in tasks if is_counted((task / "comm").read_text())]
+        return sum(int((task / "schedstat").read_text().split()[0]) for task in chosen) / 1e9
 
     def epochs(self, count):
         """Daemons' CPU seconds per sample, from rest to rest."""
@@ -104,7 +119,7 @@ def opens(root, scratch, _rounds):
     for count in (1, 2, 4, 8):
         log = scratch / f"calls{count}"
         with ExitStack() as stack:
-            job = Job(stack, root, count, **storage(log=log))
+            job = Job(stack, root, count, **storage(log=log, shared=True))
             job.epochs(1)
             first = [calls(log, kind).total() for kind in ("open", "stat")]
             job.epochs(3)
@@ -114,7 +129,7 @@ def opens(root, scratch, _rounds):
 
 def cpu(root, _scratch, rounds):
     table("Daemons", "CPU ms per sample", "Of one daemon's (range)", "Idle, % of a core")
-    for count, tcp in [(2, False), (4, False), (8, False), (2, True), (8, True)]:
+    for count, tcp in [(2, False), (8, False), (8, True)]:
         with ExitStack() as stack:
             # Side by side and with equally many workers, both meet the same drift of the machine.
             jobs = [Job(stack, root, 1, threads=count), Job(stack, root, count, threads=1, tcp=tcp)]
@@ -130,6 +145,29 @@ def cpu(root, _scratch, rounds):
             spread(ratios),
             f"{100 * idle:.1f}",
         )
+
+
+def traffic(root, _scratch, rounds):
+    """Each of the two daemons lends as many files as it borrows, and both count as its time."""
+
+    def turn(job):
+        def now():
+            borrowed = sum(each["files_borrowed"] for each in job.service.totals())
+            return borrowed, job.thread_seconds(lambda name: "mpi" in name)
+
+        before = now()
+        job.epochs(4)
+        files, seconds = (after - then for after, then in zip(now(), before, strict=True))
+        return files / seconds, files / job.seconds
+
+    table("Two daemons", "Files a second, for a core of the MPI threads", "On these cores in all")
+    for tcp, threads in itertools.product((False, True), (1, 2)):
+        with ExitStack() as stack:
+            job = Job(stack, root, 2, 1, tcp, is_light=True, STOKER_PEER_THREADS=threads)
+            job.epochs(2)
+            columns = zip(*(turn(job) for _ in range(rounds)), strict=True)
+        name = f"{'TCP' if tcp else 'Shared memory'}, {threads} thread(s)"
+        row(name, *(f"{statistics.median(column):,.0f}" for column in columns))
 
 
 def start(root, scratch, rounds):
@@ -178,21 +216,19 @@ def recovery(root, scratch, rounds):
 def monitoring(root, _scratch, rounds):
     """Throughput drifts by far more than these costs, so they are also given as shares of CPU."""
 
-    def nanoseconds(are_workers):
-        tasks = Path(f"/proc/{job.processes[0].pid}/task").iterdir()
-        chosen = (t for t in tasks if ("worker" in (t / "comm").read_text()) == are_workers)
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in chosen)
+    def seconds(are_workers):
+        return job.thread_seconds(lambda name: ("worker" in name) == are_workers)
 
     def turn(route):
         def ask():
             while route and not done.wait(0.1):
                 port.ask(route)
 
-        done, before = threading.Event(), [nanoseconds(False), nanoseconds(True)]
+        done, before = threading.Event(), [seconds(False), seconds(True)]
         threading.Thread(target=ask).start()
         job.epochs(1)
         done.set()
-        return job.seconds, (nanoseconds(False) - before[0]) / (nanoseconds(True) - before[1])
+        return job.seconds, (seconds(False) - before[0]) / (seconds(True) - before[1])
 
     table("Ten queries a second", "Throughput, of that without (range)", "CPU, % of the workers'")
     with ExitStack() as stack:
@@ -273,7 +309,8 @@ def storage_faults(root, scratch, rounds):
 
 def main():
     cases = {
-        case.__name__: case for case in (opens, cpu, start, recovery, monitoring, storage_faults)
+        case.__name__: case
+        for case in (opens, cpu, traffic, start, recovery, monitoring, storage_faults)
     }
     parser = argparse.ArgumentParser(prog="tests/bench/run --scale", description=__doc__)
     parser.add_argument("photos", type=Path, help="a folder with JPEG photographs, at any depth")

@@ -14,10 +14,6 @@ SAMPLES = 4096
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
-def as_420(source, target):
-    Image.open(source).convert("RGB").save(target, quality=90, subsampling="4:2:0")
-
-
 def as_12_megapixels(source, target):
     """A mosaic of shifted copies, since an enlargement would have less detail than a camera's."""
     pixels = np.array(Image.open(source).convert("RGB"))
@@ -26,10 +22,17 @@ def as_12_megapixels(source, target):
     Image.fromarray(mosaic).save(target, quality=90, subsampling="4:2:0")
 
 
+def converter(**saving):
+    return lambda source, target: Image.open(source).convert("RGB").save(target, **saving)
+
+
 # For each kind: how a photo is rewritten, from how many photos, and into how many samples.
 KINDS = {
     "photos": (shutil.copy, None, SAMPLES),
-    "420": (as_420, None, SAMPLES),
+    "420": (converter(quality=90, subsampling="4:2:0"), None, SAMPLES),
+    "progressive": (converter(quality=90, progressive=True), None, SAMPLES // 2),
+    "png": (converter(), None, SAMPLES // 2),
+    "webp": (converter(quality=80), None, SAMPLES // 2),
     "12mp": (as_12_megapixels, 32, 256),
 }
 
@@ -63,7 +66,8 @@ def make_tree(kind, photos, scratch):
     rewrite, limit, samples = KINDS[kind]
     sources = sorted(p for p in photos.rglob("*") if p.suffix.lower() in (".jpg", ".jpeg"))
     sources = sources[: limit or samples]
-    paths = [root / f"class{sample % 10}" / f"{sample}.jpg" for sample in range(samples)]
+    suffix = kind if kind in ("png", "webp") else "jpg"
+    paths = [root / f"class{sample % 10}" / f"{sample}.{suffix}" for sample in range(samples)]
     for sample, path in enumerate(paths):
         path.parent.mkdir(parents=True, exist_ok=True)
         if sample < len(sources):

@@ -40,7 +40,7 @@ void check_outputs(const proto::Program& plan, const std::vector<program::Output
   for (const proto::Program::Input& input : plan.inputs()) {
     const Shape shape{kShape.width, kShape.height, program::channels_of(input.decoding())};
     if (!stays_small(input.chain(), shape)) return;
-    inputs.push_back(&images.emplace_back(packed_view(pixels.data(), shape)));
+    inputs.push_back(&images.emplace_back(PackedImage{pixels.data(), shape}.view()));
   }
   const std::vector<program::Picture> pictures = program::execute(plan, inputs);
   if (pictures.size() != promised.size()) std::abort();

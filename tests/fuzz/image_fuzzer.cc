@@ -18,10 +18,10 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     const auto reader = open_image(file, size % 2 == 0 ? 3 : 1, scratch);
     // An image within the limit may still take all of a run's time.
     if (reader->shape().pixels() > 1 << 18) return -1;
-    copy_whole(*reader, whole.resize(reader->shape().size_bytes()));
+    const ImageView image = copy_whole(*reader, whole);
     reader->check_rest();
-    turn_upright(packed_view(whole.data(), reader->shape()), orientation, turned);
-    decode_mask(file, whole);
+    turn_upright(image, orientation, turned);
+    decode_mask(file, scratch, whole);
   } catch (const SampleError&) {
     return 0;
   }

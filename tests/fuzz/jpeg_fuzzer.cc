@@ -46,6 +46,10 @@ void check(Bytes file) {
     if (read_levels(reader, window) != expected) std::abort();
     reader.open(file, channels, thin);
     if (read_levels(reader, window) != expected) std::abort();
+    jpeg::Packer packer;
+    reader.pack(packer);
+    reader.open_packed(packer.finish(1), channels);
+    if (read_levels(reader, window) != expected) std::abort();
   });
   unless_unusual([&](jpeg::Reader& reader) {
     std::vector<jpeg::Mark> marks(1 + choices[4] / 4 % kWrongMarks);

@@ -36,11 +36,17 @@ void notice(const char* call, const std::string& path) {
   linger();
 }
 
+Status disguised(Status status) {
+  static const bool is_shared = std::getenv("FAULTS_SHARED") != nullptr;
+  status.is_shared = status.is_shared || is_shared;
+  return status;
+}
+
 class FaultyFile final : public File {
  public:
   explicit FaultyFile(std::unique_ptr<File> inner) : inner_(std::move(inner)) {}
 
-  Status status() const override { return inner_->status(); }
+  Status status() const override { return disguised(inner_->status()); }
 
   std::size_t read(std::int64_t offset_bytes, std::span<std::uint8_t> out) const override {
     linger();
@@ -62,7 +68,7 @@ class FaultyStorage final : public Storage {
 
   Status status(const std::string& path) const override {
     if (is_watched(path)) notice("stat", path);
-    return inner_.status(path);
+    return disguised(inner_.status(path));
   }
 
   std::unique_ptr<File> open(const std::string& path) const override {

@@ -16,7 +16,7 @@ using Seconds = std::chrono::duration<double>;
 /// kNode shuffles within the share of each node's trainers, and implies `distributed`.
 enum class Shuffle : std::uint8_t { kNone, kGlobal, kNode };
 enum class OnError : std::uint8_t { kRaise, kSkip };
-enum class Cache : std::uint8_t { kAuto, kEncoded, kIndex, kNone };
+enum class Cache : std::uint8_t { kAuto, kEncoded, kIndex, kNone, kPacked };
 
 /// The arguments of Python's DataLoader, which docs/interface.md describes.
 struct LoaderOptions {

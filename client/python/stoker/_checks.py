@@ -10,7 +10,7 @@ from stoker._core import DTYPES
 from stoker._errors import ConfigError
 
 # In the order of the engine's numbers.
-CACHE_LEVELS = ("auto", "encoded", "index", "none")
+CACHE_LEVELS = ("auto", "encoded", "index", "none", "packed")
 EXECUTIONS = ("auto", "native", "recorded", "python")
 
 

@@ -1,94 +1,104 @@
 #pragma once
 
-// Huffman decoding as a state machine with no branch but at an MCU's end. A state is a place in an
-// MCU. It names the lookup table for the next symbol, whose entry says how far to move on, and the
-// state there says where the value goes. Ends of blocks and changes of table are ordinary moves.
+// Huffman decoding as a state machine without branches. A state is a place in a block. It names the
+// lookup table for the next symbol, whose entry says how far to move on, and the state there says
+// where the value goes. Ends of blocks and changes of table are ordinary moves.
 
 #include <array>
 #include <cstdint>
 #include <vector>
 
-#include "server/codec/jpeg/frame.h"
+#include "server/codec/jpeg/tile.h"
 
 namespace stoker::codec::jpeg {
-
-/// Coefficients of a few neighbouring MCUs, as [block of the MCU][row][MCU][column]. So one vector
-/// holds the same row of several blocks, which share their quantizers.
-struct alignas(64) Tile {
-  static constexpr int kMcus = 4;
-  static constexpr std::ptrdiff_t kRow = std::ptrdiff_t{8} * kMcus;
-  static constexpr std::ptrdiff_t kBlock = 8 * kRow;
-  /// Takes values that nobody wants.
-  static constexpr std::ptrdiff_t kBin = kMaxBlocks * kBlock;
-
-  std::array<std::int16_t, kBin + kRow> values;
-};
 
 class Automaton {
  public:
   static constexpr int kLookupBits = 11;
   /// Makes 17, for the longest code and the sign after it.
   static constexpr int kSecondLookupBits = 17 - kLookupBits;
+  /// No entry of a first table takes more, so that one load of the stream lasts for three steps.
+  static constexpr int kMaxStepBits = 18;
 
-  struct Entry {
-    /// Of the code and its value. Zero if the code is long; `bias` then numbers a second table.
+  struct alignas(4) Entry {
+    /// Of the code and its value. If zero in a first table, `bias` numbers a second table. If zero
+    /// there, the bits are invalid.
     std::uint8_t bits;
     std::uint8_t advance;
     /// Added to those bits, modulo 2^16, it gives the coefficient.
     std::uint16_t bias;
   };
 
-  struct State {
-    static constexpr std::uint32_t kStop = 0;
+  // Within a block, state k has had k coefficients. From any of those, a run of zeros that is too
+  // long and the end-of-block symbol each lead into a range of their own.
+  static constexpr int kEndOfBlock = 80;
+  static constexpr int kStatesPerBlock = kEndOfBlock + 64;
+  template <class Number, int kMcus>
+  using ByState = std::array<Number, std::size_t{kMcus} * kMaxBlocks * kStatesPerBlock + 2>;
 
-    /// Where its lookup table starts among the entries, or kStop.
-    std::uint32_t table;
-    /// The state that `advance` counts from. At a stop, nonzero if the bits were no valid MCU.
-    std::uint16_t origin;
-    /// For the value that led here, in a tile.
-    std::uint16_t place;
+  /// These go round one MCU, which starts in state 0, and take several symbols at a step.
+  struct SkimStates {
+    /// Where the table starts among the entries.
+    ByState<std::uint32_t, 1> table;
+    /// The state that `advance` counts from.
+    ByState<std::uint32_t, 1> origin;
+    /// The size of a bit position where a block starts, and otherwise 0.
+    ByState<std::uint64_t, 1> step_bytes;
   };
 
-  /// Decoding yields all of an MCU. Skimming yields its DC differences, and takes several other
-  /// symbols at a step.
-  enum class Mode : std::uint8_t { kDecode, kSkim };
+  /// These go through a tile, and end in kDone or kFailed, whose table has no valid entry.
+  struct DecodeStates {
+    static constexpr int kDone = Tile::kMcus * kMaxBlocks * kStatesPerBlock;
+    static constexpr int kFailed = kDone + 1;
 
-  /// Costs nothing if the last frame was coded alike. Skimming's own tables pay only over a whole
-  /// file; without them it takes one symbol at a step. Throws Unusual.
-  void prepare(const Frame& frame, bool will_skim_all);
+    ByState<std::uint32_t, Tile::kMcus> table;
+    /// By the last state plus `advance`. It keeps the states in use close together.
+    ByState<std::uint16_t, Tile::kMcus> next;
+    /// In the tile, for the value that led here.
+    ByState<std::uint16_t, Tile::kMcus> place;
+  };
 
-  static constexpr std::uint32_t start(Mode mode) {
-    return mode == Mode::kSkim ? kMaxBlocks * kStatesPerBlock : 0;
+  static constexpr std::size_t kTableSize = 1 << kLookupBits;
+  /// Each component may have one of each. Before them all comes one without a valid entry.
+  enum Table : std::uint8_t { kDc, kAc, kSkimDc, kSkimAc, kTables };
+
+  /// Together, so that one register reaches all.
+  struct Tables {
+    std::array<Entry, (1 + 3 * kTables) * kTableSize> entries;
+    SkimStates skim;
+    DecodeStates decode;
+  };
+
+  /// Costs nothing if the last frame was coded alike. Throws Unusual.
+  void prepare(const Frame& frame, bool will_skim);
+
+  const Tables& tables() const { return tables_; }
+  const Entry* dc_table(int block) const {
+    return &tables_.entries[start_of(table_owners_[block], kDc)];
   }
-  const State* states() const { return states_.data(); }
-  const Entry* entries() const { return entries_.data(); }
+  /// For a first entry without bits. The window has the symbol at its top.
+  const Entry& second_entry(Entry first, std::uint64_t window) const {
+    return second_entries_[(std::size_t{first.bias} << kSecondLookupBits) +
+                           (window << kLookupBits >> (64 - kSecondLookupBits))];
+  }
 
  private:
-  struct Tables {
-    std::uint32_t dc = 0;
-    std::uint32_t ac = 0;
-    std::uint32_t skim = 0;
-  };
+  static std::uint32_t start_of(int component, Table table) {
+    return (1 + component * kTables + table) * kTableSize;
+  }
 
-  // Within a block, state k has had k coefficients. From any of those, a run of zeros that is too
-  // long, the end-of-block symbol, and an invalid code each lead into a range of their own.
-  static constexpr int kEndOfBlock = 80;
-  static constexpr int kInvalid = kEndOfBlock + 64;
-  static constexpr int kStatesPerBlock = kInvalid + 64;
+  void make_table(Entry* table, Bytes codes, bool is_dc);
+  void add_code(Entry* table, std::uint32_t code, int length, Entry entry);
+  void make_skim_states(int blocks);
+  void make_decode_states(int blocks);
 
-  std::uint32_t add_entries(std::size_t count, Entry entry);
-  std::uint32_t add_table(Bytes codes, bool is_dc);
-  void add_code(std::uint32_t table, std::uint32_t code, int length, Entry entry);
-  std::uint32_t add_skim_table(std::uint32_t table);
-  void add_states(const Frame& frame, const std::array<Tables, 3>& tables, Mode mode);
-
-  std::array<State, std::size_t{2} * kMaxBlocks * kStatesPerBlock> states_{};
-  std::vector<Entry> entries_;
-  /// For each entry of the table added last, the length of the code alone.
-  std::array<std::uint8_t, 1 << kLookupBits> code_lengths_{};
-  /// What the states and entries were made from.
+  alignas(64) Tables tables_{};
+  std::vector<Entry> second_entries_;
+  /// The codes that the entries were made from.
   std::vector<std::uint8_t> recipe_;
   bool has_skim_tables_ = false;
+  /// The component whose tables each block of an MCU uses, and then -1.
+  std::array<int, kMaxBlocks + 1> table_owners_{};
 };
 
 }  // namespace stoker::codec::jpeg

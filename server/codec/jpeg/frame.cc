@@ -6,6 +6,8 @@
 #include <optional>
 #include <string_view>
 
+#include "server/codec/jpeg/tile.h"
+
 namespace stoker::codec::jpeg {
 namespace {
 
@@ -29,7 +31,7 @@ constexpr int kMaxSide = 65500;
 /// Bit positions have 32 bits.
 constexpr std::size_t kMaxCodedBytes = std::size_t{1} << 28;
 /// No symbol is longer than four bytes.
-constexpr std::size_t kMaxMcuBytes = std::size_t{kMaxBlocks} * 64 * 4;
+constexpr std::size_t kMaxTileBytes = std::size_t{Tile::kMcus} * kMaxBlocks * 64 * 4;
 
 struct Cursor {
   Bytes left;
@@ -98,8 +100,7 @@ class HeaderReader {
     frame_.width = segment.word();
     frame_.component_count = segment.byte();
     require(frame_.component_count == 1 || frame_.component_count == 3);
-    // Below five columns, libjpeg upsamples in another way.
-    require(frame_.width > 4 && frame_.width <= kMaxSide && frame_.height > 0 &&
+    require(frame_.width >= kMinWidth && frame_.width <= kMaxSide && frame_.height > 0 &&
             frame_.height <= kMaxSide && std::int64_t{frame_.width} * frame_.height <= kMaxPixels);
     for (int i = 0; i < frame_.component_count; ++i) {
       ids_[i] = segment.byte();
@@ -138,10 +139,10 @@ class HeaderReader {
       const int tables = segment.byte();
       const auto& quantizers = quantizers_[quantizer_numbers_[i]];
       if (!quantizers) throw Unusual();
-      Component& component = frame_.components[i];
-      component = {*quantizers, codes_[0][table_number(tables >> 4)],
-                   codes_[1][table_number(tables & 15)]};
-      require(!component.dc_codes.empty() && !component.ac_codes.empty());
+      frame_.quantizers[i] = *quantizers;
+      frame_.codes[i] = {codes_[0][table_number(tables >> 4)],
+                         codes_[1][table_number(tables & 15)]};
+      require(!frame_.codes[i].dc.empty() && !frame_.codes[i].ac.empty());
     }
     require(std::ranges::equal(segment.left, std::array{0, 63, 0}));
     if (frame_.restart_interval == 0) frame_.restart_interval = frame_.mcus();
@@ -157,7 +158,7 @@ class HeaderReader {
   std::optional<int> adobe_transform_;
   std::array<int, 3> ids_{};
   std::array<int, 3> quantizer_numbers_{};
-  std::array<std::optional<std::array<std::uint16_t, 64>>, 4> quantizers_;
+  std::array<std::optional<Quantizers>, 4> quantizers_;
   std::array<std::array<Bytes, 4>, 2> codes_;
 };
 
@@ -167,7 +168,7 @@ Frame read_frame(Bytes file) { return HeaderReader().read({file}); }
 
 void Bitstream::assign(const Frame& frame) {
   require(frame.rest.size() <= kMaxCodedBytes);
-  std::uint8_t* const start = buffer_.resize(frame.rest.size() + kMaxMcuBytes);
+  std::uint8_t* const start = buffer_.resize(frame.rest.size() + kMaxTileBytes);
   const std::size_t intervals = (frame.mcus() - 1) / frame.restart_interval + 1;
   interval_ends_.clear();
   std::uint8_t* out = start;
@@ -184,7 +185,7 @@ void Bitstream::assign(const Frame& frame) {
             (number + 1 == intervals ? std::size_t{kEndOfImage} : kFirstRestart + number % 8));
     interval_ends_.push_back(8 * (--out - start));
   }
-  std::memset(out, 0, kMaxMcuBytes + sizeof(std::uint64_t));
+  std::memset(out, 0, kMaxTileBytes + sizeof(std::uint64_t));
   // A block takes at least two bits, so a small file cannot ask for much memory.
   require(size_bits() / 2 / frame.blocks() >= static_cast<std::uint32_t>(frame.mcus()));
 }

@@ -23,6 +23,8 @@ inline void require(bool is_usual) {
 }
 
 inline constexpr int kMaxBlocks = 6;
+/// Below that, libjpeg upsamples in another way.
+inline constexpr int kMinWidth = 5;
 
 /// Where each coefficient of the file's order lies in its block, as 8 * row + column.
 inline constexpr std::array<std::uint8_t, 64> kZigzag = [] {
@@ -37,26 +39,18 @@ inline constexpr std::array<std::uint8_t, 64> kZigzag = [] {
   return places;
 }();
 
-struct Component {
-  /// By place in the block.
-  std::array<std::uint16_t, 64> quantizers{};
-  /// As in the file: how many codes there are of each of 16 lengths, and then their symbols.
-  Bytes dc_codes;
-  Bytes ac_codes;
-};
+/// By place in the block.
+using Quantizers = std::array<std::uint16_t, 64>;
 
-/// An MCU is the unit of coding: `across` x `down` blocks of luma, and one of each chroma.
-struct Frame {
+/// What it takes to turn coefficients into pixels. An MCU is the unit of coding: `across` x `down`
+/// blocks of luma, and one of each chroma.
+struct Layout {
   int width = 0;
   int height = 0;
   int across = 1;
   int down = 1;
   int component_count = 0;
-  std::array<Component, 3> components;
-  /// In MCUs. Without restart markers, all of them.
-  int restart_interval = 0;
-  /// From the first coded byte to the file's end.
-  Bytes rest;
+  std::array<Quantizers, 3> quantizers{};
 
   int mcu_columns() const { return (width + 8 * across - 1) / (8 * across); }
   int mcu_rows() const { return (height + 8 * down - 1) / (8 * down); }
@@ -68,10 +62,25 @@ struct Frame {
   }
 };
 
+/// As in the file: how many codes there are of each of 16 lengths, and then their symbols.
+struct Codes {
+  Bytes dc;
+  Bytes ac;
+};
+
+struct Frame : Layout {
+  /// By component.
+  std::array<Codes, 3> codes;
+  /// In MCUs. Without restart markers, all of them.
+  int restart_interval = 0;
+  /// From the first coded byte to the file's end.
+  Bytes rest;
+};
+
 /// Throws Unusual. The result points into the file.
 Frame read_frame(Bytes file);
 
-/// The coded bits without stuffing and markers. An MCU that starts within them can be read to its
+/// The coded bits without stuffing and markers. A tile that starts within them can be read to its
 /// end unchecked.
 class Bitstream {
  public:

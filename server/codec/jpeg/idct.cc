@@ -16,27 +16,22 @@ namespace {
 
 #include "server/image/vector_ops-inl.h"
 
-constexpr hn::CappedTag<std::int16_t, Tile::kRow> kShorts;
-constexpr hn::RebindToUnsigned<decltype(kShorts)> kMagnitudes;
-constexpr hn::Repartition<std::int32_t, decltype(kShorts)> kSums;
 constexpr std::ptrdiff_t kShortLanes = hn::MaxLanes(kShorts);
-using Shorts = hn::Vec<decltype(kShorts)>;
-using Sums = hn::Vec<decltype(kSums)>;
 
-HWY_INLINE Sums weigh(Shorts pairs, int first, int second) {
-  return dot_pairs(kSums, pairs, hn::BitCast(kShorts, hn::Set(kSums, weight_pair(first, second))));
+HWY_INLINE Ints weigh(Shorts pairs, int first, int second) {
+  return dot_pairs(kInts, pairs, hn::BitCast(kShorts, hn::Set(kInts, weight_pair(first, second))));
 }
 
 /// Takes lines (0, 4), (2, 6), (1, 3) and (5, 7), interleaved.
 template <int kShift>
-HWY_INLINE void transform_half(const Shorts (&pairs)[4], Sums (&out)[8]) {
-  const Sums half = hn::Set(kSums, 1 << (kShift - 1));
-  const Sums sum = weigh(pairs[0], 8192, 8192) + half;
-  const Sums difference = weigh(pairs[0], 8192, -8192) + half;
-  const Sums outer = weigh(pairs[1], 10703, 4433);
-  const Sums inner = weigh(pairs[1], 4433, -10704);
-  const Sums even[4] = {sum + outer, difference + inner, difference - inner, sum - outer};
-  const Sums odd[4] = {weigh(pairs[2], 11363, 9633) + weigh(pairs[3], 6437, 2260),
+HWY_INLINE void transform_half(const Shorts (&pairs)[4], Ints (&out)[8]) {
+  const Ints half = hn::Set(kInts, 1 << (kShift - 1));
+  const Ints sum = weigh(pairs[0], 8192, 8192) + half;
+  const Ints difference = weigh(pairs[0], 8192, -8192) + half;
+  const Ints outer = weigh(pairs[1], 10703, 4433);
+  const Ints inner = weigh(pairs[1], 4433, -10704);
+  const Ints even[4] = {sum + outer, difference + inner, difference - inner, sum - outer};
+  const Ints odd[4] = {weigh(pairs[2], 11363, 9633) + weigh(pairs[3], 6437, 2260),
                        weigh(pairs[2], 9633, -2259) + weigh(pairs[3], -11362, -6436),
                        weigh(pairs[2], 6437, -11362) + weigh(pairs[3], 2261, 9633),
                        weigh(pairs[2], 2260, -6436) + weigh(pairs[3], 9633, -11363)};
@@ -57,8 +52,8 @@ HWY_INLINE void transform_lines(Shorts (&lines)[8]) {
     lower[i] = hn::InterleaveLower(kShorts, lines[kPairs[i][0]], lines[kPairs[i][1]]);
     upper[i] = hn::InterleaveUpper(kShorts, lines[kPairs[i][0]], lines[kPairs[i][1]]);
   }
-  Sums low[8];
-  Sums high[8];
+  Ints low[8];
+  Ints high[8];
   transform_half<kShift>(lower, low);
   transform_half<kShift>(upper, high);
   STOKER_UNROLL
@@ -69,41 +64,50 @@ HWY_INLINE void store_line(Shorts line, std::int16_t* out, std::ptrdiff_t step) 
   step == 8 ? hn::StoreU(line, kShorts, out) : store_blocks(kShorts, line, out, 16);
 }
 
-}  // namespace
-
-bool transform(Tile& tile, std::span<const BlockTarget> targets, int first) {
-  auto excess = hn::Zero(kMagnitudes);
-  auto between_passes = hn::Zero(kMagnitudes);
-  std::int16_t* block = tile.values.data();
+template <bool kChecks, bool kWrites>
+bool transform_blocks(const Tile& tile, std::span<const BlockTarget> targets, int first) {
+  Words excess = hn::Zero(kWords);
+  Words between_passes = hn::Zero(kWords);
+  const std::int16_t* block = tile.values.data();
   for (const BlockTarget target : targets) {
     for (std::ptrdiff_t x = 0; x < Tile::kRow; x += kShortLanes) {
       Shorts lines[8];
       STOKER_UNROLL
       for (std::ptrdiff_t row = 0; row < 8; ++row) {
-        std::int16_t* at = block + row * Tile::kRow + x;
-        const Shorts line = hn::Load(kShorts, at);
-        hn::Store(hn::Zero(kShorts), kShorts, at);
-        excess |= hn::SaturatedSub(hn::BitCast(kMagnitudes, hn::Abs(line)),
-                                   hn::LoadDup128(kMagnitudes, &target.scaling->limits[8 * row]));
+        const Shorts line = hn::Load(kShorts, block + row * Tile::kRow + x);
+        excess |= hn::SaturatedSub(hn::BitCast(kWords, hn::Abs(line)),
+                                   hn::LoadDup128(kWords, &target.scaling->limits[8 * row]));
         lines[row] = line * hn::LoadDup128(kShorts, &target.scaling->factors[8 * row]);
       }
       transform_lines<11>(lines);
       STOKER_UNROLL
-      for (const Shorts line : lines) between_passes |= hn::BitCast(kMagnitudes, hn::Abs(line));
+      for (const Shorts line : lines) between_passes |= hn::BitCast(kWords, hn::Abs(line));
+      if (!kWrites) continue;
       transpose_blocks(kShorts, lines);
       transform_lines<18>(lines);
       transpose_blocks(kShorts, lines);
       std::int16_t* out = target.samples + (first + x / 8) * target.step;
       STOKER_UNROLL
       for (std::ptrdiff_t row = 0; row < 8; ++row) {
-        store_line(hn::Clamp(lines[row], hn::Set(kShorts, -128), hn::Set(kShorts, 127)),
+        store_line(hn::Clamp(lines[row], shorts_of(-128), shorts_of(127)),
                    out + row * target.stride, target.step);
       }
     }
     block += Tile::kBlock;
   }
-  return hn::AllTrue(kMagnitudes,
-                     (excess | hn::ShiftRight<14>(between_passes)) == hn::Zero(kMagnitudes));
+  return !kChecks ||
+         hn::AllTrue(kWords, (excess | hn::ShiftRight<14>(between_passes)) == hn::Zero(kWords));
+}
+
+}  // namespace
+
+bool check(const Tile& tile, std::span<const BlockTarget> targets) {
+  return transform_blocks<true, false>(tile, targets, 0);
+}
+
+bool transform(const Tile& tile, std::span<const BlockTarget> targets, int first, bool checks) {
+  return checks ? transform_blocks<true, true>(tile, targets, first)
+                : transform_blocks<false, true>(tile, targets, first);
 }
 
 }  // namespace stoker::codec::jpeg::HWY_NAMESPACE
@@ -112,18 +116,24 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stoker::codec::jpeg {
 
+HWY_EXPORT(check);
 HWY_EXPORT(transform);
 
-Scaling::Scaling(const Component& component) {
+Scaling::Scaling(const Quantizers& quantizers) {
   constexpr int kMaxProduct = 8191;
   for (std::size_t i = 0; i < factors.size(); ++i) {
-    factors[i] = static_cast<std::int16_t>(component.quantizers[i]);
-    limits[i] = kMaxProduct / std::max<int>(component.quantizers[i], 1);
+    factors[i] = static_cast<std::int16_t>(quantizers[i]);
+    limits[i] = kMaxProduct / std::max<int>(quantizers[i], 1);
   }
 }
 
-bool transform_tile(Tile& tile, std::span<const BlockTarget> targets, int first) {
-  return HWY_DYNAMIC_DISPATCH(transform)(tile, targets, first);
+bool is_in_range(const Tile& tile, std::span<const BlockTarget> targets) {
+  return HWY_DYNAMIC_DISPATCH(check)(tile, targets);
+}
+
+bool transform_tile(const Tile& tile, std::span<const BlockTarget> targets, int first,
+                    bool checks) {
+  return HWY_DYNAMIC_DISPATCH(transform)(tile, targets, first, checks);
 }
 
 }  // namespace stoker::codec::jpeg

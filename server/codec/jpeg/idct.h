@@ -4,14 +4,14 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "server/codec/jpeg/automaton.h"
+#include "server/codec/jpeg/tile.h"
 
 namespace stoker::codec::jpeg {
 
 /// One component's quantizers, ready for vectors.
 struct alignas(16) Scaling {
   Scaling() = default;
-  explicit Scaling(const Component& component);
+  explicit Scaling(const Quantizers& quantizers);
 
   std::array<std::int16_t, 64> factors{};
   /// Above these magnitudes, libjpeg-turbo's 16-bit arithmetic would overflow.
@@ -28,8 +28,12 @@ struct BlockTarget {
   std::ptrdiff_t step = 0;
 };
 
+/// False if no real image has such coefficients, and libjpeg-turbo's result may differ. Only the
+/// targets' scalings count.
+bool is_in_range(const Tile& tile, std::span<const BlockTarget> targets);
+
 /// libjpeg's accurate integer transform, of a whole tile whose first MCU is the window's `first`.
-/// Leaves the tile zero. False if no real image has such coefficients, and the result may differ.
-bool transform_tile(Tile& tile, std::span<const BlockTarget> targets, int first);
+/// If it `checks`, it tells what is_in_range() would.
+bool transform_tile(const Tile& tile, std::span<const BlockTarget> targets, int first, bool checks);
 
 }  // namespace stoker::codec::jpeg

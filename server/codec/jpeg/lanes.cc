@@ -1,10 +1,12 @@
 #include "server/codec/jpeg/lanes.h"
 
-#include <endian.h>
+#include <algorithm>
 
-#include <cstring>
+#ifdef __x86_64__
+#include "server/codec/jpeg/lanes_x86.h"
+#endif
 
-// There are no vectors here, but the newer targets bring shifts that take fewer operations.
+// There are no vectors here, but a target with AVX2 also has BMI2.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "server/codec/jpeg/lanes.cc"
 #include <hwy/foreach_target.h>
@@ -14,77 +16,91 @@ HWY_BEFORE_NAMESPACE();
 namespace stoker::codec::jpeg::HWY_NAMESPACE {
 namespace {
 
-#include "server/image/vector_ops-inl.h"
-
 using Entry = Automaton::Entry;
-using State = Automaton::State;
 
-HWY_INLINE std::uint64_t load_window(const std::uint8_t* data, std::uint32_t bit) {
-  std::uint64_t window = 0;
-  std::memcpy(&window, data + bit / 8, sizeof window);
-  return be64toh(window) << bit % 8;
+HWY_INLINE Entry look_up(const Automaton& automaton, std::uint32_t table, std::uint64_t window) {
+  const Entry first = automaton.tables().entries[table + (window >> (64 - Automaton::kLookupBits))];
+  return first.bits != 0 ? first : automaton.second_entry(first, window);
 }
 
-/// A value is stored a turn late, when its place has long been known, so no load waits to learn it.
-HWY_INLINE void store_last_value(const State* states, const Lane& lane) {
-  lane.out[states[lane.state].place] = lane.value;
-}
-
-/// Tells whether the lane goes on.
-HWY_INLINE bool take_symbol(const State* states, const Entry* entries, std::uint64_t& window,
-                            Lane& lane) {
-  const State state = states[lane.state];
-  if (HWY_UNLIKELY(state.table == State::kStop)) return false;
-  store_last_value(states, lane);
-  const Entry* entry = &entries[state.table + (window >> (64 - Automaton::kLookupBits))];
-  if (HWY_UNLIKELY(entry->bits == 0)) {
-    constexpr int kBits = Automaton::kSecondLookupBits;
-    entry = &entries[(std::size_t{entry->bias} << kBits) +
-                     (window << Automaton::kLookupBits >> (64 - kBits))];
-  }
-  const std::uint32_t bits = entry->bits;
-  lane.state = state.origin + entry->advance;
-  lane.bit += bits;
-  lane.value = static_cast<std::int16_t>((window >> (-bits & 63)) + entry->bias);
-  window <<= bits;
-  // The compiler would try to hold all lanes in registers, and spill them less tidily.
-  asm volatile("" ::: "memory");
+/// Both tell whether the lane goes on.
+HWY_INLINE bool take_step(const Automaton& automaton, const std::uint8_t* stream,
+                          DecodeLane& lane) {
+  const Automaton::DecodeStates& states = automaton.tables().decode;
+  if (lane.state == Automaton::DecodeStates::kDone) return false;
+  const std::uint64_t window = window_at(stream, lane.bit);
+  const Entry entry = look_up(automaton, states.table[lane.state], window);
+  lane.has_failed = entry.bits == 0;
+  if (lane.has_failed) return false;
+  lane.bit += entry.bits;
+  lane.state = states.next[lane.state + entry.advance];
+  lane.origin[states.place[lane.state]] = value_of(entry, window);
   return true;
 }
 
-/// Lanes take turns symbol by symbol, since a CPU looks only so far ahead for independent work.
-template <int kCount>
-HWY_NOINLINE Lane& run_some(const Automaton& automaton, const std::uint8_t* data, Lane* lanes) {
-  const State* states = automaton.states();
-  const Entry* entries = automaton.entries();
-  while (true) {
-    std::uint64_t windows[kCount];
-    STOKER_UNROLL
-    for (int turn = 0; turn < 2 * kCount; ++turn) {
-      Lane& lane = lanes[turn % kCount];
-      if (turn < kCount) windows[turn] = load_window(data, lane.bit);
-      if (HWY_UNLIKELY(!take_symbol(states, entries, windows[turn % kCount], lane))) {
-        store_last_value(states, lane);
-        return lane;
-      }
-    }
-  }
-}
-
-template <int kMost>
-HWY_INLINE Lane& run_up_to(const Automaton& automaton, const std::uint8_t* data,
-                           std::span<Lane> lanes) {
-  if constexpr (kMost > 1) {
-    if (lanes.size() < kMost) return run_up_to<kMost - 1>(automaton, data, lanes);
-  }
-  return run_some<kMost>(automaton, data, lanes.data());
+HWY_INLINE bool take_step(const Automaton& automaton, const std::uint8_t* stream, SkimLane& lane) {
+  const Automaton::SkimStates& states = automaton.tables().skim;
+  if (lane.bit > lane.last_bit) return false;
+  *lane.out = lane.bit;
+  lane.out += states.step_bytes[lane.state] / sizeof *lane.out;
+  const Entry entry = look_up(automaton, states.table[lane.state], window_at(stream, lane.bit));
+  lane.has_failed = entry.bits == 0;
+  lane.bit += entry.bits;
+  lane.state = states.origin[lane.state] + entry.advance;
+  return !lane.has_failed;
 }
 
 }  // namespace
 
-Lane* run(const Automaton& automaton, const std::uint8_t* data, std::span<Lane> lanes) {
-  return &run_up_to<kLanes>(automaton, data, lanes);
+#if defined(__x86_64__) && HWY_TARGET <= HWY_AVX2
+
+DecodeLane* decode(const Automaton& automaton, const std::uint8_t* stream,
+                   std::span<DecodeLane> lanes) {
+  static constexpr std::array kByCount{x86::decode<1>, x86::decode<2>, x86::decode<3>,
+                                       x86::decode<4>};
+  while (true) {
+    DecodeLane& lane = lanes[kByCount[lanes.size() - 1](&automaton.tables(), stream, lanes.data())];
+    if (!take_step(automaton, stream, lane)) return &lane;
+  }
 }
+
+SkimLane* skim(const Automaton& automaton, const std::uint8_t* stream, std::span<SkimLane> lanes) {
+  static constexpr std::array kByCount{x86::skim<1>, x86::skim<2>, x86::skim<3>};
+  while (true) {
+    std::uint32_t least_bits = UINT32_MAX;
+    for (SkimLane& lane : lanes) {
+      if (lane.bit > lane.last_bit) return &lane;
+      least_bits = std::min(least_bits, lane.last_bit - lane.bit);
+    }
+    const int stopped = kByCount[lanes.size() - 1](&automaton.tables(), stream, lanes.data(),
+                                                   1 + least_bits / (3 * Automaton::kMaxStepBits));
+    if (stopped >= 0 && !take_step(automaton, stream, lanes[stopped])) return &lanes[stopped];
+  }
+}
+
+#else
+
+/// Step by step, since a CPU looks only so far ahead for independent work.
+template <class Lane>
+HWY_INLINE Lane* take_turns(const Automaton& automaton, const std::uint8_t* stream,
+                            std::span<Lane> lanes) {
+  while (true) {
+    for (Lane& lane : lanes) {
+      if (!take_step(automaton, stream, lane)) return &lane;
+    }
+  }
+}
+
+DecodeLane* decode(const Automaton& automaton, const std::uint8_t* stream,
+                   std::span<DecodeLane> lanes) {
+  return take_turns(automaton, stream, lanes);
+}
+
+SkimLane* skim(const Automaton& automaton, const std::uint8_t* stream, std::span<SkimLane> lanes) {
+  return take_turns(automaton, stream, lanes);
+}
+
+#endif
 
 }  // namespace stoker::codec::jpeg::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -92,10 +108,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace stoker::codec::jpeg {
 
-HWY_EXPORT(run);
+HWY_EXPORT(decode);
+HWY_EXPORT(skim);
 
-Lane& run_lanes(const Automaton& automaton, const Bitstream& stream, std::span<Lane> lanes) {
-  return *HWY_DYNAMIC_DISPATCH(run)(automaton, stream.data(), lanes);
+DecodeLane& decode_lanes(const Automaton& automaton, const Bitstream& stream,
+                         std::span<DecodeLane> lanes) {
+  return *HWY_DYNAMIC_DISPATCH(decode)(automaton, stream.data(), lanes);
+}
+
+SkimLane& skim_lanes(const Automaton& automaton, const Bitstream& stream,
+                     std::span<SkimLane> lanes) {
+  return *HWY_DYNAMIC_DISPATCH(skim)(automaton, stream.data(), lanes);
 }
 
 }  // namespace stoker::codec::jpeg

@@ -1,31 +1,37 @@
 #pragma once
 
+#include "server/codec/jpeg/packed.h"
 #include "server/codec/jpeg/planes.h"
+#include "server/codec/jpeg/scan_decoder.h"
 
 namespace stoker::codec::jpeg {
 
-/// Decodes only the blocks that a window needs, to exactly libjpeg-turbo's pixels. Any call may
-/// throw Unusual, and the file must then go to that library. It keeps its memory from file to file.
+/// Decodes only the blocks that a window needs, to exactly libjpeg-turbo's pixels. For a file, any
+/// call may throw Unusual, and the file must then go to that library. It keeps its memory from
+/// image to image.
 class Reader final : public ImageReader {
  public:
-  /// Without an index, this checks the whole file and makes one. A wrong index gives wrong pixels,
-  /// but does no other harm. File and index must outlast the reading.
+  /// As ScanDecoder::open().
   void open(Bytes file, int channels, SeekIndex index = {});
-  SeekIndex index() const { return index_; }
+  SeekIndex index() const { return scan_.index(); }
+  /// Of the open file, before select(). Throws Unusual.
+  void pack(Packer& packer);
+  /// They must outlast the reading.
+  void open_packed(Bytes packed, int channels);
 
-  Shape shape() const override { return {frame_.width, frame_.height, channels_}; }
+  Shape shape() const override { return {layout_->width, layout_->height, channels_}; }
   void select(const Box& window) override;
   ImageView next_rows(int count) override;
 
  private:
-  void convert_row(int y, std::uint8_t* out);
+  void convert_row(int y, std::uint8_t* out, std::ptrdiff_t plane_bytes);
 
-  Frame frame_;
+  ScanDecoder scan_;
+  Unpacker unpacker_;
+  /// Both are those of one of the two.
+  TileSource* source_ = nullptr;
+  const Layout* layout_ = nullptr;
   int channels_ = 0;
-  Bitstream stream_;
-  Automaton automaton_;
-  Indexer indexer_;
-  SeekIndex index_;
   Planes planes_;
 
   Box window_;

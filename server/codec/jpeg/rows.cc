@@ -11,33 +11,30 @@ namespace {
 
 #include "server/image/vector_ops-inl.h"
 
-constexpr hn::ScalableTag<std::int16_t> kShorts;
-constexpr hn::ScalableTag<std::int32_t> kSums;
 constexpr std::ptrdiff_t kShortLanes = hn::MaxLanes(kShorts);
-using Shorts = hn::Vec<decltype(kShorts)>;
-
-HWY_INLINE Shorts all(int value) { return hn::Set(kShorts, static_cast<std::int16_t>(value)); }
+constexpr hn::Rebind<std::uint8_t, decltype(kShorts)> kNarrow;
 
 template <bool kVertical>
 void upsample_in(const std::int16_t* near, const std::int16_t* far, int count, std::int16_t* out) {
   const auto column = [&](std::ptrdiff_t x) HWY_ATTR {
     const Shorts own = hn::LoadU(kShorts, near + x);
-    return kVertical ? own * all(3) + hn::LoadU(kShorts, far + x) : own;
+    return kVertical ? own * shorts_of(3) + hn::LoadU(kShorts, far + x) : own;
   };
   // The uneven rounding is libjpeg's dither.
   constexpr int kShift = kVertical ? 4 : 2;
   for (std::ptrdiff_t x = 0; x < count; x += kShortLanes) {
-    const Shorts middle = column(x) * all(3);
-    hn::StoreInterleaved2(hn::ShiftRight<kShift>(middle + column(x - 1) + all(kVertical ? 8 : 1)),
-                          hn::ShiftRight<kShift>(middle + column(x + 1) + all(kVertical ? 7 : 2)),
-                          kShorts, out + 2 * x);
+    const Shorts middle = column(x) * shorts_of(3);
+    hn::StoreInterleaved2(
+        hn::ShiftRight<kShift>(middle + column(x - 1) + shorts_of(kVertical ? 8 : 1)),
+        hn::ShiftRight<kShift>(middle + column(x + 1) + shorts_of(kVertical ? 7 : 2)), kShorts,
+        out + 2 * x);
   }
 }
 
 HWY_INLINE Shorts green_offset(Shorts blue, Shorts red) {
   const auto half = [](Shorts pairs) HWY_ATTR {
-    const Shorts weights = hn::BitCast(kShorts, hn::Set(kSums, weight_pair(-11277, -23401)));
-    return hn::ShiftRight<15>(dot_pairs(kSums, pairs, weights) + hn::Set(kSums, 1 << 14));
+    const Shorts weights = hn::BitCast(kShorts, hn::Set(kInts, weight_pair(-11277, -23401)));
+    return hn::ShiftRight<15>(dot_pairs(kInts, pairs, weights) + hn::Set(kInts, 1 << 14));
   };
   return narrow_blocks(kShorts, half(hn::InterleaveLower(kShorts, blue, red)),
                        half(hn::InterleaveUpper(kShorts, blue, red)));
@@ -50,26 +47,26 @@ void upsample(const std::int16_t* near, const std::int16_t* far, int count, std:
                  : upsample_in<true>(near, far, count, out);
 }
 
-void to_rgbx(const std::int16_t* luma, const std::int16_t* blue, const std::int16_t* red, int count,
-             std::uint8_t* out) {
+void to_rgb(const std::int16_t* luma, const std::int16_t* blue, const std::int16_t* red, int count,
+            std::uint8_t* out, std::ptrdiff_t plane_bytes) {
   for (std::ptrdiff_t x = 0; x < count; x += kShortLanes) {
-    const Shorts y = hn::LoadU(kShorts, luma + x) + all(128);
+    const Shorts y = hn::LoadU(kShorts, luma + x) + shorts_of(128);
     const Shorts cb = hn::LoadU(kShorts, blue + x);
     const Shorts cr = hn::LoadU(kShorts, red + x);
-    const auto level = [&](Shorts offset)
-                           HWY_ATTR { return hn::Clamp(y + offset, all(0), all(255)); };
+    const auto store = [&](int channel, Shorts offset) HWY_ATTR {
+      hn::StoreU(hn::DemoteTo(kNarrow, y + offset), kNarrow, out + channel * plane_bytes + x);
+    };
     // These fractions of 2^15 round every chroma value as libjpeg's tables do.
-    const Shorts r = level(cr + hn::MulFixedPoint15(cr, all(13173)));
-    const Shorts b = level(cb + cb + hn::MulFixedPoint15(cb, all(-7471)));
-    hn::StoreInterleaved2(r | hn::ShiftLeft<8>(level(green_offset(cb, cr))), b, kShorts,
-                          reinterpret_cast<std::int16_t*>(out + 4 * x));
+    store(0, cr + hn::MulFixedPoint15(cr, shorts_of(13173)));
+    store(1, green_offset(cb, cr));
+    store(2, cb + cb + hn::MulFixedPoint15(cb, shorts_of(-7471)));
   }
 }
 
 void to_gray(const std::int16_t* luma, int count, std::uint8_t* out) {
-  const hn::Rebind<std::uint8_t, decltype(kShorts)> bytes;
   for (std::ptrdiff_t x = 0; x < count; x += kShortLanes) {
-    hn::StoreU(hn::DemoteTo(bytes, hn::LoadU(kShorts, luma + x) + all(128)), bytes, out + x);
+    hn::StoreU(hn::DemoteTo(kNarrow, hn::LoadU(kShorts, luma + x) + shorts_of(128)), kNarrow,
+               out + x);
   }
 }
 
@@ -80,16 +77,16 @@ HWY_AFTER_NAMESPACE();
 namespace stoker::codec::jpeg {
 
 HWY_EXPORT(upsample);
-HWY_EXPORT(to_rgbx);
+HWY_EXPORT(to_rgb);
 HWY_EXPORT(to_gray);
 
 void upsample_row(const std::int16_t* near, const std::int16_t* far, int count, std::int16_t* out) {
   HWY_DYNAMIC_DISPATCH(upsample)(near, far, count, out);
 }
 
-void ycbcr_to_rgbx(const std::int16_t* luma, const std::int16_t* blue, const std::int16_t* red,
-                   int count, std::uint8_t* out) {
-  HWY_DYNAMIC_DISPATCH(to_rgbx)(luma, blue, red, count, out);
+void ycbcr_to_rgb(const std::int16_t* luma, const std::int16_t* blue, const std::int16_t* red,
+                  int count, std::uint8_t* out, std::ptrdiff_t plane_bytes) {
+  HWY_DYNAMIC_DISPATCH(to_rgb)(luma, blue, red, count, out, plane_bytes);
 }
 
 void luma_to_gray(const std::int16_t* luma, int count, std::uint8_t* out) {

@@ -30,24 +30,20 @@ std::vector<Mark> thin_out(SeekIndex whole, std::size_t file_bytes);
 
 /// Finds every MCU, and so checks the whole file. It keeps its memory from call to call.
 ///
-/// Lanes start at arbitrary bits. They decode nonsense at first, but soon fall into step with the
-/// real MCUs. Decoding from the true start then only has to go on until it meets the next lane's
-/// trail, since from a common MCU boundary on, both would find the same.
+/// Lanes start at restart markers, or else at arbitrary bits. There they decode nonsense at first,
+/// but soon fall into step with the real MCUs. Decoding from the true start then only has to go on
+/// until it meets the next lane's trail, since from a common MCU boundary on, both would find the
+/// same.
 class Indexer {
  public:
   /// Throws Unusual. The result holds until the next call.
   SeekIndex index(const Frame& frame, const Bitstream& stream, const Automaton& automaton);
 
  private:
-  /// The MCUs that one lane has found, each with its DC differences, and where the next starts.
-  struct Trail {
-    std::vector<Mark> mcus;
-    std::uint32_t end_bit = 0;
-  };
-  class Interval;
+  class Scan;
 
-  std::array<Trail, kLanes> trails_;
-  std::array<Tile, kLanes> tiles_{};
+  /// One for each lane.
+  std::array<Buffer, kSkimLanes> trails_;
   std::vector<Mark> marks_;
 };
 

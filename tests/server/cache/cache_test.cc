@@ -26,8 +26,7 @@ class CacheTest : public testing::Test {
   void offer(const Cache::Handle& tier, std::uint32_t size_bytes, int first = 0,
              int end = kSamples) {
     for (int sample = first; sample < end; ++sample) {
-      if (const auto item =
-              cache_.reserve(tier, {key_of(sample), version_, size_bytes}, {kSamples})) {
+      if (const auto item = cache_.reserve(tier, {key_of(sample), version_, size_bytes})) {
         std::fill_n(item->data(), size_bytes, sample);
         cache_.publish(*item);
       }
@@ -80,10 +79,15 @@ TEST_F(CacheTest, IndexesComeBeforeFilesAndFilesBeforePixels) {
   EXPECT_EQ(held(pixels).size(), 0U);
 }
 
-TEST_F(CacheTest, PixelsAreNotBegunUnlessAllWillFit) {
+TEST_F(CacheTest, TellsWhatItWouldAdmitWithoutDroppingAnything) {
   const auto pixels = open(Tier::kPixels);
-  offer(pixels, 110'000, 0, 5);
-  EXPECT_EQ(cache_.size_bytes(), 0U);
+  const auto packed = open(Tier::kPacked);
+  offer(pixels, 200'000);
+  const std::size_t before = cache_.size_bytes();
+  EXPECT_FALSE(cache_.would_admit(pixels, kMegabyte));
+  EXPECT_TRUE(cache_.would_admit(packed, kMegabyte));
+  EXPECT_FALSE(cache_.would_admit(packed, 11 * kMegabyte));
+  EXPECT_EQ(cache_.size_bytes(), before);
 }
 
 TEST_F(CacheTest, AnIdleDatasetYieldsOnceAndDoesNotStrikeBackUntilTheOtherIsAbandoned) {
@@ -129,9 +133,9 @@ TEST_F(CacheTest, DoesNotGrowIntoTheMachinesLastMemoryUntilThereIsMoreAgain) {
 
 TEST_F(CacheTest, AnItemCountsOnlyOncePublishedAndGivesWayToANewVersion) {
   const auto files = open(Tier::kBytes);
-  const auto room = cache_.reserve(files, {0, 7, 10}, {});
+  const auto room = cache_.reserve(files, {0, 7, 10});
   EXPECT_FALSE(cache_.find(files, 0));
-  EXPECT_FALSE(cache_.reserve(files, {0, 7, 10}, {}));
+  EXPECT_FALSE(cache_.reserve(files, {0, 7, 10}));
   cache_.publish(*room);
   EXPECT_EQ(cache_.find(files, 0)->version, 7U);
   offer(files, 10);

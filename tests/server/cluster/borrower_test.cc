@@ -88,8 +88,8 @@ using testing::ThrowsMessage;
 TEST_F(BorrowerTest, AsksInBurstsAndLeavesASharedFileSystemAlone) {
   EXPECT_THAT(borrow(*borrower(), 2000), Each("same"));
   loop_.stop();
-  EXPECT_LE(request_sizes_.size(), 12U);
-  EXPECT_LE(std::ranges::max(request_sizes_), 512);
+  EXPECT_LE(request_sizes_.size(), 45U);
+  EXPECT_LE(std::ranges::max(request_sizes_), 64);
   EXPECT_EQ(files_.stats, 1);
   EXPECT_EQ(files_.opens + denials_, 0);
 }

@@ -13,8 +13,9 @@ std::vector<std::uint8_t> read_levels(ImageReader& reader, const Box& window, in
     const ImageView strip = reader.next_rows(std::min(left, strip_rows));
     for (int y = 0; y < strip.shape.height; ++y) {
       for (int x = 0; x < strip.shape.width; ++x) {
-        const std::uint8_t* pixel = strip.row(y) + x * strip.shape.pixel_bytes();
-        levels.insert(levels.end(), pixel, pixel + strip.shape.channels);
+        for (int channel = 0; channel < strip.shape.channels; ++channel) {
+          levels.push_back(strip.row(channel, y)[x]);
+        }
       }
     }
   }

@@ -4,6 +4,7 @@
 #include <jpeglib.h>
 
 #include "server/codec/formats.h"
+#include "server/codec/jpeg/packed_tile.h"
 #include "server/codec/jpeg/reader.h"
 #include "tests/server/codec/jpeg_oracle.h"
 #include "tests/support/vector_targets.h"
@@ -129,6 +130,82 @@ TEST_F(Jpeg, EveryWindowHasLibjpegsPixelsWithAWholeOrAThinIndex) {
       }
     }
   });
+}
+
+TEST_F(Jpeg, EveryWindowOfThePackedFormHasLibjpegsPixels) {
+  jpeg::Packer packer;
+  on_every_target([&] {
+    for (int trial = 0; trial < 300; ++trial) {
+      Recipe recipe = any_recipe(trial % 8 == 0 ? 400 : 90);
+      recipe.progressive = trial % 3 == 0;
+      const File file = encode(recipe);
+      if (trial % 3 == 1) {
+        reader_->open(file, 3);
+        reader_->pack(packer);
+      } else {
+        pack_with_libjpeg(file, packer);
+      }
+      const Bytes packed = packer.finish(1);
+      for (int visit = 0; visit < 3; ++visit) {
+        const int channels = between(0, 3) == 0 ? 1 : 3;
+        reader_->open_packed(packed, channels);
+        const Box window = any_window(reader_->shape());
+        ASSERT_TRUE(read_levels(*reader_, window, between(1, 70)) ==
+                    levels_by_libjpeg(file, channels, window))
+            << "trial " << trial << ", visit " << visit;
+      }
+    }
+  });
+}
+
+TEST_F(Jpeg, ATileComesBackFromPackingWhateverItsValues) {
+  std::vector<std::uint8_t> packed(jpeg::kMaxPackedTileBytes + kSlackBytes);
+  on_every_target([&] {
+    for (int trial = 0; trial < 500; ++trial) {
+      const int blocks = between(1, jpeg::kMaxBlocks);
+      const int largest = std::array{1, 8, 130, 8191}[trial % 4];
+      const int share = std::array{0, 2, 30, 100}[trial / 4 % 4];
+      jpeg::Tile tile{};
+      for (std::int16_t& value : std::span(tile.values).first(blocks * jpeg::Tile::kBlock)) {
+        if (between(1, 100) <= share) value = static_cast<std::int16_t>(between(-largest, largest));
+      }
+      jpeg::Tile spoilt = tile;
+      const std::size_t size_bytes = pack_tile(spoilt, blocks, packed.data());
+      ASSERT_LE(size_bytes, jpeg::kMaxPackedTileBytes);
+      std::fill_n(&packed[size_bytes], kSlackBytes, random_());
+      ASSERT_EQ(unpack_tile(packed.data(), blocks, spoilt), size_bytes) << trial;
+      ASSERT_EQ(spoilt.values, tile.values) << trial;
+    }
+  });
+}
+
+TEST_F(Jpeg, AHarmedOrUnfinishedFileIsNotPackedOrGivesLibjpegsPixels) {
+  jpeg::Packer packer;
+  int packed = 0;
+  for (int trial = 0; trial < 2000; ++trial) {
+    Recipe recipe = any_recipe(40);
+    recipe.progressive = trial % 4 > 0;
+    File file = encode(recipe);
+    if (trial % 4 == 1) {
+      // Ends it before one of its later scans.
+      const std::size_t scan = text_of(file).rfind("\xff\xda", file.size() * between(6, 10) / 10);
+      file.resize(std::min(scan, file.size()));
+      file.insert(file.end(), {0xff, 0xd9});
+    } else {
+      file[random_() % file.size()] ^= 1 << between(0, 7);
+    }
+    try {
+      pack_with_libjpeg(file, packer);
+    } catch (const std::exception&) {
+      continue;
+    }
+    reader_->open_packed(packer.finish(1), 3);
+    const Box whole = reader_->shape().whole();
+    ASSERT_TRUE(read_levels(*reader_, whole) == levels_by_libjpeg(file, 3, whole)) << trial;
+    ++packed;
+  }
+  EXPECT_GT(packed, 200);
+  EXPECT_LT(packed, 1500);
 }
 
 TEST_F(Jpeg, AHarmedFileIsLeftToLibjpegOrDecodedAsByIt) {

@@ -1,76 +1,35 @@
-// The vector kernels against their slow twins. tests/system compares them with Pillow.
+// Resizing and finishing against their slow twins. tests/system compares them with Pillow.
 
 #include <google/protobuf/text_format.h>
 
 #include <cstring>
 #include <numeric>
-#include <random>
 
 #include "server/cache/cached_pixels.h"
-#include "server/ops/box_blur.h"
 #include "server/ops/erase_mix.h"
 #include "server/ops/finish.h"
 #include "server/ops/operations.h"
 #include "server/ops/place.h"
 #include "server/transform/transform.h"
+#include "tests/server/ops/noise_images.h"
 #include "tests/support/vector_targets.h"
 
 namespace stoker::ops {
 namespace {
-
-using Levels = std::vector<int>;
-
-class Augment : public testing::Test {
- protected:
-  int up_to(int most) { return 1 + static_cast<int>(random_() % most); }
-
-  ImageView noise(int most) {
-    const Shape shape{up_to(most), up_to(most), up_to(2) == 1 ? 1 : 3};
-    std::uint8_t* pixels = buffer_.resize(shape.size_bytes());
-    // Extremes make bicubic overshoot.
-    const bool is_harsh = up_to(2) == 1;
-    for (std::size_t i = 0; i < shape.size_bytes(); ++i)
-      pixels[i] = is_harsh ? -(random_() % 2) : random_();
-    return packed_view(pixels, shape);
-  }
-
-  Span part_of(int size) {
-    const int length = up_to(size);
-    return {up_to(size - length + 1) - 1, length};
-  }
-  Box box_in(const Shape& shape) { return {part_of(shape.width), part_of(shape.height)}; }
-
-  std::mt19937 random_{1};
-  Buffer buffer_;
-};
-
-/// As [row][column][channel].
-Levels levels_of(const ImageView& image) {
-  Levels levels;
-  for (int y = 0; y < image.shape.height; ++y) {
-    for (int x = 0; x < image.shape.width; ++x) {
-      const std::uint8_t* pixel = image.row(y) + x * image.shape.pixel_bytes();
-      levels.insert(levels.end(), pixel, pixel + image.shape.channels);
-    }
-  }
-  return levels;
-}
 
 /// Along the middle one of three axes.
 Levels filter_slowly(const Levels& in, const Filter& filter, int size, int inner) {
   Levels out;
   for (std::size_t outer = 0; outer < in.size(); outer += std::size_t{1} * size * inner) {
     for (int i = 0; i < filter.outputs() * inner; ++i) {
-      int sum = 1 << (filter.precision_bits - 1);
-      for (int tap = 0; tap < filter.taps; ++tap) {
-        const std::size_t line = filter.needed.begin + filter.first[i / inner] + tap;
-        const int at = i / inner * filter.taps + tap;
-        const int weight = filter.low_weights.empty()
-                               ? filter.weights[at]
-                               : 256 * filter.weights[at] + filter.low_weights[at];
-        if (weight != 0) sum += weight * in.at(outer + line * inner + i % inner);
+      int sum = 1 << (Filter::kPrecisionBits - 1);
+      for (std::size_t at = i / inner; at < filter.weights.size(); at += filter.outputs()) {
+        const std::size_t line =
+            filter.needed.begin + 2 * filter.first_pairs[i / inner] + at / filter.outputs();
+        if (filter.weights[at] != 0)
+          sum += filter.weights[at] * in.at(outer + line * inner + i % inner);
       }
-      out.push_back(std::clamp(sum >> filter.precision_bits, 0, 255));
+      out.push_back(std::clamp(sum >> Filter::kPrecisionBits, 0, 255));
     }
   }
   return out;
@@ -118,39 +77,6 @@ TEST_F(Augment, ResizingEqualsItsSlowTwinWhateverWindowIsAskedFor) {
   });
 }
 
-/// Along the middle one of three axes, for a radius of 2.5.
-Levels box_blur_slowly(const Levels& in, int size, int inner) {
-  constexpr unsigned kWhole = (1 << 24) / 6;
-  constexpr unsigned kEnd = ((1 << 24) - 5 * kWhole) / 2;
-  Levels out;
-  for (int i = 0; i < std::ssize(in); ++i) {
-    const int at = i / inner % size;
-    unsigned sum = 1 << 23;
-    for (int tap = -3; tap <= 3; ++tap) {
-      sum += in[i + (std::clamp(at + tap, 0, size - 1) - at) * inner] *
-             (std::abs(tap) == 3 ? kEnd : kWhole);
-    }
-    out.push_back(static_cast<int>(sum >> 24));
-  }
-  return out;
-}
-
-TEST_F(Augment, BoxBlurEqualsItsSlowTwin) {
-  Canvas canvas;
-  on_every_target([&] {
-    for (int trial = 0; trial < 100; ++trial) {
-      const ImageView image = noise(trial % 2 == 0 ? 5 : 70);
-      const auto [width, height, channels] = image.shape;
-      MemoryReader reader(image);
-      canvas.begin(reader);
-      box_blur(canvas, 2.5F, 2.5F);
-      const Levels across = box_blur_slowly(levels_of(image), width, channels);
-      ASSERT_EQ(levels_of(canvas.view()), box_blur_slowly(across, height, width * channels))
-          << trial;
-    }
-  });
-}
-
 TEST_F(Augment, PlacingWritesItsFrameAndNothingElseAtAnyAlignment) {
   std::vector<std::uint16_t> table(std::size_t{3} * 256);
   std::iota(table.begin(), table.end(), 1000);
@@ -180,22 +106,28 @@ TEST_F(Augment, PlacingWritesItsFrameAndNothingElseAtAnyAlignment) {
   });
 }
 
-TEST_F(Augment, WeightsFitTheirSixteenBitsAtEveryScale) {
+TEST_F(Augment, WeightsAddUpToOneAndAreTheirDigitsAtEveryScale) {
   FilterBuilder builder;
-  for (int inputs = 1; inputs < 150; ++inputs) {
-    for (int outputs = 1; outputs < 60; ++outputs) {
-      for (const auto interpolation : {Interpolation::kBilinear, Interpolation::kBicubic}) {
-        const Filter& filter =
-            builder.build({{{0, inputs}}, outputs}, {{0, outputs}}, {interpolation});
-        std::int64_t total = 0;
-        for (const int weight : filter.weights) total += std::int64_t{256} * weight;
-        for (const int weight : filter.low_weights) total += weight;
-        // Each was rounded by at most a half.
-        ASSERT_LE(std::abs(total - (std::int64_t{outputs} << filter.precision_bits)),
-                  std::ssize(filter.weights) / 2)
-            << inputs << " " << outputs;
-      }
+  for (int trial = 0; trial < 3 * 150 * 60; ++trial) {
+    const int inputs = 1 + trial / 3 % 150;
+    const int outputs = 1 + trial / 450;
+    const auto interpolation = std::array{Interpolation::kBilinear, Interpolation::kBicubic,
+                                          Interpolation::kLanczos}[trial % 3];
+    const Filter& filter = builder.build({{{0, inputs}}, outputs}, {{0, outputs}}, {interpolation});
+    std::int64_t total = 0;
+    for (std::size_t at = 0; at < filter.weights.size(); ++at) {
+      const std::size_t tap = at / outputs;
+      const auto digit = [&](int place) -> int {
+        return static_cast<std::int8_t>(filter.digits[tap / 2 * outputs + at % outputs][place] >>
+                                        tap % 2 * 8);
+      };
+      ASSERT_EQ(digit(0) + 64 * (digit(1) + 32 * (digit(2) + 32 * digit(3))), filter.weights[at]);
+      total += filter.weights[at];
     }
+    // Each was rounded by at most a half.
+    ASSERT_LE(std::abs(total - (std::int64_t{outputs} << Filter::kPrecisionBits)),
+              std::ssize(filter.weights) / 2)
+        << inputs << " " << outputs;
   }
 }
 
@@ -236,8 +168,8 @@ TEST_F(Augment, ErasingAndMixingEqualTheSharedArithmetic) {
       const ImageView both = noise(40);
       if (both.shape.height < 2) continue;
       const Shape shape{both.shape.width, both.shape.height / 2, both.shape.channels};
-      const ImageView image = packed_view(both.data, shape);
-      const ImageView partner = packed_view(both.row(shape.height), shape);
+      const ImageView image = both.crop(shape.whole());
+      const ImageView partner = both.crop({{0, shape.width}, {shape.height, shape.height}});
       const auto rect = [&] {
         const Box box = box_in(shape);
         return Rect{box.x.begin, box.y.begin, box.x.end(), box.y.end()};
@@ -297,7 +229,6 @@ TEST_F(Augment, ColoursBlursAndWarpsAreTheSameOnEveryTarget) {
 
 TEST_F(Augment, CachedPixelsComeBackAsTheyWent) {
   Buffer memory;
-  Buffer scratch;
   on_every_target([&] {
     for (int trial = 0; trial < 100; ++trial) {
       const ImageView image = noise(150);
@@ -310,10 +241,7 @@ TEST_F(Augment, CachedPixelsComeBackAsTheyWent) {
       store_pixels(header, source, item);
       ASSERT_EQ(item.data()[size_bytes], 0xa5);
 
-      const Box window = box_in(image.shape);
-      cache::CachedPixelReader reader(item, scratch);
-      reader.select(window);
-      ASSERT_EQ(levels_of(reader.next_rows(window.y.size)), levels_of(image.crop(window)));
+      ASSERT_EQ(levels_of(cached_image(item)), levels_of(image));
     }
   });
 }

@@ -45,7 +45,7 @@ class Executor : public testing::Test {
       const Shape& shape = picture.image.shape;
       Rows& rows = outputs.emplace_back(shape.height);
       for (int i = 0; i < shape.pixels(); ++i) {
-        rows[i / shape.width].push_back(picture.image.data[i * shape.pixel_bytes()]);
+        rows[i / shape.width].push_back(picture.image.data[i]);
       }
     }
     return outputs;

@@ -31,7 +31,7 @@ class DataLoader(_Base):
     seed: of order and augmentation. Default: the generator's initial seed, else torch's.
         With "torch", each pass draws as torch's loader does, and so has its order.
     on_error: "raise", or "skip" up to max_errors distinct damaged samples.
-    cache: the most that is kept between epochs: "auto", "encoded", "index" or "none".
+    cache: the most that is kept between epochs: "auto", "packed", "encoded", "index" or "none".
     threads: the most daemon workers that this loader occupies.
     batch_transform: MixUp, CutMix, a RandomChoice of them, or a function of the batch.
     service: the daemon's name. Default: STOKER_SERVICE, the Slurm job's, or a private daemon.

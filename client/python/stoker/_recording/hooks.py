@@ -20,6 +20,7 @@ from stoker._recording.library_calls import LIBRARY_CALLS
 from stoker._recording.opening import PARSERS, open_deferred, open_plain_jpeg
 from stoker._recording.own_datasets import OWN_CALLS
 from stoker._recording.session import shared, this_thread
+from stoker._recording.shortcuts import SHORTCUTS
 
 _REFUSALS = (*pillow_calls.REFUSALS, *tensors.REFUSALS)
 
@@ -69,6 +70,7 @@ class _Hooks:
         self._users = 0
         self._waiting = {
             **LIBRARY_CALLS,
+            **SHORTCUTS,
             **DECODERS,
             **OWN_CALLS,
             ("PIL.Image", "open"): open_plain_jpeg,

@@ -158,6 +158,10 @@ class Recipe(NamedTuple):
             ),
         )
 
+    def has_room_for(self, count: int) -> bool:
+        """Whether then() will take so many operations that keep the size."""
+        return not self.is_approximate and len(self.operations) + count <= _MAX_OPERATIONS
+
     def cropped(self, left: int, top: int, width: int, height: int) -> "Recipe":
         if (width, height) == self.size:
             return self

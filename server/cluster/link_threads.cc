@@ -1,8 +1,9 @@
-#include "server/cluster/link_thread.h"
+#include "server/cluster/link_threads.h"
 
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "server/cluster/mpi_module.h"
 
@@ -26,22 +27,20 @@ constexpr auto kLeaveDeadline = 10s;
 
 }  // namespace
 
-LinkThread::LinkThread(std::function<void(Link::Message)> on_message)
+LinkThreads::LinkThreads(int count, std::function<void(Link::Message)> on_message)
     : on_message_(std::move(on_message)) {
   std::promise<Membership> promise;
   auto joined = promise.get_future();
-  thread_ = std::async(std::launch::async, [this, promise = std::move(promise)]() mutable {
+  thread_ = std::async(std::launch::async, [this, count, promise = std::move(promise)]() mutable {
     pthread_setname_np(pthread_self(), "stoker-mpi");
     std::unique_ptr<Link> link;
     try {
-      link = open_mpi_link();
+      link = open_mpi_link(count);
     } catch (...) {
       promise.set_exception(std::current_exception());
       return;
     }
-    hosts_ = link->hosts();
-    promise.set_value(link->membership());
-    serve(*link);
+    serve_all(*link, promise);
   });
   if (joined.wait_for(kJoinDeadline) == std::future_status::timeout) {
     abandon("MPI did not start within 300 s; check that stokerd runs on every node of the step");
@@ -49,28 +48,41 @@ LinkThread::LinkThread(std::function<void(Link::Message)> on_message)
   membership_ = joined.get();
 }
 
-LinkThread::~LinkThread() {
+LinkThreads::~LinkThreads() {
   {
     const std::lock_guard lock(mutex_);
     stopping_ = true;
   }
-  wake_.notify_one();
+  for (Outbox& outbox : outboxes_) outbox.wake.notify_one();
   if (thread_.wait_for(kLeaveDeadline) == std::future_status::timeout) {
     abandon("the other daemons did not stop within 10 s; leaving without them");
   }
 }
 
-void LinkThread::send(Link::Message message) {
+void LinkThreads::send(Link::Message message) {
   const std::lock_guard lock(mutex_);
-  outbox_.push_back(std::move(message));
-  wake_.notify_one();
+  Outbox& outbox = outboxes_[message.attachments.empty() ? 0 : ++turns_ % outboxes_.size()];
+  outbox.messages.push_back(std::move(message));
+  outbox.wake.notify_one();
 }
 
-void LinkThread::serve(Link& link) {
+void LinkThreads::serve_all(Link& first, std::promise<Membership>& joined) {
+  hosts_ = first.hosts();
+  const auto further = first.take_further_channels();
+  outboxes_.resize(1 + further.size());
+  std::vector<std::jthread> threads;
+  for (std::size_t i = 0; i < further.size(); ++i) {
+    threads.emplace_back([&, i] { serve(*further[i], outboxes_[1 + i]); });
+  }
+  joined.set_value(first.membership());
+  serve(first, outboxes_.front());
+}
+
+void LinkThreads::serve(Link& link, Outbox& outbox) {
   auto pause = kShortestPause;
   std::unique_lock lock(mutex_);
-  while (!stopping_ || !outbox_.empty() || !link.try_to_leave()) {
-    std::vector<Link::Message> outgoing = std::exchange(outbox_, {});
+  while (!stopping_ || !outbox.messages.empty() || !link.try_to_leave()) {
+    std::vector<Link::Message> outgoing = std::exchange(outbox.messages, {});
     lock.unlock();
     for (Link::Message& message : outgoing) link.send(std::move(message));
     std::vector<Link::Message> arrived;
@@ -80,7 +92,9 @@ void LinkThread::serve(Link& link) {
     const auto restart = link.is_transferring() ? kShortestPause : kFirstIdlePause;
     pause = moved ? restart : std::min(pause + pause / 2, kLongestPause);
     lock.lock();
-    if (outbox_.empty()) wake_.wait_for(lock, pause);
+    // Each step of a transfer may wait for a poll, so there is no pause while they come.
+    if (outbox.messages.empty() && !(moved && link.is_transferring()))
+      outbox.wake.wait_for(lock, pause);
   }
 }
 

@@ -1,0 +1,97 @@
+#include "server/cache/room_plan.h"
+
+#include <algorithm>
+
+namespace stoker::cache {
+namespace {
+
+/// Of photographs, until this dataset's is known.
+constexpr double kUsualPackingRatio = 1.6;
+/// Longer than packing takes, and than a read from a local flash disk.
+constexpr double kCostlyWaitSeconds = 500e-6;
+/// Up to this many times the packed size, pixels save more for each byte.
+constexpr double kSmallPixels = 2;
+
+/// From 0 to 1, and independent of which daemon owns the key.
+double lot_of(std::uint64_t key) { return static_cast<double>(key >> 40) / (1 << 24); }
+
+/// The share of the sources that can take the larger size, if the others take the smaller.
+double share_within(double room, double smaller, double larger) {
+  return larger <= smaller ? 1 : (room - smaller) / (larger - smaller);
+}
+
+}  // namespace
+
+void RoomPlan::Mean::add(double value) {
+  constexpr double kMostCounted = 4096;
+  count_ = std::min(count_ + 1, kMostCounted);
+  mean_ += (value - mean_) / count_;
+}
+
+double RoomPlan::packing_ratio() const {
+  return before_packing_.get() > 0 ? after_packing_.get() / before_packing_.get()
+                                   : kUsualPackingRatio;
+}
+
+RoomPlan::Choice RoomPlan::choose(std::uint64_t key, const SourceSizes& sizes,
+                                  const Situation& situation) {
+  const std::lock_guard lock(mutex_);
+  const auto own_file = static_cast<double>(sizes.file_bytes);
+  if (own_file > 0) {
+    file_bytes_.add(own_file);
+    packable_bytes_.add(sizes.can_be_packed ? own_file : 0);
+    pixel_bytes_.add(static_cast<double>(sizes.pixel_bytes));
+  }
+  const double room = situation.room_bytes;
+  const double file = file_bytes_.get() * situation.unlent_share;
+  const double packed = packable_bytes_.get() * packing_ratio();
+  const double pixels = pixel_bytes_.get();
+  Choice choice{
+      .has_room_for_file = file + pixels <= room,
+      .has_room_for_all = file + packed + pixels <= room,
+      .are_reads_costly = situation.are_reads_remote || wait_seconds_.get() > kCostlyWaitSeconds};
+
+  const double lot = lot_of(key);
+  const bool skips_packing = !sizes.can_be_packed || pixels <= kSmallPixels * packed;
+  if (!choice.are_reads_costly) {
+    // The lesser form is admitted until the cache is full, since the dataset may be visited in
+    // part.
+    choice.form =
+        skips_packing || lot < share_within(room, packed, pixels) ? Form::kPixels : Form::kPacked;
+    return choice;
+  }
+  const double unpackable = (file_bytes_.get() - packable_bytes_.get()) * situation.unlent_share;
+  const double compact = pixels <= kSmallPixels * packed ? file : packed + unpackable;
+  choice.form = lot < share_within(room, compact, pixels)                   ? Form::kPixels
+                : !skips_packing && lot < share_within(room, file, compact) ? Form::kPacked
+                                                                            : Form::kFile;
+  return choice;
+}
+
+bool RoomPlan::has_room_for_files(const Situation& situation) const {
+  const std::lock_guard lock(mutex_);
+  return file_bytes_.get() * situation.unlent_share + pixel_bytes_.get() <= situation.room_bytes;
+}
+
+double RoomPlan::mean_file_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return file_bytes_.get();
+}
+
+double RoomPlan::mean_pixel_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return pixel_bytes_.get();
+}
+
+void RoomPlan::note_packing(std::size_t file_bytes, std::size_t packed_bytes) {
+  const std::lock_guard lock(mutex_);
+  before_packing_.add(static_cast<double>(file_bytes));
+  after_packing_.add(static_cast<double>(packed_bytes));
+}
+
+void RoomPlan::note_read(std::chrono::duration<double> wait) {
+  const std::lock_guard lock(mutex_);
+  wait_seconds_.add(wait.count());
+}
+
+}  // namespace stoker::cache
