@@ -7,8 +7,17 @@
 
 #include "server/system/memory_claim.h"
 
-namespace stoker::ops {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "server/ops/filter.cc"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace stoker::ops::HWY_NAMESPACE {
 namespace {
+
+using Request = FilterBuilder::Request;
+using Scratch = FilterBuilder::Scratch;
 
 // The order of these operations is Pillow's, since a last bit can decide a weight's rounding.
 
@@ -18,8 +27,10 @@ double triangle(double at) { return std::max(1 - std::abs(at), 0.0); }
 double cubic(double at) {
   const double distance = std::abs(at);
   const double near = (1.5 * distance - 2.5) * distance * distance + 1;
-  const double far = ((-0.5 * distance + 2.5) * distance - 4) * distance + 2;
-  return distance < 1 ? near : distance < 2 ? far : 0;
+  // Where it ends, it is exactly 0.
+  const double within = std::min(distance, 2.0);
+  const double far = ((-0.5 * within + 2.5) * within - 4) * within + 2;
+  return distance < 1 ? near : far;
 }
 
 double rectangle(double at) { return at > -0.5 && at <= 0.5 ? 1 : 0; }
@@ -115,62 +126,35 @@ int take_digit(int& number, int bits) {
   return std::exchange(number, rest) - rest * (1 << bits);
 }
 
-}  // namespace
-
-const Filter& FilterBuilder::build(const Step::Axis& axis, const AxisView& window,
-                                   Resampling resampling) {
-  if (axis == axis_ && window == window_ && resampling == resampling_) return filter_;
-  axis_ = axis;
-  window_ = window;
-  resampling_ = resampling;
-  try {
-    for (auto* each : {&filter_.first_pairs, &filter_.pair_counts, &begins_, &ends_}) {
-      each->resize(window.span.size);
-    }
-    const Interpolation interpolation = resampling.interpolation;
-    if (interpolation == Interpolation::kNearest) pick_nearest();
-    if (interpolation == Interpolation::kBox) weigh<rectangle>(0.5);
-    if (interpolation == Interpolation::kBilinear) weigh<triangle>(1);
-    if (interpolation == Interpolation::kHamming) weigh<hamming>(1);
-    if (interpolation == Interpolation::kBicubic) weigh<cubic>(2);
-    if (interpolation == Interpolation::kLanczos) weigh<lanczos>(3);
-    split_into_digits();
-  } catch (...) {
-    axis_ = {};
-    throw;
-  }
-  return filter_;
-}
-
-void FilterBuilder::pick_nearest() {
+void pick_nearest(const Request& request, Scratch& scratch, Filter& filter) {
   // Pillow adds the step up, so its rounding errors decide between two columns.
-  const double step = scale_of(axis_);
-  double center = axis_.shown.value_or(Extent()).begin + step / 2;
-  for (int output = 0; output < window_.span.end(); ++output, center += step) {
-    if (output < window_.span.begin) continue;
-    begins_[Coordinates(window_).index_of(output)] =
-        axis_.source.at(std::min(static_cast<int>(center), axis_.source.span.size - 1));
+  const double step = scale_of(request.axis);
+  double center = request.axis.shown.value_or(Extent()).begin + step / 2;
+  for (int output = 0; output < request.window.span.end(); ++output, center += step) {
+    if (output < request.window.span.begin) continue;
+    scratch.begins[Coordinates(request.window).index_of(output)] = request.axis.source.at(
+        std::min(static_cast<int>(center), request.axis.source.span.size - 1));
   }
-  const auto [low, high] = std::ranges::minmax(begins_);
-  filter_.needed = {low, high - low + 1};
-  const std::size_t outputs = begins_.size();
-  filter_.weights.assign(2 * outputs, 0);
+  const auto [low, high] = std::ranges::minmax(scratch.begins);
+  filter.needed = {low, high - low + 1};
+  const std::size_t outputs = scratch.begins.size();
+  filter.weights.assign(2 * outputs, 0);
   for (std::size_t i = 0; i < outputs; ++i) {
-    filter_.first_pairs[i] = (begins_[i] - low) / 2;
-    filter_.pair_counts[i] = 1;
-    filter_.weights[(begins_[i] - low) % 2 * outputs + i] = 1 << Filter::kPrecisionBits;
+    filter.first_pairs[i] = (scratch.begins[i] - low) / 2;
+    filter.pair_counts[i] = 1;
+    filter.weights[(scratch.begins[i] - low) % 2 * outputs + i] = 1 << Filter::kPrecisionBits;
   }
 }
 
 // Each loop runs over the outputs, so that the compiler vectorises it.
 template <double (*kKernel)(double)>
-void FilterBuilder::weigh(double radius) {
-  const Weigher<kKernel> weigher(axis_, radius);
-  const Coordinates window(window_);
-  const Coordinates source(axis_.source);
-  const int outputs = filter_.outputs();
-  int* __restrict begins = begins_.data();
-  int* __restrict ends = ends_.data();
+void weigh(double radius, const Request& request, Scratch& scratch, Filter& filter) {
+  const Weigher<kKernel> weigher(request.axis, radius);
+  const Coordinates window(request.window);
+  const Coordinates source(request.axis.source);
+  const int outputs = filter.outputs();
+  int* __restrict begins = scratch.begins.data();
+  int* __restrict ends = scratch.ends.data();
   for (int i = 0; i < outputs; ++i) {
     begins[i] = weigher.begin_of(window.at(i));
     ends[i] = weigher.end_of(window.at(i));
@@ -178,10 +162,10 @@ void FilterBuilder::weigh(double radius) {
   const int one_end = source.at(std::min(begins[0], begins[outputs - 1]));
   const int other_end = source.at(std::max(ends[0], ends[outputs - 1]) - 1);
   const int low = std::min(one_end, other_end);
-  filter_.needed = {low, std::abs(other_end - one_end) + 1};
+  filter.needed = {low, std::abs(other_end - one_end) + 1};
 
-  int* __restrict first_pairs = filter_.first_pairs.data();
-  int* __restrict pair_counts = filter_.pair_counts.data();
+  int* __restrict first_pairs = filter.first_pairs.data();
+  int* __restrict pair_counts = filter.pair_counts.data();
   int taps = 0;
   for (int i = 0; i < outputs; ++i) {
     const int one = (source.at(begins[i]) - low) >> 1;
@@ -194,16 +178,16 @@ void FilterBuilder::weigh(double radius) {
   const system::MemoryClaim claim(
       count * (sizeof(double) + sizeof(int) + sizeof(Filter::Digits) / 2),
       system::MemoryClaim::kForSample);
-  exact_.resize(count);
-  filter_.weights.resize(count);
-  filter_.digits.resize(count / 2);
-  totals_.assign(outputs, 0);
+  scratch.exact.resize(count);
+  filter.weights.resize(count);
+  filter.digits.resize(count / 2);
+  scratch.totals.assign(outputs, 0);
 
-  double* __restrict totals = totals_.data();
+  double* __restrict totals = scratch.totals.data();
   for (int turn = 0; turn < taps; ++turn) {
     // Pillow adds them up in the view's order.
-    const int tap = axis_.source.flipped ? taps - 1 - turn : turn;
-    double* __restrict exact = &exact_[static_cast<std::size_t>(tap) * outputs];
+    const int tap = request.axis.source.flipped ? taps - 1 - turn : turn;
+    double* __restrict exact = &scratch.exact[static_cast<std::size_t>(tap) * outputs];
     for (int i = 0; i < outputs; ++i) {
       const int input = source.index_of(low + 2 * first_pairs[i] + tap);
       const int counts = static_cast<int>(input >= begins[i]) & static_cast<int>(input < ends[i]);
@@ -213,28 +197,28 @@ void FilterBuilder::weigh(double radius) {
   }
   for (int i = 0; i < outputs; ++i) totals[i] = totals[i] == 0 ? 1 : totals[i];
 
-  const int bits = resampling_.arithmetic == Arithmetic::kTorch
-                       ? weigher.torch_precision_bits(axis_.size)
+  const int bits = request.resampling.arithmetic == Arithmetic::kTorch
+                       ? weigher.torch_precision_bits(request.axis.size)
                        : Filter::kPrecisionBits;
   for (std::size_t start = 0; start < count; start += outputs) {
-    const double* __restrict exact = &exact_[start];
-    int* __restrict weights = &filter_.weights[start];
+    const double* __restrict exact = &scratch.exact[start];
+    int* __restrict weights = &filter.weights[start];
     for (int i = 0; i < outputs; ++i) {
       weights[i] = rounded(exact[i] / totals[i] * (1 << bits)) << (Filter::kPrecisionBits - bits);
     }
   }
 }
 
-void FilterBuilder::split_into_digits() {
-  const std::size_t outputs = filter_.outputs();
-  filter_.digits.resize(filter_.weights.size() / 2);
+void split_into_digits(Filter& filter) {
+  const std::size_t outputs = filter.outputs();
+  filter.digits.resize(filter.weights.size() / 2);
   const auto as_pair = [](unsigned even, unsigned odd) {
     const unsigned pair = (even & 255) | (odd & 255) << 8;
     return pair | pair << 16;
   };
-  for (std::size_t start = 0; start < filter_.digits.size(); start += outputs) {
-    const int* __restrict weights = &filter_.weights[2 * start];
-    Filter::Digits* __restrict digits = &filter_.digits[start];
+  for (std::size_t start = 0; start < filter.digits.size(); start += outputs) {
+    const int* __restrict weights = &filter.weights[2 * start];
+    Filter::Digits* __restrict digits = &filter.digits[start];
     for (std::size_t i = 0; i < outputs; ++i) {
       int even = weights[i];
       int odd = weights[outputs + i];
@@ -247,4 +231,39 @@ void FilterBuilder::split_into_digits() {
   }
 }
 
+}  // namespace
+
+void build_filter(const Request& request, Scratch& scratch, Filter& filter) {
+  for (auto* each : {&filter.first_pairs, &filter.pair_counts, &scratch.begins, &scratch.ends}) {
+    each->resize(request.window.span.size);
+  }
+  const Interpolation interpolation = request.resampling.interpolation;
+  if (interpolation == Interpolation::kNearest) pick_nearest(request, scratch, filter);
+  if (interpolation == Interpolation::kBox) weigh<rectangle>(0.5, request, scratch, filter);
+  if (interpolation == Interpolation::kBilinear) weigh<triangle>(1, request, scratch, filter);
+  if (interpolation == Interpolation::kHamming) weigh<hamming>(1, request, scratch, filter);
+  if (interpolation == Interpolation::kBicubic) weigh<cubic>(2, request, scratch, filter);
+  if (interpolation == Interpolation::kLanczos) weigh<lanczos>(3, request, scratch, filter);
+  split_into_digits(filter);
+}
+
+}  // namespace stoker::ops::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace stoker::ops {
+
+HWY_EXPORT(build_filter);
+
+const Filter& FilterBuilder::build(const Step::Axis& axis, const AxisView& window,
+                                   Resampling resampling) {
+  const Request request{axis, window, resampling};
+  if (request == last_) return filter_;
+  last_ = {};
+  HWY_DYNAMIC_DISPATCH(build_filter)(request, scratch_, filter_);
+  last_ = request;
+  return filter_;
+}
+
 }  // namespace stoker::ops
+#endif

@@ -35,26 +35,30 @@ struct Filter {
 /// Keeps its memory from call to call, and its result while the arguments stay the same.
 class FilterBuilder {
  public:
+  struct Request {
+    Step::Axis axis;
+    AxisView window;
+    Resampling resampling;
+
+    bool operator==(const Request&) const = default;
+  };
+  struct Scratch {
+    /// For each output, the inputs of the axis's view that it draws on.
+    std::vector<int> begins;
+    std::vector<int> ends;
+    std::vector<double> totals;
+    /// As Filter::weights, but not yet divided by their totals.
+    std::vector<double> exact;
+  };
+
   /// For the outputs in `window`, in its direction. No tap lies outside the axis's source.
   const Filter& build(const Step::Axis& axis, const AxisView& window, Resampling resampling);
   const Filter& filter() const { return filter_; }
 
  private:
-  void pick_nearest();
-  template <double (*kKernel)(double)>
-  void weigh(double radius);
-  void split_into_digits();
-
-  Step::Axis axis_;
-  AxisView window_;
-  Resampling resampling_;
+  Request last_;
+  Scratch scratch_;
   Filter filter_;
-  /// For each output, the inputs of the axis's view that it draws on.
-  std::vector<int> begins_;
-  std::vector<int> ends_;
-  std::vector<double> totals_;
-  /// As Filter::weights, but not yet divided by their totals.
-  std::vector<double> exact_;
 };
 
 }  // namespace stoker::ops

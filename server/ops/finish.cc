@@ -1,6 +1,7 @@
 #include "server/ops/finish.h"
 
 #include <cstring>
+#include <functional>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "server/ops/finish.cc"
@@ -22,9 +23,8 @@ using Bits = hn::Vec<decltype(kBits)>;
 struct Run {
   const std::uint8_t* levels;
   std::size_t count;
-  /// Level i belongs to channel first_channel + i % period.
-  int first_channel;
-  int period;
+  /// One, or three for channels that take turns.
+  std::span<const LevelFormula> formulas;
 };
 
 template <int kCount>
@@ -45,34 +45,66 @@ HWY_INLINE Bits to_float16(Bits bits) {
   return hn::Min(half, hn::Set(kBits, kHalfInfinity)) | hn::ShiftRight<16>(bits ^ magnitude);
 }
 
-/// The first product is exact, and for each of the 256 levels the sum rounds as a division does.
-HWY_INLINE Floats over_255(Floats levels) {
-  constexpr double kMost = 257.0 / 65536;
-  return levels * hn::Set(kFloats, kMost) + levels * hn::Set(kFloats, 1.0 / 255 - kMost);
+/// A formula for each lane.
+struct Formulas {
+  Floats high;
+  Floats low;
+  Floats mean;
+  Floats std;
+  /// Together, its reciprocal to twice a float's precision.
+  Floats inverse_high;
+  Floats inverse_low;
+
+  /// For the levels of a run from that one on.
+  static HWY_INLINE Formulas from(std::span<const LevelFormula> formulas, std::size_t first) {
+    const auto lanes_of = [&](const auto& part) HWY_ATTR {
+      float lanes[kFloatLanes];
+      if (formulas.size() == 1) return hn::Set(kFloats, std::invoke(part, formulas[0]));
+      for (std::size_t i = 0; i < kFloatLanes; ++i)
+        lanes[i] = std::invoke(part, formulas[(first + i) % 3]);
+      return hn::LoadU(kFloats, lanes);
+    };
+    return {lanes_of(&LevelFormula::high),
+            lanes_of(&LevelFormula::low),
+            lanes_of(&LevelFormula::mean),
+            lanes_of(&LevelFormula::std),
+            lanes_of([](const LevelFormula& each) HWY_ATTR { return 1 / each.std; }),
+            lanes_of([](const LevelFormula& each)
+                         HWY_ATTR { return static_cast<float>(1.0 / each.std - 1 / each.std); })};
+  }
+
+  template <bool kDivides>
+  HWY_INLINE Bits apply(Floats levels) const {
+    const Floats centered = hn::MulAdd(levels, high, levels * low) - mean;
+    return hn::BitCast(kBits, kDivides
+                                  ? centered / std
+                                  : hn::MulAdd(centered, inverse_high, centered * inverse_low));
+  }
+};
+
+/// Dividing is slow, and multiplying nearly always gives the same bits for all levels.
+bool needs_division(const LevelFormula& formula) {
+  const Formulas lanes = Formulas::from({&formula, 1}, 0);
+  Bits differences = hn::Zero(kBits);
+  for (std::size_t first = 0; first < 256; first += kFloatLanes) {
+    const Floats levels = hn::Iota(kFloats, static_cast<float>(first));
+    differences |= lanes.apply<true>(levels) ^ lanes.apply<false>(levels);
+  }
+  return !hn::AllTrue(kBits, differences == hn::Zero(kBits));
 }
 
-template <DType kDType>
-void finish_run(const Run run, const Finishing& finishing, std::uint8_t* out) {
+template <DType kDType, int kPeriod, bool kDivides>
+void finish_run(const Run run, std::uint8_t* out) {
   constexpr std::size_t kElementBytes = element_bytes(kDType);
   constexpr std::size_t kStep = kVectorBytes / kElementBytes;
-  // Loading these from i % 3 on lines the channels up with the levels from i on.
-  float means[kFloatLanes + kMaxChannels];
-  float stds[kFloatLanes + kMaxChannels];
-  for (std::size_t i = 0; i < std::size(means); ++i) {
-    means[i] = finishing.mean[run.first_channel + i % run.period];
-    stds[i] = finishing.std[run.first_channel + i % run.period];
-  }
-  const bool normalize = finishing.normalize;
+  Formulas formulas[kPeriod];
+  for (int first = 0; first < kPeriod; ++first)
+    formulas[first] = Formulas::from(run.formulas, first);
 
   const auto floats_at = [&](std::size_t i) HWY_ATTR {
     const hn::Rebind<std::uint8_t, decltype(kFloats)> narrow;
-    const hn::RebindToSigned<decltype(kFloats)> wide;
-    auto value =
-        over_255(hn::ConvertTo(kFloats, hn::PromoteTo(wide, hn::LoadU(narrow, run.levels + i))));
-    if (normalize) {
-      value = (value - hn::LoadU(kFloats, means + i % 3)) / hn::LoadU(kFloats, stds + i % 3);
-    }
-    return hn::BitCast(kBits, value);
+    return formulas[i % kPeriod].template apply<kDivides>(
+        hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(narrow, run.levels + i))));
   };
   const auto vector_at = [&](std::size_t i) HWY_ATTR {
     if constexpr (kDType == DType::kUint8) {
@@ -104,35 +136,45 @@ void finish_run(const Run run, const Finishing& finishing, std::uint8_t* out) {
   store_part(i, run.count);
 }
 
-void finish_any_run(const Run& run, const Finishing& finishing, std::uint8_t* out) {
-  if (finishing.dtype == DType::kFloat32) {
-    finish_run<DType::kFloat32>(run, finishing, out);
-  } else if (finishing.dtype == DType::kFloat16) {
-    finish_run<DType::kFloat16>(run, finishing, out);
-  } else if (finishing.dtype == DType::kBfloat16) {
-    finish_run<DType::kBfloat16>(run, finishing, out);
+template <DType kDType>
+void finish_floats(const Run& run, std::uint8_t* out) {
+  if (std::ranges::any_of(run.formulas, needs_division)) {
+    return (run.formulas.size() == 1 ? finish_run<kDType, 1, true>
+                                     : finish_run<kDType, 3, true>)(run, out);
+  }
+  (run.formulas.size() == 1 ? finish_run<kDType, 1, false> : finish_run<kDType, 3, false>)(run,
+                                                                                           out);
+}
+
+void finish_any_run(const Run& run, DType dtype, std::uint8_t* out) {
+  if (dtype == DType::kFloat32) {
+    finish_floats<DType::kFloat32>(run, out);
+  } else if (dtype == DType::kFloat16) {
+    finish_floats<DType::kFloat16>(run, out);
+  } else if (dtype == DType::kBfloat16) {
+    finish_floats<DType::kBfloat16>(run, out);
   } else {
-    finish_run<DType::kUint8>(run, finishing, out);
+    finish_run<DType::kUint8, 1, false>(run, out);
   }
 }
 
 }  // namespace
 
-void finish(const ImageView& image, const Finishing& finishing, Buffer& scratch,
-            std::uint8_t* out) {
+void finish(const ImageView& image, std::span<const LevelFormula> formulas, DType dtype,
+            bool channels_last, Buffer& scratch, std::uint8_t* out) {
   const std::size_t pixels = image.shape.pixels();
-  if (finishing.channels_last && image.shape.channels > 1) {
+  if (channels_last && image.shape.channels > 1) {
     std::uint8_t* levels = scratch.resize(3 * pixels);
     for (std::size_t i = 0; i < pixels; i += kVectorBytes) {
       const auto load = [&](int channel)
                             HWY_ATTR { return hn::LoadU(kLevels, image.plane(channel) + i); };
       hn::StoreInterleaved3(load(0), load(1), load(2), kLevels, levels + 3 * i);
     }
-    finish_any_run({levels, 3 * pixels, 0, 3}, finishing, out);
+    finish_any_run({levels, 3 * pixels, formulas}, dtype, out);
   } else {
     for (int channel = 0; channel < image.shape.channels; ++channel) {
-      finish_any_run({image.plane(channel), pixels, channel, 1}, finishing,
-                     out + channel * pixels * element_bytes(finishing.dtype));
+      finish_any_run({image.plane(channel), pixels, formulas.subspan(channel, 1)}, dtype,
+                     out + channel * pixels * element_bytes(dtype));
     }
   }
   hwy::FlushStream();
@@ -148,7 +190,17 @@ HWY_EXPORT(finish);
 
 void finish_image(const ImageView& image, const Finishing& finishing, Buffer& scratch,
                   std::uint8_t* out) {
-  HWY_DYNAMIC_DISPATCH(finish)(image, finishing, scratch, out);
+  std::array<LevelFormula, kMaxChannels> formulas;
+  for (int channel = 0; channel < kMaxChannels && finishing.normalize; ++channel) {
+    formulas[channel] = {.mean = finishing.mean[channel], .std = finishing.std[channel]};
+  }
+  HWY_DYNAMIC_DISPATCH(finish)(image, formulas, finishing.dtype, finishing.channels_last, scratch,
+                               out);
+}
+
+void finish_image(const ImageView& image, std::span<const LevelFormula> formulas,
+                  bool channels_last, Buffer& scratch, std::uint8_t* out) {
+  HWY_DYNAMIC_DISPATCH(finish)(image, formulas, DType::kFloat32, channels_last, scratch, out);
 }
 
 }  // namespace stoker::ops

@@ -27,6 +27,20 @@ ArrayLayout checked_layout(const proto::Collation::Array& array, std::size_t num
           .channels_last = array.channels_last()};
 }
 
+/// One for each channel, or none.
+std::vector<ops::LevelFormula> formulas_for(const std::string& table) {
+  std::array<float, 256> values{};
+  std::vector<ops::LevelFormula> formulas;
+  for (std::size_t at = 0; at + sizeof values <= std::min(table.size(), 3 * sizeof values);
+       at += sizeof values) {
+    std::memcpy(values.data(), &table[at], sizeof values);
+    const auto formula = ops::formula_for(values);
+    if (!formula) return {};
+    formulas.push_back(*formula);
+  }
+  return formulas;
+}
+
 const std::uint8_t* identity_table() {
   static const auto table = [] {
     std::array<std::uint8_t, std::size_t{4} * 256> levels{};
@@ -62,6 +76,7 @@ Collator::Collator(proto::Collation collation, std::span<const ClientProgram> pr
   if (next != collation_.placements_size()) throw ConfigError("a placement has no output");
   if (is_for_gpu) leave_tables_to_client();
   pack(layout_);
+  std::ranges::transform(collation_.tables(), std::back_inserter(formulas_), formulas_for);
 }
 
 void Collator::check(const proto::Collation::Placement& placement, const Shape& output) const {
@@ -119,8 +134,13 @@ void Collator::write(const Rendered& outputs, int program, std::uint8_t* batch) 
                            array.channels_last && !array.table_dtype, element_bytes(array.dtype),
                            placement.left(), placement.top()};
     std::uint8_t* out = array.row(batch, placement.row());
-    if (table == nullptr && picture.image.shape == frame.shape && frame.shape.channels < 4) {
+    const bool fills_frame = picture.image.shape == frame.shape && frame.shape.channels < 4;
+    if (fills_frame && table == nullptr) {
       ops::finish_image(picture.image, {.channels_last = frame.channels_last}, scratch, out);
+    } else if (fills_frame && array.dtype == DType::kFloat32 &&
+               !formulas_[placement.table()].empty()) {
+      ops::finish_image(picture.image, formulas_[placement.table()], frame.channels_last, scratch,
+                        out);
     } else {
       ops::place_image(picture.image, table != nullptr ? bytes_of(*table).data() : identity_table(),
                        frame, out);

@@ -5,6 +5,7 @@
 
 #include "common/finishing.h"
 #include "common/ring_layout.h"
+#include "server/ops/level_formula.h"
 #include "server/stream/client_program.h"
 
 namespace stoker::stream {
@@ -25,6 +26,8 @@ class Collator {
   void leave_tables_to_client();
 
   proto::Collation collation_;
+  /// For each table: if it is of floats that formulas give, those.
+  std::vector<std::vector<ops::LevelFormula>> formulas_;
   std::vector<ArrayLayout> layout_;
   /// For each program.
   std::vector<int> first_placements_;

@@ -161,6 +161,31 @@ TEST_F(Augment, FinishingEqualsTheSharedArithmeticAndWritesNothingElse) {
   });
 }
 
+TEST_F(Augment, TheUsualTablesGetAFormulaThatWritesTheirBits) {
+  Buffer scratch;
+  const auto image = PackedImage::in(buffer_, {256, 1, 1});
+  std::iota(image.data, image.data + 256, 0);
+  for (int trial = 0; trial < 600; ++trial) {
+    const auto mean = static_cast<float>(trial % 5 == 0 ? 0 : between(0, 1));
+    const auto std = static_cast<float>(between(0.1, 1));
+    std::array<float, 256> table{};
+    for (int level = 0; level < 256; ++level) {
+      const auto value = static_cast<float>(level);
+      table[level] = (std::array{value / 255, value * (1.0F / 255), value}[trial % 3] - mean) / std;
+    }
+    const auto formula = formula_for(table);
+    if (!formula) FAIL() << trial;
+    on_every_target([&] {
+      std::array<float, 256> found{};
+      finish_image(image.view(), {&*formula, 1}, false, scratch,
+                   reinterpret_cast<std::uint8_t*>(found.data()));
+      ASSERT_EQ(found, table) << trial;
+    });
+    table[up_to(254)] += 0.001F;
+    ASSERT_FALSE(formula_for(table));
+  }
+}
+
 TEST_F(Augment, ErasingAndMixingEqualTheSharedArithmetic) {
   Buffer scratch;
   on_every_target([&] {

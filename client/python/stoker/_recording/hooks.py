@@ -4,6 +4,7 @@ On other threads, they only pass calls on.
 """
 
 import functools
+import gc
 import os
 import sys
 import threading
@@ -51,6 +52,28 @@ class _EntryPatch:
             self._entries[self._name] = self._original
 
 
+class _RareCollections:
+    """Recipes live until their batch ends, so collecting garbage meanwhile would only age them.
+
+    That brings on collections of the whole heap, which take a tenth of a worker's time.
+    """
+
+    _THRESHOLD = 50_000
+
+    def __init__(self) -> None:
+        self._before: int | None = None
+
+    def apply(self) -> None:
+        if 0 < (threshold := gc.get_threshold()[0]) < self._THRESHOLD:
+            self._before = threshold
+            gc.set_threshold(self._THRESHOLD)
+
+    def undo(self) -> None:
+        if self._before is not None and gc.get_threshold()[0] == self._THRESHOLD:
+            gc.set_threshold(self._before)
+        self._before = None
+
+
 def _patch_for(module: str, name: str, note: Callable[..., Any]) -> CodePatch | _EntryPatch | None:
     function: Any = sys.modules[module]
     for part in name.split("."):
@@ -75,7 +98,7 @@ class _Hooks:
             **OWN_CALLS,
             ("PIL.Image", "open"): open_plain_jpeg,
         }
-        self._patches: list[CodePatch | _EntryPatch] = []
+        self._patches: list[CodePatch | _EntryPatch | _RareCollections] = [_RareCollections()]
         for format, parse in PARSERS.items():
             # A plug-in may have taken the format over.
             if (entry := Image.OPEN.get(format)) and entry[0] is parse:
