@@ -12,6 +12,9 @@ constexpr double kCostlyWaitSeconds = 500e-6;
 /// Up to this many times the packed size, pixels save more for each byte.
 constexpr double kSmallPixels = 2;
 
+/// Filling so little takes a few hundredths of a second.
+constexpr double kSmallBytes = 32e6;
+
 /// From 0 to 1, and independent of which daemon owns the key.
 double lot_of(std::uint64_t key) { return static_cast<double>(key >> 40) / (1 << 24); }
 
@@ -46,10 +49,10 @@ RoomPlan::Choice RoomPlan::choose(std::uint64_t key, const SourceSizes& sizes,
   const double file = file_bytes_.get() * situation.unlent_share;
   const double packed = packable_bytes_.get() * packing_ratio();
   const double pixels = pixel_bytes_.get();
-  Choice choice{
-      .has_room_for_file = file + pixels <= room,
-      .has_room_for_all = file + packed + pixels <= room,
-      .are_reads_costly = situation.are_reads_remote || wait_seconds_.get() > kCostlyWaitSeconds};
+  Choice choice{.keeps_file = are_files_worth_room(situation),
+                .has_room_for_all = file + packed + pixels <= room,
+                .are_reads_costly = are_reads_costly(situation),
+                .is_small = pixels * situation.sources < kSmallBytes};
 
   const double lot = lot_of(key);
   const bool skips_packing = !sizes.can_be_packed || pixels <= kSmallPixels * packed;
@@ -68,19 +71,24 @@ RoomPlan::Choice RoomPlan::choose(std::uint64_t key, const SourceSizes& sizes,
   return choice;
 }
 
-bool RoomPlan::has_room_for_files(const Situation& situation) const {
+bool RoomPlan::are_reads_costly(const Situation& situation) const {
+  return situation.are_reads_remote || has_shared_files_ ||
+         wait_seconds_.get() > kCostlyWaitSeconds;
+}
+
+bool RoomPlan::are_files_worth_room(const Situation& situation) const {
+  return file_bytes_.get() * situation.unlent_share + pixel_bytes_.get() <= situation.room_bytes &&
+         (are_reads_costly(situation) || file_bytes_.get() * situation.sources < kSmallBytes);
+}
+
+bool RoomPlan::keeps_files(const Situation& situation) const {
   const std::lock_guard lock(mutex_);
-  return file_bytes_.get() * situation.unlent_share + pixel_bytes_.get() <= situation.room_bytes;
+  return are_files_worth_room(situation);
 }
 
 double RoomPlan::mean_file_bytes() const {
   const std::lock_guard lock(mutex_);
   return file_bytes_.get();
-}
-
-double RoomPlan::mean_pixel_bytes() const {
-  const std::lock_guard lock(mutex_);
-  return pixel_bytes_.get();
 }
 
 void RoomPlan::note_packing(std::size_t file_bytes, std::size_t packed_bytes) {
@@ -89,9 +97,10 @@ void RoomPlan::note_packing(std::size_t file_bytes, std::size_t packed_bytes) {
   after_packing_.add(static_cast<double>(packed_bytes));
 }
 
-void RoomPlan::note_read(std::chrono::duration<double> wait) {
+void RoomPlan::note_read(std::chrono::duration<double> wait, bool is_shared) {
   const std::lock_guard lock(mutex_);
   wait_seconds_.add(wait.count());
+  has_shared_files_ = has_shared_files_ || is_shared;
 }
 
 }  // namespace stoker::cache

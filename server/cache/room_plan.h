@@ -1,8 +1,8 @@
 #pragma once
 // How cache="auto" spends its room. Per byte, packing a JPEG saves several times as much as keeping
 // its pixels, so pixels get only what packing all the others leaves. The file itself saves little
-// on a fast disk, but where reads are costly, all files are held in some form before any is held in
-// a larger one.
+// on a fast disk, and its fresh memory would slow the first epoch. But where reads are costly, all
+// files are held in some form before any is held in a larger one.
 //
 // The arena cannot give a single item's memory back. So unless there is room for both, a source
 // gets only its final form, which a hash of its key chooses.
@@ -29,29 +29,31 @@ class RoomPlan {
     double room_bytes = 0;
     /// The part of the files that is not kept for other daemons anyway.
     double unlent_share = 1;
-    /// They come from a shared file system or another daemon.
+    /// They come from another daemon.
     bool are_reads_remote = false;
+    double sources = 0;
   };
 
   struct Choice {
     Form form = Form::kNone;
-    /// The file may be kept beside it.
-    bool has_room_for_file = false;
-    /// So may the packed form.
+    /// There is room for the file beside it, and a reason.
+    bool keeps_file = false;
+    /// There is room for the packed form and the pixels.
     bool has_room_for_all = false;
     /// Getting the file again would cost more than making that form.
     bool are_reads_costly = false;
+    /// All the pixels take so little time that there is no point in waiting.
+    bool is_small = false;
   };
 
   /// Also learns the dataset's sizes from these.
   Choice choose(std::uint64_t key, const SourceSizes& sizes, const Situation& situation);
-  /// True until it knows better.
-  bool has_room_for_files(const Situation& situation) const;
+  /// As Choice::keeps_file, and true until it knows better.
+  bool keeps_files(const Situation& situation) const;
   double mean_file_bytes() const;
-  double mean_pixel_bytes() const;
 
   void note_packing(std::size_t file_bytes, std::size_t packed_bytes);
-  void note_read(std::chrono::duration<double> wait);
+  void note_read(std::chrono::duration<double> wait, bool is_shared);
 
  private:
   /// Of all values at first, and later of the last few thousand.
@@ -66,6 +68,8 @@ class RoomPlan {
   };
 
   double packing_ratio() const;
+  bool are_reads_costly(const Situation& situation) const;
+  bool are_files_worth_room(const Situation& situation) const;
 
   mutable std::mutex mutex_;
   /// All guarded by mutex_.
@@ -75,6 +79,7 @@ class RoomPlan {
   Mean before_packing_;
   Mean after_packing_;
   Mean wait_seconds_;
+  bool has_shared_files_ = false;
 };
 
 }  // namespace stoker::cache

@@ -8,8 +8,6 @@ namespace {
 
 /// With its index and its header, a file then takes at most 2.2 times its size.
 constexpr double kMaxPackingRatio = 2.15;
-/// Filling so little takes a few hundredths of a second.
-constexpr double kSmallDatasetBytes = 32e6;
 
 std::size_t max_packed_bytes(const Loaded& loaded) {
   return static_cast<std::size_t>(kMaxPackingRatio * static_cast<double>(loaded.bytes.size()));
@@ -20,7 +18,7 @@ std::size_t max_packed_bytes(const Loaded& loaded) {
 bool SourceCache::keeps_file_at_once(std::uint64_t key) const {
   if (!files_ || !owns(key)) return false;
   if (policy_.daemons > 1 || !packed_) return true;
-  return keeps_pixels() && Cache::plan_of(prefixes_).has_room_for_files(situation(false));
+  return keeps_pixels() && Cache::plan_of(prefixes_).keeps_files(situation());
 }
 
 void SourceCache::put_file(const Loaded& loaded) const {
@@ -31,13 +29,13 @@ void SourceCache::put_file(const Loaded& loaded) const {
   }
 }
 
-RoomPlan::Situation SourceCache::situation(bool is_shared) const {
+RoomPlan::Situation SourceCache::situation() const {
   const double lent_share = policy_.daemons > 1 ? 1.0 / policy_.daemons : 0;
   const double beside = Cache::plan_of(prefixes_).mean_file_bytes() *
                         (lent_share + 1.0 / codec::jpeg::kFileBytesPerIndexByte);
+  const auto sources = static_cast<double>(policy_.visited_samples);
   const auto room_bytes = static_cast<double>(cache_.room_bytes(prefixes_, decoded_));
-  return {room_bytes / static_cast<double>(policy_.visited_samples) - beside, 1 - lent_share,
-          is_shared || policy_.daemons > 1};
+  return {room_bytes / sources - beside, 1 - lent_share, policy_.daemons > 1, sources};
 }
 
 bool SourceCache::can_pack(const Loaded& loaded) const {
@@ -52,10 +50,8 @@ bool SourceCache::has_room_to_pack(const Loaded& loaded) const {
 
 /// Filling decodes the whole image, so a first visit leaves it to the second unless that is cheap.
 bool SourceCache::is_time_to_fill(const Loaded& loaded, const RoomPlan::Choice& choice) const {
-  const double all_bytes =
-      Cache::plan_of(prefixes_).mean_pixel_bytes() * static_cast<double>(policy_.visited_samples);
-  return system::thread_stats.has_time_to_spare || all_bytes < kSmallDatasetBytes ||
-         (choice.are_reads_costly && !choice.has_room_for_file) ||
+  return system::thread_stats.has_time_to_spare || choice.is_small ||
+         (choice.are_reads_costly && !choice.keeps_file) ||
          cache_.is_known_whole(loaded.key, loaded.status.version);
 }
 
@@ -71,7 +67,7 @@ SourceCache::Addition SourceCache::admit(const Loaded& loaded, bool is_jpeg,
     return {.packs = is_packable && has_room_to_pack(loaded)};
   }
 
-  const RoomPlan::Situation room = situation(loaded.status.is_shared);
+  const RoomPlan::Situation room = situation();
   // The result of the fixed operations saves the most time, but the decoded image may be smaller.
   const bool is_prefix =
       prefix != nullptr && loaded.digests.prefix != 0 &&
@@ -80,7 +76,7 @@ SourceCache::Addition SourceCache::admit(const Loaded& loaded, bool is_jpeg,
   const PixelHeader& header = is_prefix ? *prefix : decoded;
   const RoomPlan::Choice choice = Cache::plan_of(prefixes_).choose(
       loaded.key, {loaded.bytes.size(), is_packable, header.item_bytes()}, room);
-  if (has_file && (choice.has_room_for_file || choice.form == Form::kFile)) put_file(loaded);
+  if (has_file && (choice.keeps_file || choice.form == Form::kFile)) put_file(loaded);
   if (choice.form == Form::kFile || !is_time_to_fill(loaded, choice)) return {};
 
   if (has_file ? choice.form == Form::kPixels : choice.has_room_for_all) {

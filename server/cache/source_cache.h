@@ -93,7 +93,7 @@ class SourceCache {
   bool keeps_file_at_once(std::uint64_t key) const;
   void put_file(const Loaded& loaded) const;
 
-  RoomPlan::Situation situation(bool is_shared) const;
+  RoomPlan::Situation situation() const;
   bool can_pack(const Loaded& loaded) const;
   bool has_room_to_pack(const Loaded& loaded) const;
   bool is_time_to_fill(const Loaded& loaded, const RoomPlan::Choice& choice) const;

@@ -16,7 +16,7 @@ std::map<Form, double> shares_for(const SourceSizes& sizes, const RoomPlan::Situ
   constexpr int kSources = 10'000;
   RoomPlan plan;
   plan.note_packing(100, 160);
-  plan.note_read(std::chrono::duration<double>(wait_seconds));
+  plan.note_read(std::chrono::duration<double>(wait_seconds), false);
   std::mt19937_64 keys(1);
   std::map<Form, double> shares;
   for (int i = 0; i < kSources; ++i)
@@ -37,6 +37,17 @@ TEST(RoomPlan, FilesComeFirstOnlyWhereReadsAreCostly) {
   EXPECT_NEAR(shares_for(kPhoto, {90, 1, true})[Form::kFile], 1, 0.001);
   EXPECT_NEAR(shares_for(kPhoto, {90}, 0.005)[Form::kFile], 1, 0.001);
   EXPECT_NEAR(shares_for(kPhoto, {130, 1, true})[Form::kPacked], 0.5, 0.02);
+}
+
+TEST(RoomPlan, AFileStaysBesideItsPixelsOnlyWithRoomAndAReason) {
+  RoomPlan plan;
+  const RoomPlan::Situation large{.room_bytes = 760, .sources = 1e6};
+  EXPECT_TRUE(plan.keeps_files(large));
+  EXPECT_FALSE(plan.choose(1, kPhoto, large).keeps_file);
+  EXPECT_TRUE(plan.keeps_files({.room_bytes = 760, .sources = 1e3}));
+  plan.note_read({}, true);
+  EXPECT_TRUE(plan.keeps_files(large));
+  EXPECT_FALSE(plan.keeps_files({.room_bytes = 750, .sources = 1e6}));
 }
 
 TEST(RoomPlan, SmallResultsAndOtherFormatsAreNotPacked) {
