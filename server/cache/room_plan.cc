@@ -65,10 +65,25 @@ RoomPlan::Choice RoomPlan::choose(std::uint64_t key, const SourceSizes& sizes,
   }
   const double unpackable = (file_bytes_.get() - packable_bytes_.get()) * situation.unlent_share;
   const double compact = pixels <= kSmallPixels * packed ? file : packed + unpackable;
-  choice.form = lot < share_within(room, compact, pixels)                   ? Form::kPixels
-                : !skips_packing && lot < share_within(room, file, compact) ? Form::kPacked
-                                                                            : Form::kFile;
+  // What is admitted and then dropped would have to be fetched again.
+  const double safe_room = room - situation.slack_bytes;
+  if (lot < share_within(safe_room, compact, pixels)) {
+    choice.form = Form::kPixels;
+  } else if (!skips_packing && lot < share_within(safe_room, file, compact)) {
+    choice.form = Form::kPacked;
+  } else if (!situation.are_reads_remote || lot < share_within(safe_room, 0, file)) {
+    choice.form = Form::kFile;
+  }
   return choice;
+}
+
+bool RoomPlan::keeps_borrowed(std::uint64_t key, std::size_t file_bytes, Form form,
+                              const Situation& situation) {
+  const std::lock_guard lock(mutex_);
+  file_bytes_.add(static_cast<double>(file_bytes));
+  const double size =
+      file_bytes_.get() * (form == Form::kPacked ? packing_ratio() : situation.unlent_share);
+  return lot_of(key) < share_within(situation.room_bytes - situation.slack_bytes, 0, size);
 }
 
 bool RoomPlan::are_reads_costly(const Situation& situation) const {

@@ -32,6 +32,8 @@ class RoomPlan {
     /// They come from another daemon.
     bool are_reads_remote = false;
     double sources = 0;
+    /// For each source, what the arena may leave unused.
+    double slack_bytes = 0;
   };
 
   struct Choice {
@@ -48,6 +50,10 @@ class RoomPlan {
 
   /// Also learns the dataset's sizes from these.
   Choice choose(std::uint64_t key, const SourceSizes& sizes, const Situation& situation);
+  /// For the levels below "auto": whether another daemon's source is kept in that form. Also
+  /// learns.
+  bool keeps_borrowed(std::uint64_t key, std::size_t file_bytes, Form form,
+                      const Situation& situation);
   /// As Choice::keeps_file, and true until it knows better.
   bool keeps_files(const Situation& situation) const;
   double mean_file_bytes() const;

@@ -1,5 +1,7 @@
 // What a SourceCache adds, and when. room_plan.h has the reasons for the forms.
 
+#include <cmath>
+
 #include "server/cache/source_cache.h"
 #include "server/codec/jpeg/seek_index.h"
 
@@ -18,7 +20,7 @@ std::size_t max_packed_bytes(const Loaded& loaded) {
 bool SourceCache::keeps_file_at_once(std::uint64_t key) const {
   if (!files_ || !owns(key)) return false;
   if (policy_.daemons > 1 || !packed_) return true;
-  return keeps_pixels() && Cache::plan_of(prefixes_).keeps_files(situation());
+  return keeps_pixels() && plan().keeps_files(situation(0));
 }
 
 void SourceCache::put_file(const Loaded& loaded) const {
@@ -29,13 +31,21 @@ void SourceCache::put_file(const Loaded& loaded) const {
   }
 }
 
-RoomPlan::Situation SourceCache::situation() const {
+RoomPlan& SourceCache::plan() const { return Cache::plan_of(prefixes_ ? prefixes_ : files_); }
+
+RoomPlan::Situation SourceCache::situation(std::size_t file_bytes) const {
+  constexpr double kMostSlackBytes = 64e6;
+  const auto sources = static_cast<double>(std::max<std::int64_t>(policy_.visited_samples, 1));
+  const auto room_bytes = static_cast<double>(prefixes_ ? cache_.room_bytes(prefixes_, decoded_)
+                                                        : cache_.room_bytes(files_, files_));
   const double lent_share = policy_.daemons > 1 ? 1.0 / policy_.daemons : 0;
-  const double beside = Cache::plan_of(prefixes_).mean_file_bytes() *
-                        (lent_share + 1.0 / codec::jpeg::kFileBytesPerIndexByte);
-  const auto sources = static_cast<double>(policy_.visited_samples);
-  const auto room_bytes = static_cast<double>(cache_.room_bytes(prefixes_, decoded_));
-  return {room_bytes / sources - beside, 1 - lent_share, policy_.daemons > 1, sources};
+  // A hash gives some daemons more files than others.
+  const double most_lent_share = lent_share + 5 * std::sqrt(lent_share / sources);
+  const double known_bytes = plan().mean_file_bytes();
+  const double beside = (known_bytes > 0 ? known_bytes : static_cast<double>(file_bytes)) *
+                        (most_lent_share + 1.0 / codec::jpeg::kFileBytesPerIndexByte);
+  return {room_bytes / sources - beside, 1 - lent_share, policy_.daemons > 1, sources,
+          std::min(room_bytes / 8, kMostSlackBytes) / sources};
 }
 
 bool SourceCache::can_pack(const Loaded& loaded) const {
@@ -63,21 +73,27 @@ SourceCache::Addition SourceCache::admit(const Loaded& loaded, bool is_jpeg,
   const bool has_file = loaded.pixels == nullptr && loaded.packed.empty();
   const bool is_packable = has_file && is_jpeg && can_pack(loaded);
   if (!keeps_pixels() || loaded.digests.decoded == 0) {
-    if (has_file && !is_packable) put_file(loaded);
+    if (!has_file) return {};
+    const bool is_kept =
+        policy_.daemons == 1 || plan().keeps_borrowed(loaded.key, loaded.bytes.size(),
+                                                      is_packable ? Form::kPacked : Form::kFile,
+                                                      situation(loaded.bytes.size()));
+    if (!is_kept) return {};
+    if (!is_packable) put_file(loaded);
     return {.packs = is_packable && has_room_to_pack(loaded)};
   }
 
-  const RoomPlan::Situation room = situation();
+  const RoomPlan::Situation room = situation(loaded.bytes.size());
   // The result of the fixed operations saves the most time, but the decoded image may be smaller.
   const bool is_prefix =
       prefix != nullptr && loaded.digests.prefix != 0 &&
       (prefix->item_bytes() <= decoded.item_bytes() ||
        prefix->item_bytes() + static_cast<double>(loaded.bytes.size()) <= room.room_bytes);
   const PixelHeader& header = is_prefix ? *prefix : decoded;
-  const RoomPlan::Choice choice = Cache::plan_of(prefixes_).choose(
-      loaded.key, {loaded.bytes.size(), is_packable, header.item_bytes()}, room);
+  const RoomPlan::Choice choice =
+      plan().choose(loaded.key, {loaded.bytes.size(), is_packable, header.item_bytes()}, room);
   if (has_file && (choice.keeps_file || choice.form == Form::kFile)) put_file(loaded);
-  if (choice.form == Form::kFile || !is_time_to_fill(loaded, choice)) return {};
+  if (choice.form <= Form::kFile || !is_time_to_fill(loaded, choice)) return {};
 
   if (has_file ? choice.form == Form::kPixels : choice.has_room_for_all) {
     const Cache::Handle& tier = is_prefix ? prefixes_ : decoded_;
@@ -94,8 +110,8 @@ SourceCache::Addition SourceCache::admit(const Loaded& loaded, bool is_jpeg,
 }
 
 void SourceCache::put_packed(const Loaded& loaded, Bytes packed, bool is_slow_to_decode) const {
-  if (prefixes_ && !packed.empty()) {
-    Cache::plan_of(prefixes_).note_packing(loaded.bytes.size(), packed.size());
+  if (!packed.empty()) {
+    plan().note_packing(loaded.bytes.size(), packed.size());
   }
   // A file that would grow so much has few codes, which take little time.
   if (packed.size() > max_packed_bytes(loaded) && !is_slow_to_decode) packed = {};

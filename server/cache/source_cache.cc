@@ -113,8 +113,7 @@ Loaded SourceCache::read(const storage::Source& source) const {
   const auto waited_before = system::thread_stats.storage_wait;
   Loaded loaded = read_directly(source);
   if (prefixes_)
-    Cache::plan_of(prefixes_).note_read(system::thread_stats.storage_wait - waited_before,
-                                        loaded.status.is_shared);
+    plan().note_read(system::thread_stats.storage_wait - waited_before, loaded.status.is_shared);
   return loaded;
 }
 

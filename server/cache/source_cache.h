@@ -93,7 +93,9 @@ class SourceCache {
   bool keeps_file_at_once(std::uint64_t key) const;
   void put_file(const Loaded& loaded) const;
 
-  RoomPlan::Situation situation() const;
+  RoomPlan& plan() const;
+  /// The file's size stands in for the mean until that is known.
+  RoomPlan::Situation situation(std::size_t file_bytes) const;
   bool can_pack(const Loaded& loaded) const;
   bool has_room_to_pack(const Loaded& loaded) const;
   bool is_time_to_fill(const Loaded& loaded, const RoomPlan::Choice& choice) const;

@@ -34,7 +34,7 @@ TEST(RoomPlan, PixelsGetOnlyWhatPackingTheRestLeaves) {
 
 TEST(RoomPlan, FilesComeFirstOnlyWhereReadsAreCostly) {
   EXPECT_NEAR(shares_for(kPhoto, {90})[Form::kPacked], 1, 0.001);
-  EXPECT_NEAR(shares_for(kPhoto, {90, 1, true})[Form::kFile], 1, 0.001);
+  EXPECT_NEAR(shares_for(kPhoto, {90, 1, true})[Form::kFile], 0.9, 0.02);
   EXPECT_NEAR(shares_for(kPhoto, {90}, 0.005)[Form::kFile], 1, 0.001);
   EXPECT_NEAR(shares_for(kPhoto, {130, 1, true})[Form::kPacked], 0.5, 0.02);
 }

@@ -10,7 +10,7 @@ from support.files import let_files_settle, make_folder, paths_in, picture, publ
 from support.processes import daemons, python, run
 from support.storage import storage
 
-LEVELS = ["none", "index", "encoded", "auto"]
+LEVELS = ["none", "index", "encoded", "packed", "auto"]
 RECIPES = {
     "train": AUGMENT,
     "eval": T.Compose([T.Resize(40), T.CenterCrop(33), T.ToTensor()]),
@@ -45,7 +45,7 @@ def epochs(root, service, cache, transform=AUGMENT, count=3, mode="RGB"):
 
 def tiers_in_use(service):
     cache = service.status()["cache"]
-    return [tier for tier in ("index", "file", "pixel") if cache[f"{tier}_bytes"] > 0]
+    return [tier for tier in ("index", "file", "packed", "pixel") if cache[f"{tier}_bytes"] > 0]
 
 
 @pytest.mark.parametrize("mode", ["RGB", "L"])
@@ -56,7 +56,7 @@ def test_every_level_gives_the_same_bytes_and_keeps_no_more_than_it_names(
     expected = epochs(mixed, service, "none", RECIPES[recipe], mode=mode)
     for tiers, level in enumerate(LEVELS):
         assert epochs(mixed, service, level, RECIPES[recipe], mode=mode) == expected
-        assert tiers_in_use(service) == ["index", "file", "pixel"][:tiers]
+        assert tiers_in_use(service) == ["index", "file", "packed", "pixel"][:tiers]
 
 
 def test_pipelines_that_share_a_daemon_do_not_get_each_others_pixels(mixed, service):
@@ -67,21 +67,14 @@ def test_pipelines_that_share_a_daemon_do_not_get_each_others_pixels(mixed, serv
         )
 
 
-@pytest.mark.parametrize(
-    ("size", "tiers"),
-    [
-        ("0", []),
-        ("64K", ["index"]),
-        ("900K", ["index", "file"]),
-        ("4M", ["index", "file", "pixel"]),
-    ],
-)
-def test_a_small_cache_fills_in_order_and_changes_nothing(mixed, size, tiers):
-    with daemons("--cache-size", size) as service:
+@pytest.mark.parametrize("is_shared", [None, True])
+@pytest.mark.parametrize("size", ["0", "64K", "400K", "900K", "4M"])
+def test_a_small_cache_changes_nothing_and_keeps_to_its_size(mixed, size, is_shared):
+    with daemons("--cache-size", size, **storage(shared=is_shared)) as service:
         assert epochs(mixed, service, "auto") == epochs(mixed, service, "none")
-        assert tiers_in_use(service) == tiers
         cache = service.status()["cache"]
         assert cache.pop("capacity_bytes") >= sum(cache.values())
+        assert (sum(cache.values()) > 0) == (size != "0")
 
 
 @pytest.mark.parametrize("level", LEVELS[1:])
@@ -98,7 +91,7 @@ def test_a_changed_file_is_noticed_even_with_its_old_size_and_time(tmp_path, ser
     assert epochs(tmp_path, service, level) == epochs(tmp_path, service, "none") != before
 
 
-@pytest.mark.parametrize("level", ["encoded", "auto"])
+@pytest.mark.parametrize("level", LEVELS[2:])
 def test_kept_files_are_not_read_again(mixed, service, level):
     def bytes_read():
         with open(f"/proc/{service.process.pid}/io") as counters:
@@ -135,6 +128,7 @@ def test_a_fixed_shard_needs_room_only_for_itself(tmp_path):
     let_files_settle()
     with daemons("--cache-size", "2M") as service:
         list(stoker.DataLoader(data, shuffle=True, rank=0, world_size=8, service=service.name))
-        assert "pixel" not in tiers_in_use(service)
+        assert "packed" in tiers_in_use(service)
+    with daemons("--cache-size", "2M") as service:
         list(stoker.DataLoader(data, rank=0, world_size=8, service=service.name))
-        assert "pixel" in tiers_in_use(service)
+        assert tiers_in_use(service) == ["index", "file", "pixel"]

@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from torchvision import datasets, transforms
@@ -10,7 +11,7 @@ from torchvision import datasets, transforms
 import stoker
 from support.batches import AUGMENT, rows
 from support.files import let_files_settle, make_folder, paths_in, picture, truncate
-from support.processes import daemons, python, started, wait_until
+from support.processes import daemons, mpirun, python, started, wait_until
 from support.shards import make_shards
 from support.storage import calls, storage
 
@@ -40,13 +41,37 @@ def peers(service, field):
     return [status["peers"][field] for status in service.statuses()]
 
 
-@pytest.mark.parametrize(("ranks", "cache"), [(2, "auto"), (4, "encoded")])
+@pytest.mark.parametrize(("ranks", "cache"), [(2, "auto"), (2, "packed"), (4, "encoded")])
 def test_each_file_is_opened_once_and_the_bytes_are_the_same(photos, tmp_path, ranks, cache):
     with daemons(ranks=ranks, **storage(log=tmp_path / "log")) as service:
         assert epochs(loaders(photos, 4, service, cache=cache)) == epochs(loaders(photos, 4))
         assert calls(tmp_path / "log", "open") == dict.fromkeys(map(str, paths_in(photos)), 1)
         assert min(peers(service, "indexes_borrowed")) > 0
         assert sum(peers(service, "requests")) < sum(peers(service, "files_borrowed"))
+
+
+@pytest.mark.parametrize("cache", ["encoded", "packed", "auto"])
+def test_a_daemon_with_room_borrows_a_file_only_until_it_has_it(photos, cache):
+    with daemons(ranks=2) as service:
+        ranks = loaders(photos, 2, service, cache=cache)
+        epochs(ranks, 20)
+        before = sum(peers(service, "files_borrowed"))
+        epochs(ranks, 5)
+        assert before > COUNT / 2
+        assert sum(peers(service, "files_borrowed")) == before
+
+
+@pytest.mark.parametrize("transport", ["self,vader", "self,tcp"])
+def test_several_threads_move_the_same_files(photos, transport):
+    size = sum(path.stat().st_size for path in paths_in(photos)) * 2 // 3
+    flags = "--peer-threads", 3, "--cache-size", size
+    with daemons(*flags, ranks=2, launcher=mpirun(2, transport)) as service:
+        assert epochs(loaders(photos, 2, service), 8) == epochs(loaders(photos, 2), 8)
+        assert min(peers(service, "files_borrowed")) > COUNT
+        tasks = Path(f"/proc/{service.statuses()[0]['pid']}/task").iterdir()
+        assert sum((task / "comm").read_text() == "stoker-mpi\n" for task in tasks) >= 3
+        assert "allows only" not in service.log()
+        assert service.stop() == 0
 
 
 def test_data_that_fits_only_in_all_nodes_together_is_read_once(photos, tmp_path):
@@ -78,7 +103,9 @@ def test_a_stopped_peer_costs_direct_reads_until_it_is_back(photos):
     def borrowed():
         return peers(service, "files_borrowed")[0]
 
-    with daemons(ranks=2) as service:
+    # With room for all, it would keep what it has read, and have no more to borrow.
+    size = sum(path.stat().st_size for path in paths_in(photos)) * 2 // 3
+    with daemons("--cache-size", size, ranks=2) as service:
         pid = service.statuses()[1]["pid"]
         os.kill(pid, signal.SIGSTOP)
         data = stoker.ImageFolder(photos, AUGMENT)
@@ -180,7 +207,7 @@ def test_members_of_shards_are_lent_without_an_open_for_each(tmp_path):
     let_files_settle()
     with daemons(ranks=2, **storage(log=tmp_path / "log")) as service:
         assert epochs(ranks(service.name)) == epochs(ranks(None))
-        assert min(peers(service, "files_borrowed")) > 60
+        assert min(peers(service, "files_borrowed")) > 30
         # For its own streams and for lending, by each of two daemons, and by racing readers.
         assert max(calls(tmp_path / "log", "open").values()) < 10
 

@@ -23,6 +23,8 @@ FILL_CACHE = """
         loader.set_epoch(0)
         return hash(tuple(images.tobytes() for images, _ in loader))
     first = digest()
+    # The second epoch fills the cache.
+    assert digest() == first
     (daemon,) = psutil.Process().children()
     assert daemon.memory_info().rss > 200 << 20
 """
@@ -153,7 +155,8 @@ def test_a_batch_of_unknown_size_that_cannot_fit_is_refused(large):
 @pytest.mark.parametrize("is_shared", [False, True], ids=["another daemon's", "its own"])
 def test_a_cache_makes_room_for_a_ring(large, folder, is_shared):
     fill = """
-        list(stoker.DataLoader(stoker.ImageFolder(sys.argv[1], T.RandomCrop(32)), 8))
+        loader = stoker.DataLoader(stoker.ImageFolder(sys.argv[1], T.RandomCrop(32)), 8)
+        list(loader), list(loader)
     """
     with limited(1500) as cgroup, ExitStack() as stack:
         service = stack.enter_context(daemons(launcher=cgroup.wrap()))

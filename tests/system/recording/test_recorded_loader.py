@@ -30,7 +30,7 @@ from support.storage import calls, storage
 pytestmark = pytest.mark.filterwarnings("error:this loader")
 
 
-@pytest.mark.parametrize("cache", ["none", "index", "encoded", "auto"])
+@pytest.mark.parametrize("cache", ["none", "index", "encoded", "packed", "auto"])
 def test_every_cache_level_gives_the_same_and_spares_what_it_should(photos, tmp_path, cache):
     with daemons(**storage(log=tmp_path / "log")) as service:
         assert_as_in_python(lambda: Files(photos), epochs=3, cache=cache, service=service.name)
