@@ -91,8 +91,9 @@ void run_trial(const Workload& work, const LoaderOptions& common, bool on_gpu, b
   for (EndlessLoader& loader : loaders) {
     rates.push_back(std::async(std::launch::async, [&] {
       try {
-        const std::int64_t epoch = fills_cache ? loader.batches_per_epoch() : 0;
-        return samples_per_second(loader, epoch + slots, duration, race);
+        const int epochs = !fills_cache ? 0 : common.cache == Cache::kAuto ? 2 : 1;
+        return samples_per_second(loader, epochs * loader.batches_per_epoch() + slots, duration,
+                                  race);
       } catch (...) {
         race.is_abandoned = true;
         throw;

@@ -148,6 +148,15 @@ void Cache::publish(Item& item) {
   item.is_pending = false;
 }
 
+void Cache::forget(const Item& item) {
+  const std::lock_guard lock(mutex_);
+  for (const Tables::Items& items : tables_->items) {
+    if (const auto found = items.find(item.key); found != items.end() && *found == &item) {
+      return discard(**found);
+    }
+  }
+}
+
 void Cache::put(const Handle& handle, Item header, Bytes content) {
   header.size_bytes = content.size();
   const auto item = reserve(handle, header);

@@ -48,6 +48,8 @@ class Cache {
   /// Whether the key was given room, published or not.
   bool has_room_for(const Handle& handle, std::uint64_t key) const;
   void publish(Item& item);
+  /// For a stale item, which may have been dropped already.
+  void forget(const Item& item);
   /// The header's size does not count.
   void put(const Handle& handle, Item header, Bytes content);
   /// Whether the last item that was offered found no room.

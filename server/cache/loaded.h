@@ -29,6 +29,8 @@ struct Loaded {
   storage::Status status;
   /// When storage gave that status.
   Ticks seen{};
+  /// That was at an earlier visit.
+  bool is_trusted = false;
   system::Origin origin = system::Origin::kMemory;
   /// The client has handed it over, and will again.
   bool is_from_client = false;

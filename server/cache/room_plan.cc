@@ -56,6 +56,7 @@ RoomPlan::Choice RoomPlan::choose(std::uint64_t key, const SourceSizes& sizes,
 
   const double lot = lot_of(key);
   const bool skips_packing = !sizes.can_be_packed || pixels <= kSmallPixels * packed;
+  choice.skips_packing = skips_packing;
   if (!choice.are_reads_costly) {
     // The lesser form is admitted until the cache is full, since the dataset may be visited in
     // part.

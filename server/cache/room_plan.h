@@ -46,6 +46,8 @@ class RoomPlan {
     bool are_reads_costly = false;
     /// All the pixels take so little time that there is no point in waiting.
     bool is_small = false;
+    /// Packing would take room from pixels that save more.
+    bool skips_packing = false;
   };
 
   /// Also learns the dataset's sizes from these.

@@ -68,11 +68,13 @@ bool SourceCache::is_time_to_fill(const Loaded& loaded, const RoomPlan::Choice& 
 SourceCache::Addition SourceCache::admit(const Loaded& loaded, bool is_jpeg,
                                          const PixelHeader& decoded,
                                          const PixelHeader* prefix) const {
-  if (!files_ || loaded.status.version == storage::kNoVersion) return {};
+  // Without digests, it was read past the cache.
+  if (!files_ || loaded.digests.decoded == 0 || loaded.status.version == storage::kNoVersion)
+    return {};
   if (loaded.pixels != nullptr && prefix == nullptr) return {};
   const bool has_file = loaded.pixels == nullptr && loaded.packed.empty();
   const bool is_packable = has_file && is_jpeg && can_pack(loaded);
-  if (!keeps_pixels() || loaded.digests.decoded == 0) {
+  if (!keeps_pixels()) {
     if (!has_file) return {};
     const bool is_kept =
         policy_.daemons == 1 || plan().keeps_borrowed(loaded.key, loaded.bytes.size(),
@@ -104,8 +106,9 @@ SourceCache::Addition SourceCache::admit(const Loaded& loaded, bool is_jpeg,
     // Another stream has come first.
     if (cache_.has_room_for(tier, item.key)) return {};
   }
-  if (is_packable && has_room_to_pack(loaded)) return {.packs = true};
-  if (has_file && choice.are_reads_costly) put_file(loaded);
+  if (!choice.skips_packing && has_room_to_pack(loaded)) return {.packs = true};
+  if (has_file && choice.are_reads_costly && loaded.bytes.size() < header.item_bytes())
+    put_file(loaded);
   return {};
 }
 

@@ -67,6 +67,7 @@ std::shared_ptr<const Item> SourceCache::if_current(const std::weak_ptr<const It
       const storage::Identity known = source.identity.value_or(storage::Identity{item->size_bytes});
       loaded.status = {storage::Kind::kFile, known, item->version, item->sighting.device, true};
       loaded.seen = item->sighting.last_time();
+      loaded.is_trusted = true;
       return item;
     }
     item.reset();
@@ -77,6 +78,7 @@ std::shared_ptr<const Item> SourceCache::if_current(const std::weak_ptr<const It
   if (!item) return nullptr;
   if (item->version != loaded.status.version) {
     freshness_.note_change(ticks_now());
+    cache_.forget(*item);
     return nullptr;
   }
   if (loaded.status.is_shared) item->sighting.renew(loaded.seen);

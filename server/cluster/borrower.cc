@@ -171,7 +171,9 @@ void Borrower::ask_owner(int owner, const Loans& loans) {
   proto::PeerRequest::Borrow& borrow = *request.mutable_borrow() = options_.request;
   // It would list the files again for each request.
   if (with_other_listing_.contains(owner)) borrow.clear_dataset();
-  if (options_.max_age) borrow.set_max_age_ticks(options_.max_age().count());
+  if (options_.max_age && copy_check_.has_same_versions(owner)) {
+    borrow.set_max_age_ticks(options_.max_age().count());
+  }
   borrow.mutable_new_indexes()->Swap(&new_indexes_[owner]);
   const auto asked = std::make_shared<Loans>();
   const cache::Ticks ticks = cache::ticks_now();
@@ -236,6 +238,7 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
     loan->storage_part = reply.lent().storage_seconds() / std::max(taken.count(), 1e-6);
     loan->is_settled = lent.is_attached();
     loaded.key = loan->key;
+    loaded.is_trusted = lent.is_trusted();
     loaded.seen = loan->asked_ticks - cache::Ticks(lent.age_ticks());
     loan->result = std::move(loaded);
   }

@@ -12,6 +12,14 @@ CopyCheck::FileSystem& CopyCheck::file_system(int owner, std::uint64_t device) {
   return file_systems_[{owner, device}];
 }
 
+bool CopyCheck::has_same_versions(int owner) {
+  const std::lock_guard lock(mutex_);
+  const auto first = file_systems_.lower_bound({owner, 0});
+  const auto end = file_systems_.lower_bound({owner + 1, 0});
+  return first != end &&
+         std::all_of(first, end, [](const auto& seen) { return seen.second.equal_versions > 0; });
+}
+
 std::atomic<int>& CopyCheck::equal_members(FileSystem& seen, const std::string& shard,
                                            const storage::Status& lent) {
   const std::lock_guard lock(mutex_);
@@ -42,7 +50,7 @@ CopyCheck::Result CopyCheck::check(const storage::Source& source, const Owner& o
     ++seen.equal_versions;
     return Result::kSame;
   }
-  if (is_shared) return Result::kDoubtful;
+  if (is_shared || lent.is_trusted) return Result::kDoubtful;
   if (own.kind != storage::Kind::kFile ||
       own.identity.size_bytes != lent.status.identity.size_bytes) {
     seen.has_other_data = true;

@@ -30,6 +30,10 @@ class CopyCheck {
   /// May wait for storage. Gives a file that is the same the status that it has on this node.
   Result check(const storage::Source& source, const Owner& owner, cache::Loaded& lent);
 
+  /// Whether that owner's files have had this node's versions, on each file system so far. Only
+  /// then can a file that it has not just checked be told from a newer one.
+  bool has_same_versions(int owner);
+
  private:
   struct FileSystem {
     std::atomic<int> equal_versions = 0;

@@ -71,6 +71,7 @@ void LinkThreads::serve_all(Link& first, std::promise<Membership>& joined) {
   const auto further = first.take_further_channels();
   outboxes_.resize(1 + further.size());
   std::vector<std::jthread> threads;
+  threads.reserve(further.size());
   for (std::size_t i = 0; i < further.size(); ++i) {
     threads.emplace_back([&, i] { serve(*further[i], outboxes_[1 + i]); });
   }

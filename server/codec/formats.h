@@ -19,7 +19,7 @@ class Packer;
 /// With libjpeg-turbo, which also takes progressive files.
 std::unique_ptr<ImageReader> open_jpeg(Bytes file, int channels, Buffer& scratch);
 /// Throws jpeg::Unusual if Stoker's own decoder could not make the same pixels of the result.
-void pack_with_libjpeg(Bytes file, jpeg::Packer& packer);
+void pack_with_libjpeg(Bytes bytes, jpeg::Packer& packer);
 
 /// These spare what lies outside the window. They take only the usual files, and give null for
 /// others.

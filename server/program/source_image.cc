@@ -87,6 +87,7 @@ void SourceImage::open_mask() {
     }
   }
   shape_ = mask.shape;
+  has_decoded_mask_ = true;
   if (image_ != nullptr &&
       (shape_.width != image_->shape_.width || shape_.height != image_->shape_.height)) {
     fail<SampleError>("it is {} x {}, and the image {} x {}", shape_.height, shape_.width,
@@ -146,12 +147,14 @@ void SourceImage::add_pixels(const cache::PixelHeader& header, ImageReader& pixe
 }
 
 void SourceImage::end() {
-  if (!jpeg_ && !decoder_) return;
+  if (!jpeg_ && !decoder_ && !std::exchange(has_decoded_mask_, false)) return;
   const system::StageTimer timer(system::Stage::kDecode);
   // The mark also tells the cache of a second visit.
-  const bool is_worth_marking = !jpeg_ || !jpeg_->needs_no_check() || cache_->keeps_pixels();
+  const bool is_worth_marking = decoder_ || (jpeg_ && !jpeg_->needs_no_check()) ||
+                                (cache_->keeps_pixels() && loaded_->digests.decoded != 0);
   if (is_worth_marking && !is_known_whole()) {
-    jpeg_ ? jpeg_->check_rest() : decoder_->check_rest();
+    if (jpeg_) jpeg_->check_rest();
+    if (decoder_) decoder_->check_rest();
     const storage::Version version = loaded_->status.version;
     if (version != storage::kNoVersion) cache_->cache().note_whole(loaded_->key, version);
   }

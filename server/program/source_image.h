@@ -59,6 +59,7 @@ class SourceImage {
   Shape shape_;
   /// The EXIF tag that it is turned by.
   int orientation_ = 1;
+  bool has_decoded_mask_ = false;
   /// The reader in use is one of the next three.
   ImageReader* reader_ = nullptr;
   std::optional<JpegReader> jpeg_;

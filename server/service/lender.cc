@@ -99,6 +99,7 @@ void Lender::lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::B
       lent.set_modified_nanoseconds(loaded.status.identity.modified_nanoseconds);
       lent.set_device(loaded.status.device);
       lent.set_is_shared(loaded.status.is_shared);
+      lent.set_is_trusted(loaded.is_trusted);
       lent.set_age_ticks((ticks - loaded.seen).count() + 1);
       lent.mutable_index()->set_digest(loaded.index_digest);
       lent.mutable_index()->set_marks(std::move(loaded.index_marks));

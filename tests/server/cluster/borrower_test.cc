@@ -18,6 +18,7 @@ class BorrowerTest : public testing::Test {
     bool is_same_file = true;
     bool is_silent = false;
     std::int64_t modified_nanoseconds = 0;
+    bool is_trusted = false;
   };
 
   BorrowerTest() { files_.write(kPath, "same"); }
@@ -51,6 +52,7 @@ class BorrowerTest : public testing::Test {
   Answer answer_;
   std::vector<int> request_sizes_;
   int requests_with_dataset_ = 0;
+  std::atomic<unsigned> last_max_age_ = 0;
   std::atomic<int> denials_ = 0;
   MemoryStorage files_;
   PeerTimeouts timeouts_{1};
@@ -61,6 +63,7 @@ class BorrowerTest : public testing::Test {
   void ask(int /*peer*/, const proto::PeerRequest& request, const Cluster::OnReply& on_reply) {
     const int count = request_sizes_.emplace_back(request.borrow().sources_size());
     requests_with_dataset_ += request.borrow().has_dataset() ? 1 : 0;
+    last_max_age_ = request.borrow().max_age_ticks();
     if (answer_.is_silent) return;
     const auto content = std::make_shared<std::string>(answer_.content);
     proto::PeerReply reply = answer_.reply;
@@ -69,6 +72,7 @@ class BorrowerTest : public testing::Test {
     for (int i = 0; i < count && !reply.has_failure(); ++i) {
       auto& lent = *reply.mutable_lent()->add_samples();
       lent.set_is_attached(!content->empty());
+      lent.set_is_trusted(answer_.is_trusted);
       lent.set_file_bytes(std::ssize(*content));
       lent.set_modified_nanoseconds(answer_.modified_nanoseconds);
       lent.set_version(answer_.is_same_file ? own_version_ : 99);
@@ -123,6 +127,18 @@ TEST_F(BorrowerTest, ACopyOfTheFileIsComparedAtFirst) {
   answer_.is_same_file = false;
   EXPECT_THAT(borrow(*borrower(), 100), Each("same"));
   EXPECT_EQ(files_.opens, 32);
+}
+
+TEST_F(BorrowerTest, AnOwnerMayTrustAFileOnlyWhereVersionsAreTheSameOnBothNodes) {
+  const Borrower::Options options{.max_age = [] { return cache::Ticks(500); }};
+  borrow(*borrower(options), 1000);
+  EXPECT_EQ(last_max_age_, 500U);
+  answer_.is_same_file = false;
+  const auto stream = borrower(options);
+  borrow(*stream, 1000);
+  EXPECT_EQ(last_max_age_, 0U);
+  answer_ = {.content = "past", .is_same_file = false, .is_trusted = true};
+  EXPECT_THAT(borrow(*stream, 5), Each(""));
 }
 
 TEST_F(BorrowerTest, AnotherFileOfTheSameNameIsNeverTaken) {

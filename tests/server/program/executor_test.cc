@@ -112,6 +112,16 @@ TEST_F(Executor, FixedOperationsAreCachedBySourceAndByWhatTheyAre) {
   EXPECT_THAT(brightened("2", "flip: HORIZONTAL"), ElementsAre(8));
 }
 
+TEST_F(Executor, TheVisitOfAnyKindOfImageIsRemembered) {
+  for (const std::string mode : {"RGB", "MASK"}) {
+    const storage::Source source{"/memory/" + mode};
+    files_.write(source.location, "P2 1 1 255 7");
+    run("inputs { source { location: '" + source.location + "' } decoding { mode: " + mode +
+        " } }");
+    EXPECT_TRUE(cache_.is_known_whole(source.key(), source.status().version)) << mode;
+  }
+}
+
 TEST_F(Executor, AnImageThatDoesNotSuitItsProgramIsRefused) {
   EXPECT_THAT([&] { after("crop { left: 2 width: 2 height: 1 }"); },
               ThrowsMessage<ConfigError>(HasSubstr("does not lie within the image of 2 x 3")));

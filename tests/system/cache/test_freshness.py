@@ -78,3 +78,16 @@ def test_a_running_loader_notices_a_rewritten_dataset_within_64_samples(root):
             sum(one != other for one, other in zip(found, expected, strict=True))
             <= 64 + os.cpu_count()
         )
+
+
+def test_one_changed_file_does_not_end_the_trust_for_good(root, tmp_path):
+    log = tmp_path / "log"
+    with daemons(**storage(log=log, shared=True)) as service:
+        epoch(ranks_of(root, service, "packed"), 0)
+        # This one stays a file, so nothing takes the place of its packed form.
+        picture(0).save(paths_in(root)[0], "PNG")
+        ranks = ranks_of(root, service, "packed")
+        warm_up(ranks)
+        before = calls(log, "stat").total()
+        warm_up(ranks)
+        assert calls(log, "stat").total() - before < COUNT / 2

@@ -141,3 +141,24 @@ def test_workers_with_time_to_spare_fill_in_the_first_epoch(large, service):
         if number == 40:
             break
     assert service.status()["cache"]["pixel_bytes"] > PIXEL_BYTES / 3
+
+
+def test_small_results_that_fit_in_part_do_not_give_way_to_packed_files(large):
+    data = stoker.ImageFolder(large, stoker.transforms.Resize((60, 80)))
+    with daemons("--cache-size", COUNT * 3 * 60 * 80 * 3 // 4) as service:
+        loader = stoker.DataLoader(data, 50, True, service=service.name)
+        origins_in(4, loader, service)
+        assert origins_in(1, loader, service)["pixel_hits"] > 0.4
+        assert service.status()["cache"]["packed_bytes"] == 0
+
+
+def test_masks_of_a_native_dataset_take_no_room(tmp_path, service):
+    for name in ("images", "masks"):
+        (tmp_path / name).mkdir()
+    picture(0, *SIZE).save(tmp_path / "images/a.jpg", quality=95)
+    picture(1, *SIZE).convert("L").save(tmp_path / "masks/a.png")
+    let_files_settle()
+    data = stoker.SegmentationFolder(tmp_path / "images", tmp_path / "masks")
+    list(stoker.DataLoader(data, cache="packed", service=service.name))
+    cache = service.status()["cache"]
+    assert (cache["file_bytes"], cache["packed_bytes"] > 0) == (0, True)

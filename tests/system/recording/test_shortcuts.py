@@ -8,7 +8,7 @@ from PIL import Image
 from torchvision import transforms as T
 from torchvision.transforms import functional as F
 
-from support.processes import python, run
+from support.processes import ROOT, python, run
 from support.recording import Files, assert_as_in_python
 
 BICUBIC = T.InterpolationMode.BICUBIC
@@ -54,6 +54,7 @@ def test_a_changed_torchvision_is_followed(photos):
         from PIL import Image
         from torchvision import transforms as T
         from torchvision.transforms import functional as F
+        sys.path.append(sys.argv[2])
         from support.recording import Files, assert_as_in_python
 
         F.adjust_hue = lambda image, factor: F.adjust_contrast(image, 1 + factor)
@@ -62,4 +63,4 @@ def test_a_changed_torchvision_is_followed(photos):
         load = lambda path: steps(Image.open(path).convert("RGB"))
         print(assert_as_in_python(lambda: Files(Path(sys.argv[1]), load)).explain().execution)
     """
-    assert run(*python(script, photos, torch=True)).stdout == "recorded\n"
+    assert run(*python(script, photos, ROOT / "tests", torch=True)).stdout == "recorded\n"

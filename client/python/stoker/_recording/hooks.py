@@ -118,8 +118,8 @@ class _Hooks:
             self._users += 1
             # Libraries are hooked only once the user has imported them.
             for module, name in [key for key in self._waiting if key[0] in sys.modules]:
-                if patch := _patch_for(module, name, self._waiting.pop((module, name))):
-                    self._patches.append(patch)
+                if found := _patch_for(module, name, self._waiting.pop((module, name))):
+                    self._patches.append(found)
             for patch in self._patches:
                 patch.apply()
 

@@ -1,5 +1,6 @@
 """Accelerate with torch's loader, under install(), and with Stoker's loader given to prepare()."""
 
+import shutil
 import sys
 import warnings
 from pathlib import Path
@@ -92,16 +93,22 @@ def with_checkpoint(make_loader):
         cpu=True, dataloader_config=DataLoaderConfiguration(use_stateful_dataloader=True)
     )
     loader, seen = accelerator.prepare(make_loader(True)), []
+    # Accelerate has all ranks write the loader's state to one file at once, which can garble it.
+    folders = [Path(scratch, name) for name in ("0", "1")]
+    own = folders[accelerator.process_index]
     list(loader)
     for step, batch in enumerate(loader):
         seen.append(of_stokers(batch))
         if step == 1:
-            accelerator.save_state(scratch)
+            accelerator.save_state(own)
     seen += map(of_stokers, loader)
+    accelerator.wait_for_everyone()
+    if own != folders[0]:
+        shutil.copy(folders[0] / "dl_state_dict.bin", own)
     accelerator.wait_for_everyone()
     accelerator.free_memory()
     loader = accelerator.prepare(make_loader(True))
-    accelerator.load_state(scratch)
+    accelerator.load_state(own)
     return seen[2:], [of_stokers(batch) for _ in range(2) for batch in loader]
 
 
