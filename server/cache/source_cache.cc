@@ -4,9 +4,32 @@
 
 #include <utility>
 
+#include "server/system/memory_claim.h"
+
 namespace stoker::cache {
 
 using system::Origin;
+
+namespace {
+
+/// The memory of a large one serves the next that is read by the thread that lets it go.
+struct ReadFile : storage::FileContent {
+  static Buffer& spare() {
+    thread_local Buffer buffer;
+    return buffer;
+  }
+
+  explicit ReadFile(const storage::Source& source) : FileContent(source.read(&spare())) {}
+  ReadFile(const ReadFile&) = delete;
+  ReadFile& operator=(const ReadFile&) = delete;
+  ~ReadFile() {
+    buffer.trim();
+    if (size_bytes >= kLargeBytes && size_bytes < system::MemoryClaim::kLargeBytes)
+      spare() = std::move(buffer);
+  }
+};
+
+}  // namespace
 
 Item item_for(const Loaded& loaded, std::uint64_t key) {
   return {.key = key,
@@ -16,7 +39,7 @@ Item item_for(const Loaded& loaded, std::uint64_t key) {
 
 Loaded read_directly(const storage::Source& source) {
   const Ticks now = ticks_now();
-  const auto file = std::make_shared<storage::FileContent>(source.read());
+  const auto file = std::make_shared<ReadFile>(source);
   return {.key = source.key(),
           .status = file->status,
           .seen = now,

@@ -58,10 +58,12 @@ Status Source::status() const {
   return status_for(*this, status);
 }
 
-FileContent Source::read() const {
+FileContent Source::read(Buffer* spare) const {
   FileContent result;
   const auto make_room = [&](std::size_t size_bytes) {
     check_file_limit(result.size_bytes = size_bytes);
+    if (spare != nullptr && size_bytes >= FileContent::kLargeBytes)
+      std::swap(result.buffer, *spare);
     return result.buffer.resize(size_bytes);
   };
   if (content || file) {

@@ -24,6 +24,9 @@ struct Range {
 };
 
 struct FileContent {
+  /// From here on, malloc gets fresh pages from the system each time.
+  static constexpr std::size_t kLargeBytes = std::size_t{1} << 20;
+
   Buffer buffer;
   std::size_t size_bytes = 0;
   /// As Source::status() gives it.
@@ -50,7 +53,8 @@ struct Source {
   std::uint64_t key() const;
   /// Of the file, but with a version that is this source's own.
   Status status() const;
-  FileContent read() const;
+  /// It takes over the `spare` if the file is large enough for fresh memory to be dear.
+  FileContent read(Buffer* spare = nullptr) const;
 };
 
 /// It refers to the message's content, or to the attached bytes. Throws ConfigError if the message
