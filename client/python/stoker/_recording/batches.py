@@ -11,8 +11,6 @@ from stoker._torch import torch
 
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
 _MOST_LEVELS = 8
-# By their size. NumPy lacks some of torch's dtypes.
-_INTEGERS = {1: torch.uint8, 2: torch.int16, 4: torch.int32, 8: torch.int64}
 # With one of these, a class would run its own code on a placeholder, or keep it elsewhere.
 _CUSTOMIZATIONS = (
     "__reduce__",
@@ -120,7 +118,8 @@ class Patches:
         channels, values = array.shape[1], self.values.to(array.device, array.dtype, True)
         if array.is_cpu:
             # torch would wake its threads for each copy, which then spin on the workers' cores.
-            bits = _INTEGERS[array.element_size()]
+            # NumPy lacks some of its dtypes.
+            bits = getattr(torch, f"int{8 * array.element_size()}")
             array, values = array.view(bits).numpy(), values.view(bits).numpy()
         for row, top, left, height, width, given_height, given_width in self.boxes:
             count = channels * given_height * given_width
