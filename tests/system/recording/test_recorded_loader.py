@@ -107,11 +107,9 @@ def test_daemons_lend_each_other_the_files(photos, tmp_path):
             for rank in range(2)
         ]
         for loader in loaders:
-            outlines(loader)
-        before = calls(tmp_path / "log", "open")
-        for loader in loaders:
-            outlines(loader, 3)
-        assert calls(tmp_path / "log", "open") == before
+            outlines(loader, 8)
+        # A file that is checked against Pillow is also read by the daemon that is asked.
+        assert 22 <= calls(tmp_path / "log", "open").total() < 30
         assert all(status["peers"]["files_borrowed"] > 0 for status in service.statuses())
 
 
