@@ -88,8 +88,7 @@ bool RoomPlan::keeps_borrowed(std::uint64_t key, std::size_t file_bytes, Form fo
 }
 
 bool RoomPlan::are_reads_costly(const Situation& situation) const {
-  return situation.are_reads_remote || has_shared_files_ ||
-         wait_seconds_.get() > kCostlyWaitSeconds;
+  return situation.are_reads_remote || has_shared_files_ || slow_reads_.get() > 0.5;
 }
 
 bool RoomPlan::are_files_worth_room(const Situation& situation) const {
@@ -115,7 +114,7 @@ void RoomPlan::note_packing(std::size_t file_bytes, std::size_t packed_bytes) {
 
 void RoomPlan::note_read(std::chrono::duration<double> wait, bool is_shared) {
   const std::lock_guard lock(mutex_);
-  wait_seconds_.add(wait.count());
+  slow_reads_.add(wait.count() > kCostlyWaitSeconds ? 1 : 0);
   has_shared_files_ = has_shared_files_ || is_shared;
 }
 

@@ -86,7 +86,8 @@ class RoomPlan {
   Mean pixel_bytes_;
   Mean before_packing_;
   Mean after_packing_;
-  Mean wait_seconds_;
+  /// A share, since a few long waits may be for the system's memory and not for storage.
+  Mean slow_reads_;
   bool has_shared_files_ = false;
 };
 

@@ -45,6 +45,9 @@ TEST(RoomPlan, AFileStaysBesideItsPixelsOnlyWithRoomAndAReason) {
   EXPECT_TRUE(plan.keeps_files(large));
   EXPECT_FALSE(plan.choose(1, kPhoto, large).keeps_file);
   EXPECT_TRUE(plan.keeps_files({.room_bytes = 760, .sources = 1e3}));
+  for (const int milliseconds : {0, 0, 900})
+    plan.note_read(std::chrono::milliseconds(milliseconds), false);
+  EXPECT_FALSE(plan.keeps_files(large));
   plan.note_read({}, true);
   EXPECT_TRUE(plan.keeps_files(large));
   EXPECT_FALSE(plan.keeps_files({.room_bytes = 750, .sources = 1e6}));
