@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
@@ -82,11 +82,14 @@ class Job:
         return sum(sum(process.cpu_times()[:2]) for process in self.processes)
 
     def thread_seconds(self, is_counted):
-        tasks = (
-            task for each in self.processes for task in Path(f"/proc/{each.pid}/task").iterdir()
-        )
-        chosen = [task for task in tasks if is_counted((task / "comm").read_text())]
-        return sum(int((task / "schedstat").read_text().split()[0]) for task in chosen) / 1e9
+        nanoseconds = 0
+        for process in self.processes:
+            for task in Path(f"/proc/{process.pid}/task").iterdir():
+                # Readers come and go.
+                with suppress(FileNotFoundError, ProcessLookupError):
+                    if is_counted((task / "comm").read_text()):
+                        nanoseconds += int((task / "schedstat").read_text().split()[0])
+        return nanoseconds / 1e9
 
     def epochs(self, count):
         """Daemons' CPU seconds per sample, from rest to rest."""
