@@ -4,7 +4,7 @@ add_library(stoker_engine OBJECT ${sources})
 compile_in_batches(stoker_engine)
 share_headers(stoker_engine client)
 target_include_directories(stoker_engine PUBLIC include)
-target_link_libraries(stoker_engine PUBLIC stoker_common Boost::headers ${CMAKE_DL_LIBS})
+target_link_libraries(stoker_engine PUBLIC stoker_common Boost::headers PkgConfig::xxhash ${CMAKE_DL_LIBS})
 
 add_subdirectory(cuda)
 

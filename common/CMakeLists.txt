@@ -7,7 +7,9 @@ add_library(stoker_common STATIC
   gpus.cc
   json.cc
   launcher.cc
+  listing.cc
   mapping.cc
+  mixture.cc
   mounts.cc
   order.cc
   random.cc

@@ -26,7 +26,7 @@ struct Erasure {
   bool precedes_normalize = false;
 };
 
-struct Mix {
+struct RowMix {
   /// What comes from the partner alone.
   Rect cut;
   bool blends = false;
@@ -37,7 +37,7 @@ struct Mix {
 /// One row's entry in the table that travels with an unfinished array.
 struct EraseMixParams {
   Erasure erasure;
-  Mix mix;
+  RowMix mix;
   int partner_row = 0;
 };
 

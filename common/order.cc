@@ -1,8 +1,6 @@
 #include "common/order.h"
 
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <limits>
 #include <map>
 #include <mutex>
@@ -10,6 +8,7 @@
 #include <random>
 
 #include "common/fail.h"
+#include "common/keyed_permutation.h"
 #include "common/random.h"
 #include "common/span_of.h"
 #include "proto/protocol.pb.h"
@@ -72,39 +71,6 @@ class Weighted final : public EpochOrder {
   std::vector<double> sums_;
 };
 
-/// A Feistel network over the next power of four, walked until it lands below the size.
-class KeyedPermutation final : public EpochOrder {
- public:
-  KeyedPermutation(Random keys, std::int64_t size)
-      : size_(size), half_bits_(std::max(4, static_cast<int>(std::bit_width(size_) + 1) / 2)) {
-    for (std::uint64_t& key : keys_) key = keys.bits();
-  }
-
-  std::int64_t sample_at(std::int64_t position) const override {
-    std::uint64_t value = position % size_;
-    do {
-      std::uint64_t left = value >> half_bits_;
-      std::uint64_t right = value - (left << half_bits_);
-      for (const std::uint64_t key : keys_) {
-        left = std::exchange(right, left ^ scramble(right + key) >> (64 - half_bits_));
-      }
-      value = left << half_bits_ | right;
-    } while (value >= size_);
-    return static_cast<std::int64_t>(value);
-  }
-
- private:
-  static std::uint64_t scramble(std::uint64_t value) {
-    constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
-    value = (value ^ value >> 32) * kGoldenRatio;
-    return (value ^ value >> 29) * kGoldenRatio;
-  }
-
-  std::uint64_t size_;
-  int half_bits_;
-  std::array<std::uint64_t, 8> keys_{};
-};
-
 /// A node's shard is the samples whose number, modulo the world size, is one of its trainers'
 /// ranks. So it grows with their number, and a listing sorted by class is spread evenly. Only those
 /// trainers' positions may be asked for.
@@ -165,6 +131,7 @@ OrderPointer computed_order(const proto::Order& order, std::int64_t epoch, std::
   const auto& ranks = order.node_ranks();
   switch (order.kind()) {
     case proto::Order::SEQUENTIAL:
+    case proto::Order::MIXED:
       return std::make_shared<Sequential>(size);
     case proto::Order::TORCH_SHUFFLED:
       return shuffled_table(order.seed() + epoch, size);

@@ -25,6 +25,7 @@ class EpochOrder {
 inline constexpr std::int64_t kLargestShuffleTable = std::int64_t{1} << 22;
 
 /// May take time in proportion to the size. Those who ask for the same order share one table.
+/// For a Mix, it gives positions, which with_mixture() turns into samples.
 std::shared_ptr<const EpochOrder> computed_order(const proto::Order& order, std::int64_t epoch,
                                                  std::int64_t size);
 /// Of a chunk that is not empty, within which positions wrap around.

@@ -11,6 +11,9 @@ namespace stoker {
 inline constexpr std::array kImageExtensions{".jpg", ".jpeg", ".png",  ".ppm", ".bmp",
                                              ".pgm", ".tif",  ".tiff", ".webp"};
 
+/// The daemon reads these too. An ImageFolder leaves them out, as torchvision's does.
+inline constexpr std::array kOtherImageExtensions{".gif", ".avif"};
+
 /// So long a run of damage means that the storage has gone, and a search would take hours.
 inline constexpr std::int64_t kMaxStandInSearch = 10'000;
 

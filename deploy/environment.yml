@@ -7,7 +7,9 @@ dependencies:
   - cmake
   - cxx-compiler
   - fmt
+  - giflib
   - libarchive
+  - libavif
   - libboost-devel
   - libdeflate
   - libexif

@@ -1,3 +1,4 @@
+find_package(GIF 5.1 REQUIRED)
 find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(TIFF REQUIRED)
@@ -7,8 +8,7 @@ find_package(spdlog REQUIRED)
 set(STOKER_SPDLOG spdlog::spdlog CACHE STRING "Or spdlog::spdlog_header_only, which a wheel needs")
 pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy>=1.0.3)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libdeflate libexif libwebp libwebpdemux)
-pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libavif>=0.11 libdeflate libexif libwebp libwebpdemux)
 
 file(READ control/page.html page)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS control/page.html)
@@ -33,7 +33,7 @@ endfunction()
 add_stage(system stoker_common ${STOKER_SPDLOG} PkgConfig::hwloc PkgConfig::xxhash)
 add_stage(image stoker_system PkgConfig::hwy)
 add_stage(storage stoker_image)
-add_stage(codec stoker_image JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::codecs)
+add_stage(codec stoker_image GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::codecs)
 add_stage(ops stoker_image)
 add_stage(cache stoker_storage stoker_codec)
 add_stage(program stoker_cache stoker_ops)
@@ -56,7 +56,7 @@ set(vector_sources image/color.cc codec/jpeg/idct.cc codec/jpeg/lanes.cc codec/j
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These leave their vectors to the compiler.
 set_source_files_properties(codec/jpeg/automaton.cc ops/erase_mix.cc ops/filter.cc ops/histogram.cc ops/warp.cc
-  dataset/tokens.cc stream/batch_writer.cc
+  dataset/tokens.cc program/mask.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
 # The kernels need vectors of a fixed size, of 128 bits or more.
 target_compile_definitions(stoker_image PUBLIC

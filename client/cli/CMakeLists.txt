@@ -6,7 +6,9 @@ add_executable(stoker_cli
   control_client.cc
   daemon_keeper.cc
   daemon_step.cc
+  dataset_flags.cc
   doctor.cc
+  lettering.cc
   main.cc
   preview.cc
   run.cc

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "client/cli/dataset_flags.h"
 #include "client/cli/terminal.h"
 #include "client/cli/workload.h"
 #include "common/text.h"
@@ -45,6 +46,9 @@ class Census {
   void add(std::int64_t sample, const std::string& path, const proto::Inspected::Sample& found) {
     report_.set_bytes(report_.bytes() + static_cast<double>(found.size_bytes()));
     ++formats_[found.format().empty() ? "unreadable" : found.format()];
+    for (const proto::Trap& trap : found.traps()) {
+      if (auto& [first, samples] = traps_[trap.kind()]; samples++ == 0) first = trap.message();
+    }
     if (!found.has_failure()) {
       const auto text = [](const proto::Size& size) {
         return fmt::format("{}x{}", size.width(), size.height());
@@ -64,17 +68,14 @@ class Census {
     fault.set_message(as_text(found.failure().message()));
   }
 
-  CheckReport finish(const proto::Description& description) && {
-    const proto::Listing& listing = description.listing();
+  void add_warning(const std::string& warning) { report_.add_warnings(as_text(warning)); }
+
+  CheckReport finish(const proto::Description& description, const ListedSamples& listed) && {
     report_.set_samples(static_cast<double>(description.size()));
-    std::map<std::int64_t, std::int64_t> by_label;
-    for (int label = 0; label < listing.classes_size(); ++label) by_label[label] = 0;
-    for (const std::int64_t label : listing.labels()) ++by_label[label];
-    for (const auto& [label, samples] : by_label) {
-      add_count(listing.classes().empty() ? std::to_string(label)
-                                          : listing.classes(static_cast<int>(label)),
-                samples, *report_.mutable_classes());
-    }
+    count_classes(listed);
+    if (!description.reading().form().empty()) add_reading(description.reading(), listed);
+    for (const auto& [kind, trap] : traps_)
+      add_warning(fmt::format("{} (in {} samples)", trap.first, with_commas(trap.second)));
     add_commonest(formats_, *report_.mutable_formats());
     add_commonest(sizes_, *report_.mutable_sizes());
     add_commonest(output_sizes_, *report_.mutable_output_sizes());
@@ -84,7 +85,46 @@ class Census {
   }
 
  private:
+  void count_classes(const ListedSamples& listed) {
+    const proto::Listing& listing = listed.listing();
+    std::map<std::int64_t, std::int64_t> by_label;
+    // A Mix has classes, and no list of its labels.
+    if (listing.labels().empty() && !listed.is_multi_hot()) return;
+    for (int label = 0; label < listing.classes_size(); ++label) by_label[label] = 0;
+    for (const std::int64_t label : listing.labels()) ++by_label[label];
+    for (std::int64_t sample = 0; listed.is_multi_hot() && sample < listed.size(); ++sample) {
+      const std::vector<float> hot = listed.values(sample);
+      for (std::int64_t label = 0; label < std::ssize(hot); ++label) {
+        if (hot[label] != 0) ++by_label[label];
+      }
+    }
+    for (const auto& [label, samples] : by_label)
+      add_count(label_text(listing, label), samples, *report_.mutable_classes());
+  }
+
+  void add_reading(const proto::TableReading& reading, const ListedSamples& listed) {
+    constexpr std::int64_t kFirstRows = 3;
+    const proto::Listing& listing = listed.listing();
+    report_.set_form(reading.form());
+    for (const auto& column : reading.columns()) {
+      CheckReport::Column& shown = *report_.add_columns();
+      shown.set_name(as_text(column.name()));
+      shown.set_role(column.role());
+    }
+    for (int sample = 0; sample < std::min(listed.size(), kFirstRows); ++sample) {
+      CheckReport::Row& row = *report_.add_first_rows();
+      row.set_path(as_text(listed.path(sample)));
+      row.set_label(as_text(listing.labels().empty()
+                                ? label_text(listing, listed.values(sample))
+                                : label_text(listing, listing.labels(sample))));
+      row.set_text(as_text(listed.caption(sample)));
+      if (listed.has_masks()) row.set_mask(as_text(listed.mask_path(sample)));
+    }
+  }
+
   CheckReport report_;
+  /// Of each kind, the first message and the number of samples.
+  std::map<int, std::pair<std::string, double>> traps_;
   std::map<std::string, std::int64_t> formats_;
   std::map<std::string, std::int64_t> sizes_;
   std::map<std::string, std::int64_t> output_sizes_;
@@ -102,13 +142,35 @@ std::string listed(const Entries& counts, std::size_t most = kShown) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
+void print_reading(const CheckReport& report) {
+  constexpr int kShownColumns = 20;
+  std::vector<std::string> columns;
+  int unshown = 0;
+  for (const CheckReport::Column& column : report.columns()) {
+    const bool is_shown = report.columns_size() <= kShownColumns || column.role() != "ignored";
+    is_shown ? void(columns.push_back(column.name() + ": " + column.role())) : void(++unshown);
+  }
+  if (unshown > 0) columns.push_back(fmt::format("{} more: ignored", unshown));
+  fmt::print("read as:  {}\n", printable(report.form()));
+  fmt::print("columns:  {}\n", printable(fmt::format("{}", fmt::join(columns, "; "))));
+  for (const CheckReport::Row& row : report.first_rows()) {
+    std::string line = row.path();
+    for (const auto& [name, cell] : {std::pair{"label", row.label()}, {"text", row.text()}}) {
+      if (!cell.empty()) line += fmt::format("  {} {}", name, in_quotes(cell));
+    }
+    if (!row.mask().empty()) line += "  mask " + row.mask();
+    fmt::print("  {}\n", printable(line));
+  }
+}
+
 void print(const CheckReport& report, bool has_transforms) {
+  if (!report.form().empty()) print_reading(report);
   fmt::print("{} samples in {} classes, {:.1f} MB\n", with_commas(report.samples()),
              with_commas(report.classes_size()), report.bytes() / 1e6);
   std::vector<CheckReport::Count> classes(report.classes().begin(), report.classes().end());
   std::ranges::sort(classes, {},
                     [](const auto& count) { return std::pair(-count.samples(), count.name()); });
-  fmt::print("classes:  {}\n", listed(classes));
+  if (!classes.empty()) fmt::print("classes:  {}\n", listed(classes));
   std::ranges::reverse(classes);
   if (classes.size() > kShown) fmt::print("smallest: {}\n", listed(classes));
   fmt::print("formats:  {}\n", listed(report.formats()));
@@ -125,6 +187,8 @@ void print(const CheckReport& report, bool has_transforms) {
   for (const auto& fault : report.damaged()) fmt::print("  {}\n", printable(fault.message()));
   if (!report.unfit().empty()) fmt::print("unfit for the transforms: {}\n", report.unfit_size());
   for (const auto& fault : report.unfit()) fmt::print("  {}\n", printable(fault.message()));
+  for (const std::string& warning : report.warnings())
+    fmt::print("warning:  {}\n", printable(with_flags(warning)));
 }
 
 }  // namespace
@@ -135,15 +199,24 @@ int check_dataset(const WorkloadOptions& options) {
   Workload work(options, "none");
   work.pipeline.clear_mixers();
   const auto dataset = work.dataset();
+  Census census;
+  const auto complain = hooks().warn;
+  std::vector<std::string> warnings;
+  hooks().warn = [&](const std::string& warning) { warnings.push_back(warning); };
+  const std::shared_ptr<void> restoring(nullptr, [&](void*) { hooks().warn = complain; });
   const auto connection = dataset->connect(work.caller, true);
+  for (const std::string& warning : warnings) {
+    census.add_warning(warning);
+    // A wrong guess is worth knowing of before all is read.
+    complain(warning);
+  }
   const auto description = dataset->description(true);
-  const std::vector<std::string> paths = paths_in(description->listing());
+  const auto listed = dataset->samples();
 
   proto::ClientMessage request;
   proto::Inspect& inspect = *request.mutable_inspect();
   *inspect.mutable_pipeline() = dataset->pipeline(std::nullopt);
   inspect.mutable_pipeline()->set_cache(proto::CACHE_NONE);
-  Census census;
   {
     const ProgressBar progress("Checking", description->size());
     const std::int64_t step = kSamplesPerWorker * std::min(connection->welcome().threads(), 1024);
@@ -152,12 +225,12 @@ int check_dataset(const WorkloadOptions& options) {
       inspect.set_count(static_cast<int>(std::min(step, description->size() - sample)));
       const auto reply = connection->ask(request, work.caller.timeouts.batch, "check samples");
       for (const auto& found : reply.inspected().samples()) {
-        census.add(sample, sample_name(paths, sample), found);
+        census.add(sample, sample_name(*listed, sample), found);
         ++sample;
       }
     }
   }
-  const CheckReport report = std::move(census).finish(*description);
+  const CheckReport report = std::move(census).finish(*description, *listed);
   const bool has_transforms = !work.pipeline.transforms().empty();
   options.as_json ? print_json(report) : print(report, has_transforms);
   const bool is_whole = report.damaged().empty() && report.unfit().empty();

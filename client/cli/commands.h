@@ -38,10 +38,29 @@ struct StatusOptions {
 int show_status(const StatusOptions& options);
 int show_top(const StatusOptions& options);
 
+/// How a dataset is read. Most are the arguments of the same names in Python.
+struct DatasetFlags {
+  std::string labels;
+  std::string root;
+  std::string image;
+  std::vector<std::string> label;
+  bool has_no_label = false;
+  std::string label_separator;
+  std::string text;
+  std::string mask;
+  std::vector<std::string> classes;
+  std::string image_suffix;
+  std::string mask_suffix;
+  std::vector<std::string> mask_values;
+  std::optional<int> mask_fill;
+
+  bool operator==(const DatasetFlags&) const = default;
+};
+
 /// A dataset and what to do with its samples.
 struct WorkloadOptions {
   std::string dataset;
-  std::string labels;
+  DatasetFlags flags;
   std::string preset;
   std::string pipeline;
   std::optional<std::string> service;

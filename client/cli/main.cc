@@ -1,6 +1,7 @@
 #include <CLI/CLI.hpp>
 
 #include "client/cli/commands.h"
+#include "client/cli/dataset_flags.h"
 #include "client/cli/terminal.h"
 #include "client/src/connection/host_program.h"
 #include "common/service_socket.h"
@@ -113,11 +114,39 @@ class CommandLine {
     add_service(stop, status_.service, "Default: STOKER_SERVICE, else the Slurm job's id");
   }
 
+  void add_dataset_flags(CLI::App& group) {
+    DatasetFlags& flags = work_.flags;
+    const auto add = [&](const char* name, auto& value, const char* type, const char* help) {
+      return group.add_option(name, value, help)->type_name(type)->allow_extra_args(false);
+    };
+    add("--labels", flags.labels, "FILE", "IDX or .npy labels, or a folder of masks");
+    add("--root", flags.root, "FOLDER", "Of a table's paths. Default: its own");
+    add("--image", flags.image, "COLUMN",
+        "A title, a number from 0, a pattern such as '{id}.png', or a shard's member");
+    CLI::Option* label =
+        add("--label", flags.label, "COLUMN,...", "Or a shard's member")->delimiter(',');
+    group
+        .add_flag("--no-label", flags.has_no_label,
+                  "For a table, shards, or all images below a folder")
+        ->excludes(label);
+    add("--label-separator", flags.label_separator, "TEXT", "Between the names in a table's cell");
+    add("--text", flags.text, "COLUMN", "Of captions, or a shard's member");
+    add("--mask", flags.mask, "COLUMN", "Of masks, or a pattern, or a folder's masks");
+    add("--classes", flags.classes, "NAME,...", "Of a table or shards, in their order")
+        ->delimiter(',');
+    add("--image-suffix", flags.image_suffix, "TEXT",
+        "In a folder with masks, such as _leftImg8bit.png");
+    add("--mask-suffix", flags.mask_suffix, "TEXT", "Such as _gtFine_labelIds.png");
+    add("--mask-values", flags.mask_values, "VALUE:CLASS,...",
+        "Such as 0:0,255:1 or '#000000:0,#800000:1'")
+        ->delimiter(',');
+    add("--mask-fill", flags.mask_fill, "CLASS", "Of area that a transform adds. Default: 255");
+  }
+
   CLI::Option* add_work_options(CLI::App& command, const std::string& default_preset) {
     command.add_option("DATASET", work_.dataset,
-                       "A folder, a list, tar shards, or .npy or IDX images");
-    command.add_option("--labels", work_.labels, "IDX or .npy labels, or a folder of masks")
-        ->type_name("FILE");
+                       "A folder, a table, tar shards, or .npy or IDX images");
+    add_dataset_flags(*command.add_option_group("How DATASET is read"));
     CLI::Option* preset =
         command
             .add_option("--preset", work_.preset,
@@ -138,8 +167,9 @@ class CommandLine {
   }
 
   void add_preview() {
-    CLI::App& preview = add_command("preview", "Write a contact sheet of augmented samples",
-                                    [this] { return preview_dataset(work_, preview_); });
+    CLI::App& preview =
+        add_command("preview", "Write a contact sheet of augmented samples and their labels",
+                    [this] { return preview_dataset(work_, preview_); });
     add_work_options(preview, "train");
     preview.add_option("-o,--output", preview_.output, "A PNG file")->type_name("FILE")->required();
     preview.add_option("--count", preview_.count, "Samples")
@@ -198,7 +228,7 @@ class CommandLine {
 };
 
 void complain(const std::string& message) {
-  std::fprintf(stderr, "stoker: %s\n", printable(message).c_str());
+  std::fprintf(stderr, "stoker: %s\n", printable(with_flags(message)).c_str());
 }
 
 }  // namespace
@@ -206,6 +236,7 @@ void complain(const std::string& message) {
 
 int main(int argc, char** argv) {
   stoker::hooks().warn = stoker::complain;
+  stoker::show_listings();
   try {
     return stoker::CommandLine().run(argc, argv);
   } catch (const stoker::ConfigError& error) {

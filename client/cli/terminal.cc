@@ -4,9 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
+#include <optional>
 
+#include "client/src/connection/host_program.h"
 #include "common/json.h"
+#include "common/listing.h"
 #include "common/text.h"
+#include "proto/protocol.pb.h"
 
 namespace stoker {
 
@@ -53,8 +58,11 @@ std::string as_table(const std::vector<std::vector<std::string>>& rows, bool has
   return text;
 }
 
-ProgressBar::ProgressBar(std::string label, std::int64_t total)
-    : label_(std::move(label)), total_(total), is_shown_(isatty(STDERR_FILENO) != 0) {
+ProgressBar::ProgressBar(std::string label, std::int64_t total, std::chrono::milliseconds elapsed)
+    : label_(std::move(label)),
+      total_(total),
+      is_shown_(isatty(STDERR_FILENO) != 0),
+      began_(std::chrono::steady_clock::now() - elapsed) {
   show(0);
 }
 
@@ -63,10 +71,42 @@ ProgressBar::~ProgressBar() {
 }
 
 void ProgressBar::show(std::int64_t done) const {
-  constexpr std::int64_t kWidth = 30;
+  show(done, total_ > 0 ? static_cast<double>(done) / static_cast<double>(total_) : 0);
+}
+
+void ProgressBar::show(std::int64_t done, double part_done) const {
+  constexpr int kWidth = 20;
   if (!is_shown_) return;
-  fmt::print(stderr, "\r{} [{:<{}}] {} of {}\033[K", label_,
-             std::string(kWidth * done / total_, '#'), kWidth, done, total_);
+  part_done = std::clamp(part_done, 0.0, 1.0);
+  std::string line = label_;
+  if (total_ > 0 || part_done > 0) {
+    line +=
+        fmt::format(" [{:<{}}]", std::string(static_cast<int>(kWidth * part_done), '#'), kWidth);
+  }
+  line += " " + with_commas(static_cast<double>(done));
+  if (total_ > 0) line += " of " + with_commas(static_cast<double>(total_));
+  const double seconds = Seconds(std::chrono::steady_clock::now() - began_).count();
+  if (done > 0) {
+    const double rate = static_cast<double>(done) / seconds;
+    line += fmt::format(", {}/s", rate < 10 ? fmt::format("{:.2g}", rate) : with_commas(rate));
+  }
+  if (part_done > 0) {
+    const auto left =
+        static_cast<std::int64_t>(std::ceil(std::min(seconds * (1 - part_done) / part_done, 1e9)));
+    line += fmt::format(", {}:{:02} left", left / 60, left % 60);
+  }
+  fmt::print(stderr, "\r{}\033[K", line);
+}
+
+void show_listings() {
+  if (isatty(STDERR_FILENO) == 0) return;
+  static std::optional<ProgressBar> bar;
+  hooks().show_listing = [](const proto::ListingProgress* progress) {
+    if (progress == nullptr) return bar.reset();
+    // The first comes a moment after the listing has begun.
+    if (!bar) bar.emplace("Listing", 0, kListingReportInterval);
+    bar->show(progress->samples(), progress->part_done());
+  };
 }
 
 }  // namespace stoker

@@ -23,17 +23,24 @@ std::string as_table(const std::vector<std::vector<std::string>>& rows, bool has
 /// On standard error, and only if that is a terminal.
 class ProgressBar {
  public:
-  ProgressBar(std::string label, std::int64_t total);
+  /// The total is 0 if it is not known.
+  ProgressBar(std::string label, std::int64_t total, std::chrono::milliseconds elapsed = {});
   ProgressBar(const ProgressBar&) = delete;
   ProgressBar& operator=(const ProgressBar&) = delete;
   ~ProgressBar();
 
+  /// With the rate, and the time left if the part that is done is known.
   void show(std::int64_t done) const;
+  void show(std::int64_t done, double part_done) const;
 
  private:
   std::string label_;
   std::int64_t total_;
   bool is_shown_;
+  std::chrono::steady_clock::time_point began_;
 };
+
+/// Has a bar shown whenever a dataset takes a while to list.
+void show_listings();
 
 }  // namespace stoker

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "client/cli/commands.h"
 #include "client/src/description/dataset_state.h"
@@ -9,7 +10,8 @@
 namespace stoker {
 
 /// What check, preview and bench are to work on.
-struct Workload {
+class Workload {
+ public:
   /// Throws ConfigError.
   Workload(const WorkloadOptions& options, const char* default_preset);
 
@@ -18,9 +20,15 @@ struct Workload {
 
   proto::PipelineFile pipeline;
   Caller caller;
+
+ private:
+  DatasetState::Held held_;
 };
 
 /// Its path, or where samples have none, its number.
-std::string sample_name(const std::vector<std::string>& paths, std::int64_t sample);
+std::string sample_name(const ListedSamples& samples, std::int64_t sample);
+/// With the names of the listing's classes, if it has any.
+std::string label_text(const proto::Listing& listing, std::int64_t label);
+std::string label_text(const proto::Listing& listing, std::span<const float> values);
 
 }  // namespace stoker

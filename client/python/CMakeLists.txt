@@ -8,9 +8,9 @@ function(add_python_package target folder gpu)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS
     ${here}/bind_array.cc ${here}/bind_dataset.cc ${here}/bind_loader.cc
-    ${here}/bind_recording.cc ${here}/descriptions.cc ${here}/jpeg_header.cc ${here}/module.cc
-    ${here}/programs.cc)
-  target_link_libraries(${target} PRIVATE stoker_engine ${gpu} PkgConfig::xxhash)
+    ${here}/bind_recording.cc ${here}/bind_table.cc ${here}/descriptions.cc
+    ${here}/jpeg_header.cc ${here}/module.cc ${here}/programs.cc)
+  target_link_libraries(${target} PRIVATE stoker_engine ${gpu} PkgConfig::xxhash PkgConfig::zstd)
   target_link_options(${target} PRIVATE LINKER:--exclude-libs,ALL)
   set_target_properties(${target} PROPERTIES
     OUTPUT_NAME _core DEFINE_SYMBOL "" LIBRARY_OUTPUT_DIRECTORY ${folder}/stoker)

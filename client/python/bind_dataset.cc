@@ -8,7 +8,9 @@
 
 #include "client/python/bindings.h"
 #include "client/src/description/dataset_state.h"
+#include "client/src/description/fields.h"
 #include "client/src/description/paths.h"
+#include "common/mixture.h"
 #include "common/samples.h"
 
 namespace stoker::python {
@@ -56,8 +58,14 @@ void add_part(nb::handle part, proto::Content::Part& out) {
   }
 }
 
-Dataset stored(const std::string& kind, const nb::dict& fields, const Mode& mode, int mask_fill) {
-  return AnyDataset(kind, to_fields(fields), transforms::Compose(), decoding(mode), mask_fill);
+/// `table` is what a TableWriter gave, or None.
+Dataset stored(const std::string& kind, const nb::dict& fields, const Mode& mode, int mask_fill,
+               const std::optional<nb::bytes>& table) {
+  proto::Pipeline source = source_with(decoding(mode), mask_fill);
+  fill_kind(kind, to_fields(fields), *source.mutable_dataset());
+  DatasetState::Held held;
+  if (table) held.content = adopt_table(bytes_in(*table), *source.mutable_dataset());
+  return AnyDataset(std::make_shared<DatasetState>(source, Steps(), std::move(held)));
 }
 
 Dataset inline_dataset(nb::handle name, const nb::list& parts, nb::handle chosen, const Mode& mode,
@@ -71,15 +79,15 @@ Dataset inline_dataset(nb::handle name, const nb::list& parts, nb::handle chosen
   source.mutable_dataset()->mutable_given()->set_digest(XXH3_64bits(whole.data(), whole.size()));
   for (int i = 0; i < content->parts_size(); ++i) {
     if (!content->parts(i).has_stored()) continue;
-    if (const auto snapshot = DatasetState::of(nb::cast<const Dataset&>(parts[i]))->snapshot()) {
-      *content->mutable_parts(i)->mutable_stored()->mutable_snapshot() = *snapshot;
-    }
+    DatasetState::of(nb::cast<const Dataset&>(parts[i]))
+        ->add_copy(*content->mutable_parts(i)->mutable_stored());
   }
-  return AnyDataset(std::make_shared<DatasetState>(source, Steps(), std::move(content)));
+  return AnyDataset(std::make_shared<DatasetState>(source, Steps(), DatasetState::Held{content}));
 }
 
-Dataset in_python(std::int64_t size, nb::handle step) {
+Dataset in_python(std::int64_t size, nb::handle step, const proto::Mixture* mixture) {
   proto::Pipeline source;
+  if (mixture != nullptr) *source.mutable_dataset()->mutable_python()->mutable_mixture() = *mixture;
   source.mutable_dataset()->mutable_python()->set_size(size);
   source.mutable_dataset()->mutable_python()->set_step(std::string(bytes_in(step)));
   return AnyDataset(std::make_shared<DatasetState>(source));
@@ -91,12 +99,50 @@ nb::list texts(const Names& names) {
   return list;
 }
 
-/// Labels, or floats with all their columns in one run.
-nb::object targets_of(const Dataset& dataset) {
-  const auto description = DatasetState::of(dataset)->description(true);
-  const auto& values = description->listing().values();
-  return values.empty() ? nb::cast(dataset.targets())
-                        : nb::cast(std::vector(values.begin(), values.end()));
+/// An int, a float, a list of floats, or None.
+nb::object label_of(const ListedSamples& samples, std::int64_t sample) {
+  const auto& labels = samples.listing().labels();
+  if (!labels.empty()) return nb::cast(labels[static_cast<int>(sample)]);
+  const std::vector<float> values = samples.values(sample);
+  if (values.empty()) return nb::none();
+  return values.size() == 1 && !samples.is_multi_hot() ? nb::cast(values[0]) : nb::cast(values);
+}
+
+nb::list targets_of(const Dataset& dataset) {
+  const auto samples = DatasetState::of(dataset)->samples();
+  nb::list targets;
+  if (label_of(*samples, 0).is_none()) return targets;
+  for (std::int64_t sample = 0; sample < samples->size(); ++sample)
+    targets.append(label_of(*samples, sample));
+  return targets;
+}
+
+/// Its path, its label and its caption.
+nb::tuple sample_of(const Dataset& dataset, std::int64_t sample) {
+  const auto samples = DatasetState::of(dataset)->samples();
+  if (sample < 0 || sample >= samples->size() || !samples->has_paths()) throw nb::index_error();
+  return nb::make_tuple(
+      decode_path(samples->path(sample)), label_of(*samples, sample),
+      samples->has_captions() ? decode_caption(samples->caption(sample)) : nb::none());
+}
+
+void bind_mixture(nb::module_& module) {
+  using Length = std::optional<std::int64_t>;
+  module.def(
+      "check_mix",
+      [](std::int64_t datasets, const std::vector<double>& weights, Length length) {
+        check_mix(datasets, weights, length);
+      },
+      "datasets"_a, "weights"_a, "length"_a.none());
+  nb::class_<proto::Mixture>(module, "Mixture")
+      .def(
+          "__init__",
+          [](proto::Mixture* self, const std::vector<std::int64_t>& sizes,
+             const std::vector<double>& weights,
+             Length length) { new (self) proto::Mixture(apportion(sizes, weights, length)); },
+          "sizes"_a, "weights"_a, "length"_a.none())
+      .def("size", [](const proto::Mixture& self) { return epoch_size(self, 0); })
+      .def("sample_at", indexed_sample);
 }
 
 }  // namespace
@@ -111,16 +157,26 @@ void bind_dataset(nb::module_& module) {
   module.def("python_fingerprint", python_fingerprint);
   module.def("existing", [](const Path& path) { return decode_path(existing(path)); });
   module.def("matching", [](const Paths& patterns) { return texts(matching(patterns)); });
+  bind_mixture(module);
   nb::class_<Dataset>(module, "Dataset")
-      .def_static("stored", stored)
+      .def_static("stored", stored, "kind"_a, "fields"_a, "mode"_a, "mask_fill"_a,
+                  "table"_a = nb::none())
       .def_static("inline", inline_dataset)
-      .def_static("in_python", in_python)
+      .def_static("in_python", in_python, "size"_a, "step"_a, "mixture"_a.none())
+      .def_static(
+          "mix",
+          [](const std::vector<Dataset>& datasets, const std::vector<double>& weights,
+             std::optional<std::int64_t> length) -> Dataset {
+            return Mix(datasets, weights, length);
+          },
+          "datasets"_a, "weights"_a, "length"_a.none())
+      .def("table",
+           [](const Dataset& self) {
+             return to_bytes(DatasetState::of(self)->content()->SerializeAsString());
+           })
       .def("size", &Dataset::size)
       .def("classes", [](const Dataset& self) { return texts(self.classes()); })
-      .def("paths",
-           [](const Dataset& self) {
-             return texts(paths_in(DatasetState::of(self)->description(true)->listing()));
-           })
+      .def("sample", sample_of)
       .def("targets", targets_of)
       .def("at",
            [](const Dataset& self, std::int64_t index, std::uint64_t seed) {

@@ -96,11 +96,6 @@ ReadIndices to_index_reader(const nb::object& reader) {
   };
 }
 
-nb::bytes from_ordering(const proto::Pipeline& ordering) {
-  const std::string serialized = ordering.SerializeAsString();
-  return nb::bytes(serialized.data(), serialized.size());
-}
-
 proto::Pipeline to_ordering(const nb::bytes& serialized) {
   proto::Pipeline ordering;
   if (!ordering.ParseFromArray(serialized.c_str(), static_cast<int>(serialized.size()))) {
@@ -115,7 +110,7 @@ nb::bytes unsharded(const nb::bytes& serialized, std::uint64_t seed) {
   ordering.mutable_share()->Clear();
   ordering.mutable_share()->set_world_size(1);
   ordering.mutable_order()->set_seed(seed);
-  return from_ordering(ordering);
+  return to_bytes(ordering.SerializeAsString());
 }
 
 /// A rank's samples in an epoch, from what Engine::ordering() gave. It needs no daemon.
@@ -254,7 +249,8 @@ void bind_loader(nb::module_& module) {
       .def("dataset_size", &Engine::dataset_size)
       .def("next_epoch", &Engine::next_epoch)
       .def("size", &Engine::size, "sampled"_a.none())
-      .def("ordering", [](const Engine& self) { return from_ordering(self.ordering()); })
+      .def("ordering",
+           [](const Engine& self) { return to_bytes(self.ordering().SerializeAsString()); })
       .def("rest", &Engine::rest)
       .def("share",
            [](const Engine& self) {

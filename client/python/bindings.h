@@ -16,6 +16,7 @@ void bind_array(nb::module_& module);
 void bind_dataset(nb::module_& module);
 void bind_loader(nb::module_& module);
 void bind_recording(nb::module_& module);
+void bind_table(nb::module_& module);
 
 /// An array that other libraries take through DLPack.
 struct SharedArray {
@@ -41,11 +42,15 @@ inline nb::str decode_path(std::string_view bytes) {
   return nb::steal<nb::str>(text);
 }
 
+inline nb::bytes to_bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+
+inline nb::object decode_caption(std::string_view caption) {
+  return to_bytes(caption).attr("decode")("utf-8", "replace");
+}
+
 inline nb::tuple decode_captions(const Batch& batch) {
   nb::list captions;
-  for (const std::string& caption : batch.captions) {
-    captions.append(nb::bytes(caption.data(), caption.size()).attr("decode")("utf-8", "replace"));
-  }
+  for (const std::string& caption : batch.captions) captions.append(decode_caption(caption));
   return nb::tuple(captions);
 }
 

@@ -73,4 +73,5 @@ NB_MODULE(_core, module) {
   python::bind_dataset(module);
   python::bind_loader(module);
   python::bind_recording(module);
+  python::bind_table(module);
 }

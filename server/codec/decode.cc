@@ -7,6 +7,7 @@
 #include "common/fail.h"
 #include "server/codec/formats.h"
 #include "server/codec/interleaved_reader.h"
+#include "server/system/sample_stats.h"
 
 namespace stoker::codec {
 namespace {
@@ -36,8 +37,12 @@ constexpr Format kFormats[] = {
     {"PPM", "P4", 0, decode_pnm},
     {"PPM", "P5", 0, decode_pnm},
     {"PPM", "P6", 0, decode_pnm},
-    {"GIF", "GIF8"},
-    {"AVIF", "ftypavi", 4},
+    {"GIF", "GIF87a", 0, decode_gif},
+    {"GIF", "GIF89a", 0, decode_gif},
+    {"AVIF", "ftypavi", 4, decode_avif},
+    // These two brands name only the container.
+    {"AVIF", "ftypmif1", 4, decode_avif},
+    {"AVIF", "ftypmsf1", 4, decode_avif},
     {"HEIF", "ftyphei", 4},
     {"JPEG 2000", "jP  ", 4},
     {"Git LFS pointer", "version https://git-lfs"},
@@ -52,7 +57,7 @@ const Format* find_format(Bytes file) {
 }
 
 Shape decode_whole(Bytes file, Reading reading, Buffer& out) {
-  constexpr const char* kRead = "JPEG, PNG, WebP, BMP, TIFF or PPM";
+  constexpr const char* kRead = "JPEG, PNG, WebP, AVIF, GIF, BMP, TIFF or PPM";
   if (file.empty()) throw SampleError("the file is empty");
   const Format* format = find_format(file);
   if (format == nullptr) fail<SampleError>("its content is not {}", kRead);
@@ -88,7 +93,8 @@ std::unique_ptr<ImageReader> open_any(Bytes file, int channels, Reading reading,
     return reader;
   }
   const Shape shape = decode_whole(file, reading, scratch);
-  return std::make_unique<WholeImageReader>(Shape{shape.width, shape.height, channels}, scratch);
+  return std::make_unique<WholeImageReader>(
+      Shape{shape.width, shape.height, shape.channels == 4 ? 4 : channels}, scratch);
 }
 
 }  // namespace
@@ -109,12 +115,14 @@ ImageView decode_mask(Bytes file, Buffer& scratch, Buffer& out) {
   const auto reader = open_any(file, 3, Reading::kIndices, false, scratch);
   ImageView mask = copy_whole(*reader, out);
   reader->check_rest();
-  for (const int channel : {1, 2}) {
-    if (std::memcmp(mask.data, mask.plane(channel), mask.shape.pixels()) != 0) {
-      throw SampleError("it holds colours, not class numbers; save it as a gray or palette PNG");
-    }
+  const auto adds_nothing = [&](int channel) {
+    const Bytes plane(mask.plane(channel), mask.shape.pixels());
+    if (mask.shape.channels == 3) return std::memcmp(mask.data, plane.data(), plane.size()) == 0;
+    return std::ranges::max(plane) == 0;
+  };
+  if (adds_nothing(1) && adds_nothing(2) && (mask.shape.channels == 3 || adds_nothing(3))) {
+    mask.shape.channels = 1;
   }
-  mask.shape.channels = 1;
   return mask;
 }
 
@@ -126,11 +134,22 @@ Shape checked_shape(std::int64_t width, std::int64_t height) {
   return {static_cast<int>(width), static_cast<int>(height), 3};
 }
 
-std::uint8_t narrow_level(unsigned level, Reading reading) {
-  if (level > 255 && reading == Reading::kIndices) {
-    fail<SampleError>("it has the class number {}, and a mask's go up to 255", level);
+void put_deep_level(std::int32_t level, Reading reading, std::uint8_t* pixel) {
+  if (reading == Reading::kIndices) {
+    std::memcpy(pixel, &level, sizeof level);
+    return;
   }
-  return std::min(level, 255U);
+  if (level < 0 || level > 255) system::thread_stats.has_clamped_levels = true;
+  std::memset(pixel, std::clamp(level, 0, 255), 4);
+}
+
+Shape deep_shape(Shape shape, Reading reading) {
+  if (reading == Reading::kIndices) shape.channels = 4;
+  return shape;
+}
+
+void fail_on_deep_colors() {
+  throw SampleError("it holds 16-bit colours, not class numbers; save it as a gray PNG");
 }
 
 }  // namespace stoker::codec

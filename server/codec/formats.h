@@ -10,6 +10,7 @@
 namespace stoker::codec {
 
 /// Under kIndices, a palette index or gray level is not looked up or scaled, and fills R, G and B.
+/// One of over eight bits fills all four bytes, as an int32, and the shape then has four channels.
 enum class Reading : std::uint8_t { kColors, kIndices };
 
 namespace jpeg {
@@ -32,17 +33,27 @@ inline std::size_t rgba_bytes(const Shape& shape) { return 4 * shape.pixels(); }
 
 /// Each leaves the whole image in `out`, with four bytes for each pixel. The last is alpha for PNG
 /// and WebP.
+Shape decode_avif(Bytes file, Reading reading, Buffer& out);
 Shape decode_bmp(Bytes file, Reading reading, Buffer& out);
+Shape decode_gif(Bytes file, Reading reading, Buffer& out);
 Shape decode_png(Bytes file, Reading reading, Buffer& out);
 Shape decode_pnm(Bytes file, Reading reading, Buffer& out);
 Shape decode_tiff(Bytes file, Reading reading, Buffer& out);
 Shape decode_webp(Bytes file, Reading reading, Buffer& out);
 /// Empty if the file has none.
 Bytes exif_of_webp(Bytes file);
+/// The EXIF tag that its rotation and mirroring amount to.
+int orientation_of_avif(Bytes file);
 
 /// With three channels. Throws SampleError for no pixels, or more than kMaxPixels.
 Shape checked_shape(std::int64_t width, std::int64_t height);
-/// For a gray level of more than eight bits. Pillow clamps it; a mask's class must not change.
-std::uint8_t narrow_level(unsigned level, Reading reading);
+/// For CMYK as JPEG files store it, which Pillow always takes as inverted.
+void inverted_cmyk_to_rgbx(std::uint8_t* pixels, std::size_t count);
+/// Makes a pixel of a gray level of over eight bits. Pillow clamps it; a mask's class must not
+/// change.
+void put_deep_level(std::int32_t level, Reading reading, std::uint8_t* pixel);
+/// The shape of an image of such pixels.
+Shape deep_shape(Shape shape, Reading reading);
+[[noreturn]] void fail_on_deep_colors();
 
 }  // namespace stoker::codec

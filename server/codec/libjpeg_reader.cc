@@ -12,16 +12,6 @@ namespace {
 /// Fancy upsampling treats a window's edge as the image's, which alters this many pixels.
 constexpr int kCropMargin = 2;
 
-/// For CMYK as JPEG files store it, which Pillow always takes as inverted.
-void inverted_cmyk_to_rgbx(std::uint8_t* pixels, std::size_t count) {
-  for (std::uint8_t* pixel = pixels; pixel < pixels + 4 * count; pixel += 4) {
-    const int white = pixel[3];
-    for (int channel = 0; channel < 3; ++channel) {
-      pixel[channel] = white - ((255 - pixel[channel]) * white + 127) / 255;
-    }
-  }
-}
-
 class LibjpegReader final : public ImageReader {
  public:
   LibjpegReader(Bytes file, int channels, Buffer& scratch) : jpeg_(file), scratch_(scratch) {
@@ -130,6 +120,15 @@ class LibjpegReader final : public ImageReader {
 
 std::unique_ptr<ImageReader> open_jpeg(Bytes file, int channels, Buffer& scratch) {
   return std::make_unique<LibjpegReader>(file, channels, scratch);
+}
+
+void inverted_cmyk_to_rgbx(std::uint8_t* pixels, std::size_t count) {
+  for (std::uint8_t* pixel = pixels; pixel < pixels + 4 * count; pixel += 4) {
+    const int white = pixel[3];
+    for (int channel = 0; channel < 3; ++channel) {
+      pixel[channel] = white - ((255 - pixel[channel]) * white + 127) / 255;
+    }
+  }
 }
 
 }  // namespace stoker::codec

@@ -45,6 +45,7 @@ Bytes exif_of_png(Bytes file) {
 
 int orientation_of(Bytes file) {
   const std::string_view format = format_of(file);
+  if (format == "AVIF") return orientation_of_avif(file);
   std::string exif(text_of(format == "JPEG"   ? exif_of_jpeg(file)
                            : format == "PNG"  ? exif_of_png(file)
                            : format == "WebP" ? exif_of_webp(file)

@@ -8,6 +8,8 @@
 namespace stoker::codec {
 
 inline constexpr int kUpright = 1;
+/// From this tag on, width and height change places.
+inline constexpr int kFirstSideways = 5;
 
 /// Of a JPEG, PNG or WebP file. One without a valid tag is upright.
 int orientation_of(Bytes file);

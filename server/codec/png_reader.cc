@@ -9,7 +9,9 @@ namespace {
 /// Takes 16-bit RGBX, and narrows it in place.
 void narrow_deep_gray(std::uint8_t* pixels, std::size_t count, Reading reading) {
   for (std::size_t i = 0; i < count; ++i) {
-    std::memset(pixels + 4 * i, narrow_level(pixels[8 * i] << 8 | pixels[8 * i + 1], reading), 4);
+    const std::uint8_t* deep = pixels + 8 * i;
+    if (std::memcmp(deep, deep + 2, 4) != 0) fail_on_deep_colors();
+    put_deep_level(deep[0] << 8 | deep[1], reading, pixels + 4 * i);
   }
 }
 
@@ -27,8 +29,7 @@ Shape decode_png(Bytes file, Reading reading, Buffer& out) {
   const bool is_deep = png_get_bit_depth(png, reader.info) == 16;
   const bool has_one_channel = png_get_channels(png, reader.info) == 1;
   const bool keeps_indices = reading == Reading::kIndices && has_one_channel && !is_deep;
-  const bool deep_gray = is_deep && (has_one_channel || reading == Reading::kIndices) &&
-                         (png_get_color_type(png, reader.info) & PNG_COLOR_MASK_COLOR) == 0;
+  const bool deep_gray = is_deep && (has_one_channel || reading == Reading::kIndices);
 
   int passes = 1;
   reader.call([&] {
@@ -53,7 +54,7 @@ Shape decode_png(Bytes file, Reading reading, Buffer& out) {
 
   if (deep_gray) narrow_deep_gray(pixels, shape.pixels(), reading);
   if (keeps_indices) spread_indices(pixels, shape.pixels());
-  return shape;
+  return deep_gray ? deep_shape(shape, reading) : shape;
 }
 
 }  // namespace stoker::codec

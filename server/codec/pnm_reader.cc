@@ -39,14 +39,13 @@ class Numbers {
 };
 
 /// The level for each stored value.
-std::vector<std::uint8_t> scale_of(unsigned most, bool is_bitmap, bool is_gray, Reading reading) {
-  if (is_bitmap) return {static_cast<std::uint8_t>(reading == Reading::kIndices ? 1 : 255), 0};
-  // Pillow takes deep gray to 16 bits, and then clamps it.
+std::vector<int> scale_of(unsigned most, bool is_bitmap, bool is_gray, Reading reading) {
+  if (is_bitmap) return {reading == Reading::kIndices ? 1 : 255, 0};
+  // Pillow takes deep gray to 16 bits.
   const double top = reading == Reading::kIndices ? most : is_gray && most > 255 ? 65535 : 255;
-  std::vector<std::uint8_t> levels(most + 1);
+  std::vector<int> levels(most + 1);
   for (unsigned value = 0; value <= most; ++value) {
-    levels[value] = static_cast<std::uint8_t>(
-        std::min(std::nearbyint(value / static_cast<double>(most) * top), 255.0));
+    levels[value] = static_cast<int>(std::nearbyint(value / static_cast<double>(most) * top));
   }
   return levels;
 }
@@ -65,28 +64,28 @@ Shape decode_pnm(Bytes file, Reading reading, Buffer& out) {
   if (most < 1 || most > 65535) fail<SampleError>("the PPM's largest value is {}", most);
 
   const unsigned bits = is_bitmap ? 1 : most > 255 ? 16 : 8;
+  if (bits == 16 && channels == 3 && reading == Reading::kIndices) fail_on_deep_colors();
   const std::size_t row_samples = std::size_t{width} * channels;
   const std::size_t row_bytes = is_text ? row_samples : (row_samples * bits + 7) / 8;
   // One blank ends the header.
   if (numbers.rest().size() < 1 + row_bytes * shape.height) fail_truncated();
   const std::uint8_t* row = numbers.rest().data() + 1;
-  const std::vector<std::uint8_t> levels = scale_of(most, is_bitmap, channels == 1, reading);
+  const std::vector<int> levels = scale_of(most, is_bitmap, channels == 1, reading);
   const auto level_at = [&](std::size_t i) {
     const unsigned value = is_text      ? numbers.next(is_bitmap ? 1 : 10)
                            : bits == 16 ? row[2 * i] << 8 | row[2 * i + 1]
                                         : packed_sample(row, i, bits);
-    if (value > 255) narrow_level(value, reading);
     return levels[std::min(value, most)];
   };
 
   std::uint8_t* pixel = out.resize(rgba_bytes(shape));
   for (int y = 0; y < shape.height; ++y, row += row_bytes) {
     for (std::size_t i = 0; i < row_samples; pixel += 4) {
-      std::memset(pixel, level_at(i++), 4);
+      put_deep_level(level_at(i++), bits == 16 ? reading : Reading::kColors, pixel);
       for (int channel = 1; channel < channels; ++channel) pixel[channel] = level_at(i++);
     }
   }
-  return shape;
+  return bits == 16 ? deep_shape(shape, reading) : shape;
 }
 
 }  // namespace stoker::codec

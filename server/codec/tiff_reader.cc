@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <cstdio>
 #include <cstring>
 #include <vector>
@@ -13,6 +14,7 @@
 #include "server/codec/formats.h"
 #include "server/codec/orientation.h"
 #include "server/image/color.h"
+#include "server/system/sample_stats.h"
 
 namespace stoker::codec {
 namespace {
@@ -83,7 +85,8 @@ class Meaning {
       : bits(tiff.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE)),
         samples(tiff.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL)),
         reading_(reading),
-        space_(tiff.field<std::uint16_t>(TIFFTAG_PHOTOMETRIC)) {
+        space_(tiff.field<std::uint16_t>(TIFFTAG_PHOTOMETRIC)),
+        format_(tiff.field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT)) {
     if (space_ == PHOTOMETRIC_YCBCR &&
         tiff.field<std::uint16_t>(TIFFTAG_COMPRESSION) == COMPRESSION_JPEG) {
       TIFFSetField(tiff.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
@@ -91,17 +94,13 @@ class Meaning {
     }
     const bool is_color = space_ == PHOTOMETRIC_RGB || space_ == PHOTOMETRIC_SEPARATED;
     used = !is_color ? 1 : space_ == PHOTOMETRIC_RGB ? 3 : 4;
-    const bool is_gray = space_ == PHOTOMETRIC_MINISBLACK;
-    const bool is_known = bits == 16 ? is_color || is_gray
-                          : is_color ? bits == 8
-                                     : space_ <= PHOTOMETRIC_PALETTE && bits != 0 && 8 % bits == 0;
-    const int format = tiff.field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
-    if (!is_known || samples < used || format != SAMPLEFORMAT_UINT) {
+    if (!is_known(is_color) || samples < used) {
       fail<SampleError>(
           "TIFF of colour space {} with {} {}-bit sample(s) of format {} is not read; save it as "
           "8-bit RGB",
-          space_, samples, bits, format);
+          space_, samples, bits, format_);
     }
+    if (is_color && bits == 16 && reading == Reading::kIndices) fail_on_deep_colors();
     std::uint16_t extras = 0;
     const std::uint16_t* kinds = nullptr;
     TIFFGetFieldDefaulted(tiff.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
@@ -109,18 +108,20 @@ class Meaning {
     if (!is_color && bits <= 8) make_palette(tiff);
   }
 
-  std::uint8_t byte_at(const std::uint8_t* row, std::size_t index) const {
-    if (bits != 16) return packed_sample(row, index, bits);
-    std::uint16_t value = 0;
-    std::memcpy(&value, row + 2 * index, 2);
-    return used == 1 ? narrow_level(value, reading_) : value >> 8;
+  bool is_deep_gray() const { return used == 1 && bits > 8; }
+
+  void put_sample(const std::uint8_t* row, std::size_t index, int channel, Color& pixel) const {
+    if (is_deep_gray()) return put_deep_level(deep_level(row, index), reading_, pixel.data());
+    pixel[channel] =
+        bits == 16 ? sample_at<std::uint16_t>(row, index) >> 8 : packed_sample(row, index, bits);
   }
 
   /// Turns pixels that hold their samples into RGB.
   void convert(std::span<Color> pixels) const {
+    if (is_deep_gray()) return;
     for (Color& pixel : pixels) {
       if (used == 1) {
-        bits == 16 ? pixel.fill(pixel[0]) : void(pixel = palette_[pixel[0]]);
+        pixel = palette_[pixel[0]];
       } else if (space_ == PHOTOMETRIC_SEPARATED) {
         for (std::uint8_t& ink : pixel) ink = ~ink;
         inverted_cmyk_to_rgbx(pixel.data(), 1);
@@ -137,6 +138,44 @@ class Meaning {
   int used = 1;
 
  private:
+  /// Pillow reads no other deep or signed samples either.
+  bool is_known(bool is_color) const {
+    const bool is_gray = space_ == PHOTOMETRIC_MINISBLACK && (bits < 32 || samples == 1);
+    if (format_ == SAMPLEFORMAT_IEEEFP) {
+      return bits == 32 && samples == 1 && space_ <= PHOTOMETRIC_MINISBLACK;
+    }
+    if (format_ == SAMPLEFORMAT_INT) return is_gray && (bits == 8 || bits == 16 || bits == 32);
+    if (format_ != SAMPLEFORMAT_UINT) return false;
+    if (is_color) return bits == 8 || bits == 16;
+    if (bits == 16 || bits == 32) return is_gray;
+    return space_ <= PHOTOMETRIC_PALETTE && bits != 0 && 8 % bits == 0;
+  }
+
+  template <class Sample>
+  static Sample sample_at(const std::uint8_t* row, std::size_t index) {
+    Sample sample{};
+    std::memcpy(&sample, row + index * sizeof sample, sizeof sample);
+    return sample;
+  }
+
+  std::int32_t deep_level(const std::uint8_t* row, std::size_t index) const {
+    if (format_ == SAMPLEFORMAT_IEEEFP) return whole_level(sample_at<float>(row, index));
+    if (bits == 32) return sample_at<std::int32_t>(row, index);
+    if (format_ == SAMPLEFORMAT_INT) return sample_at<std::int16_t>(row, index);
+    return sample_at<std::uint16_t>(row, index);
+  }
+
+  std::int32_t whole_level(float level) const {
+    constexpr float kLargest = 1 << 30;
+    const auto whole =
+        std::isnan(level) ? 0 : static_cast<std::int32_t>(std::clamp(level, -kLargest, kLargest));
+    if (static_cast<float>(whole) == level) return whole;
+    if (reading_ == Reading::kIndices) fail<SampleError>("{} is no class number", level);
+    // An image from 0 to 1 turns black.
+    if (whole == 0) system::thread_stats.has_clamped_levels = true;
+    return whole;
+  }
+
   void make_palette(const Tiff& tiff) {
     std::array<const std::uint16_t*, 3> maps{};
     if (space_ == PHOTOMETRIC_PALETTE &&
@@ -156,6 +195,7 @@ class Meaning {
 
   Reading reading_;
   int space_;
+  int format_;
   std::array<Color, 256> palette_{};
 };
 
@@ -186,8 +226,8 @@ void unpack(const Tiff& tiff, const Meaning& meaning, const Shape& shape, Color*
     for (std::int64_t y = 0; y < rows; ++y) {
       for (std::int64_t x = 0; x < std::min(across, shape.width - left); ++x) {
         for (int i = 0; i < (is_planar ? 1 : meaning.used); ++i) {
-          pixels[(top + y) * shape.width + left + x][plane + i] =
-              meaning.byte_at(block.data() + y * row_bytes, x * step + i);
+          meaning.put_sample(block.data() + y * row_bytes, x * step + i, plane + i,
+                             pixels[(top + y) * shape.width + left + x]);
         }
       }
     }
@@ -204,9 +244,10 @@ void unpack(const Tiff& tiff, const Meaning& meaning, const Shape& shape, Color*
 
 Shape decode_tiff(Bytes file, Reading reading, Buffer& out) {
   const Tiff tiff(file);
-  const Shape shape = checked_shape(tiff.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH),
-                                    tiff.field<std::uint32_t>(TIFFTAG_IMAGELENGTH));
+  Shape shape = checked_shape(tiff.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH),
+                              tiff.field<std::uint32_t>(TIFFTAG_IMAGELENGTH));
   const Meaning meaning(tiff, reading);
+  if (meaning.is_deep_gray()) shape = deep_shape(shape, reading);
   auto* pixels = reinterpret_cast<Color*>(out.resize(rgba_bytes(shape)));
   unpack(tiff, meaning, shape, pixels);
   meaning.convert({pixels, pixels + shape.pixels()});

@@ -98,7 +98,7 @@ class Arrays final : public Dataset {
   std::uint64_t fingerprint_ = 0;
 };
 
-std::shared_ptr<Dataset> open_arrays(const proto::Dataset& spec, bool /*is_leader*/) {
+std::shared_ptr<Dataset> open_arrays(const proto::Dataset& spec, const Opening& /*how*/) {
   std::vector<std::unique_ptr<Column>> columns;
   for (const std::string& path : spec.arrays().files()) columns.push_back(open_npy_column(path));
   return std::make_shared<Arrays>(std::move(columns), spec.arrays().has_images(), true);

@@ -16,7 +16,8 @@ class MessageLite;
 
 namespace stoker::proto {
 class Description;
-}
+class MaskValues;
+}  // namespace stoker::proto
 
 namespace stoker::dataset {
 
@@ -84,7 +85,9 @@ class Dataset {
   /// Where the schema has image files, and masks.
   virtual storage::Source image(std::int64_t sample) const { return {path(sample)}; }
   virtual storage::Source mask(std::int64_t /*sample*/) const { return {}; }
-  /// Which of several joined datasets the sample comes from.
+  virtual const proto::MaskValues& mask_values(std::int64_t sample) const;
+  /// Which of so many joined datasets the sample comes from.
+  virtual int parts() const { return 1; }
   virtual int part(std::int64_t /*sample*/) const { return 0; }
   /// Fills in the listing and the warnings.
   virtual void describe(bool /*with_samples*/, proto::Description& /*description*/) const {}

@@ -5,10 +5,11 @@
 #include <algorithm>
 #include <boost/sort/spreadsort/string_sort.hpp>
 #include <map>
+#include <span>
 
 #include "common/fail.h"
+#include "common/listing.h"
 #include "common/samples.h"
-#include "common/text.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/parallel_for.h"
 #include "server/storage/storage.h"
@@ -26,7 +27,17 @@ struct Folder {
   std::vector<std::string> subfolders;
 };
 
-Folder read_folder(const std::string& path, bool is_root) {
+using NameTest = bool (*)(std::string_view);
+
+bool has_extension_among(std::string_view name, std::span<const char* const> extensions) {
+  const std::string_view extension = name.substr(std::min(name.rfind('.'), name.size()));
+  return std::ranges::any_of(extensions, [&](std::string_view known) {
+    return known.size() == extension.size() &&
+           strncasecmp(extension.data(), known.data(), known.size()) == 0;
+  });
+}
+
+Folder read_folder(const std::string& path, bool is_root, NameTest is_images_name) {
   storage::Folder listed;
   try {
     listed = storage::list(path);
@@ -36,7 +47,7 @@ Folder read_folder(const std::string& path, bool is_root) {
   Folder folder{listed.status};
   for (auto& [name, kind] : listed.entries) {
     if (name.starts_with('.')) continue;
-    const bool is_image = has_image_extension(name);
+    const bool is_image = is_images_name(name);
     // A link named like an image is taken for one: trees of links would cost a stat per file.
     if (!kind && (is_root || !is_image)) kind = storage::status_of(path + "/" + name).kind;
     if (kind == storage::Kind::kFolder) {
@@ -53,7 +64,9 @@ Folder read_folder(const std::string& path, bool is_root) {
 
 class ClassScanner {
  public:
-  ClassScanner(const std::string& root, FolderId root_id) : root_(root), ancestors_{root_id} {}
+  ClassScanner(const std::string& root, FolderId root_id, NameTest is_images_name,
+               Progress& progress)
+      : root_(root), is_images_name_(is_images_name), progress_(progress), ancestors_{root_id} {}
 
   proto::ClassScan scan(const std::string& name) && {
     scan_.set_name(name);
@@ -70,7 +83,8 @@ class ClassScanner {
 
  private:
   void walk(const std::string& relative) {
-    Folder folder = read_folder(root_ + "/" + relative, false);
+    Folder folder = read_folder(root_ + "/" + relative, false, is_images_name_);
+    progress_.samples += std::ssize(folder.images);
     if (std::ranges::count(ancestors_, id_of(folder.status)) > 0) {
       fail<ConfigError>("{}/{} links to a folder that holds it; remove the link", root_, relative);
     }
@@ -84,6 +98,8 @@ class ClassScanner {
   }
 
   const std::string& root_;
+  NameTest is_images_name_;
+  Progress& progress_;
   proto::ClassScan scan_;
   std::vector<FolderId> ancestors_;
   /// By folder.
@@ -92,29 +108,35 @@ class ClassScanner {
 
 }  // namespace
 
-bool has_image_extension(std::string_view name) {
-  const std::string extension(name.substr(std::min(name.rfind('.'), name.size())));
-  return std::ranges::any_of(kImageExtensions, [&](const char* known) {
-    return strcasecmp(extension.c_str(), known) == 0;
-  });
+bool has_folder_extension(std::string_view name) {
+  return has_extension_among(name, kImageExtensions);
 }
 
-Tree scan_classes(const std::string& root, const std::vector<std::string>& names) {
+bool has_image_extension(std::string_view name) {
+  return has_folder_extension(name) || has_extension_among(name, kOtherImageExtensions);
+}
+
+Tree scan_classes(const std::string& root, const std::vector<std::string>& names,
+                  Progress& progress) {
   Tree tree(names.size());
   const FolderId root_id = id_of(storage::status_of(root));
+  progress.total += std::ssize(names);
   parallel_for(names.size(), [&](std::size_t i) {
-    tree[i] = std::make_shared<proto::ClassScan>(ClassScanner(root, root_id).scan(names[i]));
+    tree[i] = std::make_shared<proto::ClassScan>(
+        ClassScanner(root, root_id, has_folder_extension, progress).scan(names[i]));
+    ++progress.done;
   });
   return tree;
 }
 
-std::string list_images_below(const std::string& folder) {
+std::string list_images_below(const std::string& folder, Progress& progress) {
   if (!folder.starts_with('/')) fail<ConfigError>("the path {} must be absolute", folder);
-  const Tree tree = scan_classes("", {folder.substr(1)});
-  std::vector<const char*> paths;
-  append_entries(tree[0]->paths(), paths);
+  const proto::ClassScan scan =
+      ClassScanner("", {}, has_image_extension, progress).scan(folder.substr(1));
   std::string below;
-  for (const char* path : paths) below.append(path + folder.size()).push_back('\0');
+  for_each_entry(scan.paths(), [&](std::string_view path, std::int64_t /*number*/) {
+    below.append(path.substr(folder.size())).push_back('\0');
+  });
   return below;
 }
 
@@ -130,10 +152,16 @@ std::uint64_t fingerprint_of(const Tree& tree) {
   return hash | 1;
 }
 
-FolderScan::FolderScan(std::string root)
-    : root_(std::move(root)), names_(read_folder(root_, true).subfolders), tree_(names_.size()) {
+FolderScan::FolderScan(std::string root, Progress& progress)
+    : root_(std::move(root)),
+      progress_(progress),
+      names_(read_folder(root_, true, has_folder_extension).subfolders),
+      tree_(names_.size()) {
   if (names_.empty()) {
-    fail<ConfigError>("{} has no class folders; ImageFolder expects root/class/image.jpg", root_);
+    fail<ConfigError>(
+        "{} has no class folders; ImageFolder expects root/class/image.jpg, and Images reads a "
+        "folder without labels",
+        root_);
   }
 }
 
@@ -159,7 +187,7 @@ std::vector<std::string> FolderScan::missing() const {
 
 std::int64_t FolderScan::scan(const std::vector<std::string>& names) {
   std::int64_t folders = 0;
-  for (const auto& scan : scan_classes(root_, names)) {
+  for (const auto& scan : scan_classes(root_, names, progress_)) {
     folders += scan->folders_size();
     *place_of(scan->name()) = scan;
   }

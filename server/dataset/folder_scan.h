@@ -5,22 +5,26 @@
 #include <vector>
 
 #include "proto/listing.pb.h"
+#include "server/dataset/progress.h"
 
 namespace stoker::dataset {
 
 using Tree = std::vector<std::shared_ptr<const proto::ClassScan>>;
 using ClassScans = google::protobuf::RepeatedPtrField<proto::ClassScan>;
 
-/// In any case.
+/// In any case: one that the daemon reads, and one of those that torchvision's ImageFolder takes.
 bool has_image_extension(std::string_view name);
+bool has_folder_extension(std::string_view name);
 
 /// Lists these class folders in torchvision's order, several at a time, leaving out hidden entries,
 /// and without a system call per file where the file system reports entry types. Throws
 /// ConfigError.
-Tree scan_classes(const std::string& root, const std::vector<std::string>& names);
+Tree scan_classes(const std::string& root, const std::vector<std::string>& names,
+                  Progress& progress);
 
-/// In the same order: the paths below the folder, each ended by a zero byte. Throws ConfigError.
-std::string list_images_below(const std::string& folder);
+/// In the same order: the paths of all images below the folder, each ended by a zero byte. Throws
+/// ConfigError.
+std::string list_images_below(const std::string& folder, Progress& progress);
 
 Tree to_tree(ClassScans&& classes);
 /// Stays the same when the tree moves.
@@ -30,7 +34,7 @@ std::uint64_t fingerprint_of(const Tree& tree);
 /// and lists the rest. Throws ConfigError.
 class FolderScan {
  public:
-  explicit FolderScan(std::string root);
+  FolderScan(std::string root, Progress& progress);
 
   /// Takes those that are missing and whose folders are still the same, at a stat per folder.
   void adopt(const Tree& candidates);
@@ -45,6 +49,7 @@ class FolderScan {
   Tree::value_type* place_of(const std::string& name);
 
   std::string root_;
+  Progress& progress_;
   std::vector<std::string> names_;
   Tree tree_;
 };

@@ -177,7 +177,7 @@ class Idx final : public Dataset {
   std::uint64_t fingerprint_;
 };
 
-std::shared_ptr<Dataset> open_idx(const proto::Dataset& spec, bool /*is_leader*/) {
+std::shared_ptr<Dataset> open_idx(const proto::Dataset& spec, const Opening& /*how*/) {
   return std::make_shared<Idx>(spec.idx().images(), spec.idx().labels());
 }
 

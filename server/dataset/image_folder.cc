@@ -36,6 +36,13 @@ void ImageFolder::describe(bool with_samples, proto::Description& description) c
     const auto samples = static_cast<int>(std::ranges::count(scan.paths(), '\0'));
     listing.mutable_labels()->Resize(listing.labels_size() + samples, label);
   }
+  if (const auto odd = std::ranges::find_if(listing.classes(), has_invisible);
+      odd != listing.classes().end()) {
+    description.add_warnings(
+        fmt::format("the folder {} in {} has a no-break space or another character that does not "
+                    "show, and is a class of its own",
+                    in_quotes(*odd), root_));
+  }
   if (!empty.empty()) {
     constexpr std::size_t kNamed = 10;
     description.add_warnings(fmt::format(

@@ -1,210 +1,215 @@
 #include "server/dataset/image_list.h"
 
 #include <algorithm>
+#include <map>
 
-#include "common/text.h"
 #include "server/dataset/file_list.h"
-#include "server/dataset/folder_scan.h"
-#include "server/dataset/labels.h"
-#include "server/dataset/list_rows.h"
 #include "server/dataset/opening.h"
 #include "server/dataset/registry.h"
+#include "server/dataset/table/label_column.h"
+#include "server/dataset/table/path_column.h"
+#include "server/dataset/table/text_list.h"
 
 namespace stoker::dataset {
 namespace {
 
-using Cells = std::vector<std::string>;
+constexpr std::int64_t kMaxListBytes = std::int64_t{4} << 30;
 
-/// The rows from which a list's form is told.
-constexpr int kProbedRows = 50;
-
-std::vector<Cells> first_rows(std::string_view text, char separator) {
-  std::vector<Cells> rows;
-  ListRows reader(text, separator);
-  try {
-    for (Cells cells; rows.size() < kProbedRows && reader.next(cells);) rows.push_back(cells);
-  } catch (const ConfigError&) {
-    // The real reading says where, if this is the separator.
-    return rows;
-  }
-  return rows;
+/// A string that doubles as it grows has its content twice for a moment. Pages that stay untouched
+/// cost nothing.
+void reserve_for_all(std::string& text, const Progress& progress) {
+  constexpr std::size_t kMaxReservedBytes = std::size_t{1} << 32;
+  const std::int64_t done = progress.done;
+  if (done == 0 || text.size() < text.capacity() / 4 * 3) return;
+  const double times = 1.5 * static_cast<double>(progress.total) / static_cast<double>(done);
+  text.reserve(std::min(kMaxReservedBytes,
+                        static_cast<std::size_t>(times * static_cast<double>(text.size()))));
 }
 
-/// The one that sets off most image names, and failing those, that splits most rows. Paths alone
-/// count as lines with spaces.
-char separator_of(std::string_view text) {
-  const auto merit = [&](char separator) {
-    std::pair<int, int> rows;
-    for (const Cells& cells : first_rows(text, separator)) {
-      const bool is_split = cells.size() > 1;
-      if (std::ranges::any_of(cells, has_image_extension))
-        rows.first += is_split ? 2 : separator == ' ' ? 1 : 0;
-      if (is_split && separator != ' ') ++rows.second;
-    }
-    return rows;
-  };
-  const char best = std::ranges::max({'\t', ';', ',', ' '}, {}, merit);
-  return merit(best) == std::pair(0, 0) ? ' ' : best;
-}
-
-class ListParser {
+/// Turns a table's rows into samples.
+class ListReader {
  public:
-  explicit ListParser(const proto::Dataset::ImageList& spec) : spec_(spec) {}
+  ListReader(const ListSpec& spec, Table& table, Progress& progress)
+      : spec_(spec),
+        table_(table),
+        progress_(progress),
+        first_rows_(probe()),
+        columns_(table.outline(), first_rows_) {}
 
-  proto::Listing parse(std::string_view text) && {
-    if (text.find('\0') != std::string_view::npos) {
-      fail<ConfigError>("{} is UTF-16, a workbook or otherwise binary; save it as CSV in UTF-8",
-                        spec_.file());
+  std::shared_ptr<Dataset> read(storage::Version version) && {
+    if (first_rows_.empty()) fail<ConfigError>("{} is empty: it lists no image", spec_.file());
+    std::vector<std::size_t> taken;
+    std::optional<PathColumn> mask;
+    std::optional<std::size_t> text;
+    PathColumn image = naming_table([&] { return choose_columns(taken, mask, text); });
+    for (const PathColumn* paths : {&image, mask ? &*mask : nullptr}) {
+      if (const std::string cause = paths != nullptr ? paths->why_no_files() : ""; !cause.empty()) {
+        fail<ConfigError>("{}: {}", at_line(first_rows_[0].line), cause);
+      }
     }
-    text = without_bom(text);
-    // Excel's hint. Its line break stays, so that lines keep their numbers.
-    const bool has_hint = text.starts_with("sep=") && text.find_first_of("\r\n") == 5;
-    separator_ = has_hint ? text[4] : separator_of(text);
-    if (has_hint) text.remove_prefix(5);
-    learn_columns(first_rows(text, separator_));
-    read_rows(ListRows(text, separator_));
-    if (lines_.empty()) fail<ConfigError>("{} is empty: it lists no image", spec_.file());
+    LabelColumns labels = naming_table([&] {
+      return LabelColumns(spec_, table_.outline(), columns_, first_rows_, image.pattern(), taken);
+    });
 
+    for_each_row([&](const Cells& cells) {
+      image.append(cells, *listing_.mutable_paths());
+      labels.append(cells);
+      if (mask) mask->append(cells, *listing_.mutable_mask_paths());
+      if (!text) return;
+      check_text_cell(cell_in(cells, *text), columns_, *text, false);
+      listing_.mutable_captions()->append(cell_in(cells, *text)).push_back('\0');
+    });
     listing_.set_root(spec_.root());
-    *listing_.mutable_classes() = spec_.classes();
-    std::vector<const char*> texts;
-    append_entries(labels_, texts);
-    parse_labels(texts, [&](std::int64_t sample) { return at_line(lines_[sample]); }, listing_);
-    if (!has_found_file_) {
-      fail<ConfigError>("{}: there is no file {}, nor any of the next; check root",
-                        at_line(lines_[0]), resolved(listing_.paths().c_str()));
+    ListingNotes notes{version};
+    const auto where = [&](std::int64_t sample) { return at_line(line_of(sample)); };
+    for (const std::string& warning : labels.finish(where, listing_)) {
+      notes.warnings.push_back(fmt::format("{}: {}", spec_.file(), warning));
     }
-    return std::move(listing_);
+    notes.reading.set_form(table_.outline().form);
+    for (std::size_t column = 0; column < columns_.size(); ++column) {
+      proto::TableReading::Column& noted = *notes.reading.add_columns();
+      const std::string_view title = columns_.title(column);
+      noted.set_name(title.empty() ? std::to_string(column) : std::string(title));
+      const auto add_role = [&](bool has_it, const char* role, bool is_guessed = false) {
+        if (!has_it) return;
+        noted.set_role(fmt::format("{}{}{}{}", noted.role(), noted.role().empty() ? "" : ", ", role,
+                                   is_guessed ? " (guessed)" : ""));
+      };
+      add_role(image.pattern().uses(column), "image", spec_.image().empty());
+      add_role(std::ranges::count(labels.taken(), column) > 0, "label", guesses_label(spec_));
+      add_role(text == column, "text");
+      add_role(mask && mask->pattern().uses(column), "mask");
+      add_role(noted.role().empty(), "ignored");
+    }
+    return std::make_shared<FileList>(spec_.file(), std::move(listing_), spec_.mask_values(),
+                                      std::move(notes));
   }
 
  private:
-  std::string at_line(int line) const { return fmt::format("{}, line {}", spec_.file(), line); }
-
-  std::string resolved(const std::string& path) const {
-    return path.starts_with('/') ? path : spec_.root() + "/" + path;
+  std::string at_line(std::int64_t line) const {
+    return fmt::format("{}, {} {}", spec_.file(), table_.outline().unit, line);
   }
 
-  bool exists(std::string path) const {
-    std::ranges::replace(path, '\\', '/');
-    return !path.empty() && storage::status_of(resolved(path)).kind == storage::Kind::kFile;
+  std::int64_t line_of(std::int64_t sample) const {
+    return sample + std::prev(line_offsets_.upper_bound(sample))->second;
   }
 
-  void learn_columns(const std::vector<Cells>& rows) {
-    std::size_t first = 0;
-    for (; first < rows.size(); ++first) {
-      const Cells& cells = rows[first];
-      const auto path = std::ranges::find_if(
-          cells, [&](const auto& cell) { return has_image_extension(cell) || exists(cell); });
-      if (path == cells.end()) continue;
-      path_column_ = path - cells.begin();
-      labels_lead_ = path + 1 == cells.end();
-      has_extensions_ = has_image_extension(*path);
-      break;
-    }
-    if (rows.empty() || first == 0) return;
-    // Among bare names, a row before the first file that exists may be one whose file is missing.
-    leading_rows_ = has_extensions_ ? first : 1;
-    const Cells& top = rows[leading_rows_ - 1];
-    const auto is_number = [](const auto& cell) { return number_in(cell).has_value(); };
-    if (path_column_ >= top.size()) return;
-    if (top[path_column_].find_first_of("/\\") != std::string::npos ||
-        (!has_extensions_ && std::ranges::any_of(top, is_number))) {
-      --leading_rows_;
-      return;
-    }
-    header_ = top;
-    if (top.size() > path_column_ + 1) labels_lead_ = false;
-    // pandas writes its row numbers in a first column without a title, and may name it on reading.
-    first_column_ = top[0].empty() || top[0] == "Unnamed: 0" ? 1 : 0;
-  }
-
-  void read_rows(ListRows rows) {
+  template <class Action>
+  std::invoke_result_t<Action> naming_table(const Action& action) const {
     try {
-      Cells cells;
-      for (std::size_t i = 0; i < leading_rows_; ++i) rows.next(cells);
-      while (rows.next(cells)) {
-        // Lists that were joined end to end repeat it.
-        if (cells == header_) continue;
-        add_row(cells);
-        lines_.push_back(rows.line());
-      }
+      return action();
     } catch (const ConfigError& error) {
-      fail<ConfigError>("{}: {}", at_line(rows.line()), error.what());
+      fail<ConfigError>("{}: {}", spec_.file(), error.what());
     }
   }
 
-  /// Semicolons are used where the comma is the decimal mark. Elsewhere, "1,2" may be two labels.
-  std::string with_decimal_point(const std::string& cell) const {
-    if (cell.find(',') == std::string::npos || !spec_.classes().empty()) return cell;
-    std::string pointed = cell;
-    std::ranges::replace(pointed, ',', '.');
-    if (!number_in(pointed)) return cell;
-    if (separator_ == ';') return pointed;
-    fail<ConfigError>("'{}' may be one number or two; write a decimal point, or two columns", cell);
+  bool next_row(Cells& cells) const {
+    try {
+      return table_.next(cells);
+    } catch (const ConfigError& error) {
+      fail<ConfigError>("{}: {}", at_line(table_.line()), error.what());
+    }
   }
 
-  void add_row(Cells& cells) {
-    if (cells.size() <= path_column_ || cells[path_column_].empty()) {
-      fail<ConfigError>("it has no path in column {}", path_column_ + 1);
+  std::vector<KeptRow> probe() const {
+    std::vector<KeptRow> rows;
+    for (Cells cells; rows.size() < kProbedRows && next_row(cells);) {
+      rows.emplace_back(cells, table_.line());
     }
-    std::string& path = cells[path_column_];
-    for (const std::string& cell : cells) {
-      if (std::ranges::any_of(cell, [](char c) { return c == '\r' || c == '\n'; })) {
-        throw ConfigError("a cell runs over several lines; is a quotation mark not closed?");
+    return rows;
+  }
+
+  /// Gives the image's. `taken` gets all that are not the label's.
+  PathColumn choose_columns(std::vector<std::size_t>& taken, std::optional<PathColumn>& mask,
+                            std::optional<std::size_t>& text) const {
+    const auto take = [&](const char* parameter, const PathPattern& pattern) {
+      for (const PathPattern::Field& field : pattern.fields()) taken.push_back(field.column);
+      return PathColumn(parameter, pattern, spec_.root(), columns_, first_rows_);
+    };
+    if (!spec_.text().empty()) taken.push_back(text.emplace(columns_.find("text", spec_.text())));
+    // A mask's pattern may well be made of the image's column.
+    std::vector<std::size_t> no_image = taken;
+    if (!spec_.mask().empty()) {
+      mask.emplace(take("mask", columns_.find_path("mask", spec_.mask())));
+      if (!PathPattern::is_pattern(spec_.mask())) no_image = taken;
+    } else if (!spec_.mask_values().stored().empty()) {
+      throw ConfigError("mask_values needs masks; name their column with mask=");
+    }
+    if (!spec_.image().empty()) return take("image", columns_.find_path("image", spec_.image()));
+    for (const std::string& label : spec_.label())
+      no_image.push_back(columns_.find("label", label));
+    for (const KeptRow& row : first_rows_) {
+      const auto column = find_path_cell(spec_.root(), row.cells(), no_image);
+      if (column) return take("image", PathPattern(*column));
+    }
+    return take("image", PathPattern(std::size_t{0}));
+  }
+
+  template <class Add>
+  void for_each_row(const Add& add) {
+    constexpr std::int64_t kRowsPerReport = 1 << 12;
+    std::int64_t sample = 0;
+    std::int64_t offset = -1;
+    const auto take = [&](const Cells& cells, std::int64_t line) {
+      if (line - sample != offset) line_offsets_[sample] = offset = line - sample;
+      try {
+        add(cells);
+      } catch (const ConfigError& error) {
+        fail<ConfigError>("{}: {}", at_line(line), error.what());
       }
-      if (!is_utf8(cell) && !(&cell == &path && exists(path))) {
-        fail<ConfigError>("'{}' is not UTF-8; save the list in that encoding", as_text(cell));
-      }
-    }
-    std::ranges::replace(path, '\\', '/');
-    // A total or a remark would add a class, and so renumber the others.
-    if (has_extensions_ && !has_image_extension(path) && !exists(path)) {
-      fail<ConfigError>("'{}' is neither a file nor an image's name; remove the row", path);
-    }
-    if (!has_found_file_ && lines_.size() < kProbedRows) has_found_file_ = exists(path);
-    listing_.mutable_paths()->append(path).push_back('\0');
-
-    const std::size_t first = labels_lead_ ? first_column_ : path_column_ + 1;
-    for (std::size_t i = first; i < cells.size(); ++i) {
-      if (i == path_column_) continue;
-      if (i > first || (labels_lead_ && i > path_column_)) labels_ += kCellSeparator;
-      labels_ += with_decimal_point(cells[i]);
-    }
-    labels_ += '\0';
+      if (++sample % kRowsPerReport != 0) return;
+      progress_.samples = sample;
+      reserve_for_all(*listing_.mutable_paths(), progress_);
+      reserve_for_all(*listing_.mutable_mask_paths(), progress_);
+      reserve_for_all(*listing_.mutable_captions(), progress_);
+    };
+    for (const KeptRow& row : first_rows_) take(row.cells(), row.line);
+    for (Cells cells; next_row(cells);) take(cells, table_.line());
   }
 
-  const proto::Dataset::ImageList& spec_;
-  char separator_ = ',';
-  /// Titles and the header.
-  std::size_t leading_rows_ = 0;
-  Cells header_;
-  bool has_extensions_ = false;
-  std::size_t first_column_ = 0;
-  std::size_t path_column_ = 0;
-  /// Otherwise they follow the path, and what precedes it is left out.
-  bool labels_lead_ = false;
-  bool has_found_file_ = false;
+  const ListSpec& spec_;
+  Table& table_;
+  Progress& progress_;
+  std::vector<KeptRow> first_rows_;
+  Columns columns_;
   proto::Listing listing_;
-  std::string labels_;
-  std::vector<int> lines_;
+  /// A sample's line less its number, from each sample on at which that changes.
+  std::map<std::int64_t, std::int64_t> line_offsets_;
 };
 
-std::shared_ptr<Dataset> open_image_list(const proto::Dataset& spec, bool /*is_leader*/) {
-  const std::string& file = spec.image_list().file();
-  const storage::FileContent list = opening(file, [&] { return storage::Source{file}.read(); });
-  proto::Listing listing = parse_image_list(text_of(list.bytes()), spec.image_list());
-  std::vector<std::string> warnings;
-  if (spec.image_list().classes().empty()) warn_of_lookalikes(listing, warnings);
-  return std::make_shared<FileList>(file, std::move(listing), list.status.version,
-                                    std::move(warnings));
+std::shared_ptr<Dataset> open_image_list(const proto::Dataset& spec, const Opening& how) {
+  const std::string& path = spec.image_list().file();
+  return opening(path, [&] {
+    const storage::LargeFile file(path);
+    if (file.size_bytes() > kMaxListBytes)
+      fail<SampleError>("it is over the limit of {} GiB for a list", kMaxListBytes >> 30);
+    const auto read = [&](std::int64_t offset_bytes, std::span<char> out) {
+      file.read(offset_bytes, out.size(), out.data());
+    };
+    TextWindow text(file.size_bytes(), read, how.progress);
+    return read_image_list(spec.image_list(), text, file.status().version, how.progress);
+  });
 }
 
 const Registration kImageList(proto::Dataset::kImageList, open_image_list);
 
 }  // namespace
 
-proto::Listing parse_image_list(std::string_view text, const proto::Dataset::ImageList& spec) {
-  return ListParser(spec).parse(text);
+std::shared_ptr<Dataset> read_image_list(const ListSpec& spec, TextWindow& text,
+                                         storage::Version version, Progress& progress) {
+  std::unique_ptr<Table> table;
+  try {
+    table = is_json(spec.file(), text.ahead()) ? read_json_lines(text) : read_text_list(text, spec);
+  } catch (const ConfigError& error) {
+    fail<ConfigError>("{}: {}", spec.file(), error.what());
+  }
+  return ListReader(spec, *table, progress).read(version);
+}
+
+std::shared_ptr<Dataset> read_image_list(const ListSpec& spec, const proto::Table& table,
+                                         Progress& progress) {
+  const auto rows = read_sent_table(table, progress);
+  return ListReader(spec, *rows, progress).read(storage::kNoVersion);
 }
 
 }  // namespace stoker::dataset

@@ -1,13 +1,19 @@
 #include "server/dataset/inline_dataset.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "common/fail.h"
+#include "common/mixture.h"
 #include "common/samples.h"
+#include "common/span_of.h"
+#include "proto/protocol.pb.h"
 #include "server/dataset/arrays.h"
 #include "server/dataset/concat_index.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/file_list.h"
+#include "server/dataset/image_list.h"
 #include "server/dataset/snapshot.h"
 
 namespace stoker::dataset {
@@ -15,8 +21,21 @@ namespace {
 
 using Parts = std::vector<std::shared_ptr<const Dataset>>;
 
+std::string arrays_of(const Schema& schema) {
+  std::vector<std::string> arrays;
+  if (schema.images != Schema::Images::kNone)
+    arrays.emplace_back(schema.has_files() ? "image file" : "image array");
+  for (const Field& field : schema.fields) {
+    arrays.push_back(fmt::format("{} of {}{}", field.name, dtype_name(field.dtype),
+                                 field.shape.empty() ? "" : fmt::format(" {}", field.shape)));
+  }
+  if (schema.has_captions) arrays.emplace_back("text");
+  if (schema.has_masks) arrays.emplace_back("mask");
+  return fmt::format("({})", fmt::join(arrays, ", "));
+}
+
 /// Chosen samples of some datasets that are joined end to end.
-class Selection final : public Dataset {
+class Selection : public Dataset {
  public:
   Selection(std::string name, Parts parts, std::vector<std::int64_t> chosen)
       : name_(std::move(name)),
@@ -28,6 +47,7 @@ class Selection final : public Dataset {
     for (const auto& part : parts_) {
       join_schema(*part);
       index_.add(part->size());
+      first_parts_.push_back(first_parts_.back() + part->parts());
       fingerprint_ = digest_of(fingerprint_, std::array{part->fingerprint()}) | 1;
     }
     for (const std::int64_t sample : chosen_) {
@@ -47,7 +67,16 @@ class Selection final : public Dataset {
   }
   storage::Source image(std::int64_t sample) const override { return ask(&Dataset::image, sample); }
   storage::Source mask(std::int64_t sample) const override { return ask(&Dataset::mask, sample); }
-  int part(std::int64_t sample) const override { return place_of(sample).run; }
+  const proto::MaskValues& mask_values(std::int64_t sample) const override {
+    return ask(&Dataset::mask_values, sample);
+  }
+  int parts() const override { return first_parts_.back(); }
+  int part(std::int64_t sample) const override {
+    return first_parts_[place_of(sample).run] + ask(&Dataset::part, sample);
+  }
+
+ protected:
+  const Parts& members() const { return parts_; }
 
  private:
   void join_schema(const Dataset& part) {
@@ -58,8 +87,9 @@ class Selection final : public Dataset {
       schema_.raw_shape = {.channels = schema_.raw_shape.channels};
     }
     if (other != schema_) {
-      fail<ConfigError>("{} and {} have unlike samples, and cannot be joined", parts_[0]->name(),
-                        part.name());
+      fail<ConfigError>("{} and {} have unlike samples, and cannot be joined: {}, and {}",
+                        parts_[0]->name(), part.name(), arrays_of(parts_[0]->schema()),
+                        arrays_of(part.schema()));
     }
   }
 
@@ -77,7 +107,49 @@ class Selection final : public Dataset {
   Parts parts_;
   std::vector<std::int64_t> chosen_;
   ConcatIndex index_;
+  /// A part may have parts of its own.
+  std::vector<int> first_parts_{0};
   std::uint64_t fingerprint_;
+};
+
+/// Its samples are those of its datasets, end to end. The order alone mixes them.
+class MixedDatasets final : public Selection {
+ public:
+  MixedDatasets(const proto::Dataset::Mix& spec, const Parts& parts)
+      : Selection(parts.empty()
+                      ? "the Mix"
+                      : fmt::format("a Mix of {} and {} more", parts[0]->name(), parts.size() - 1),
+                  parts, {}) {
+    std::vector<std::int64_t> sizes;
+    for (const auto& part : parts) sizes.push_back(part->size());
+    mixture_ = apportion(sizes, span_of(spec.weights()),
+                         spec.has_length() ? std::optional(spec.length()) : std::nullopt);
+  }
+
+  void describe(bool /*with_samples*/, proto::Description& description) const override {
+    *description.mutable_mixture() = mixture_;
+    auto& classes = *description.mutable_listing()->mutable_classes();
+    const Dataset* namer = nullptr;
+    for (const auto& member : members()) {
+      proto::Description own;
+      member->describe(false, own);
+      if (own.listing().classes().empty()) continue;
+      if (namer == nullptr) {
+        namer = member.get();
+        classes = own.listing().classes();
+      } else if (!std::ranges::equal(classes, own.listing().classes())) {
+        classes.Clear();
+        description.add_warnings(
+            fmt::format("{} and {} have different classes, so one label means two things in their "
+                        "Mix; give both the same classes",
+                        namer->name(), member->name()));
+        return;
+      }
+    }
+  }
+
+ private:
+  proto::Mixture mixture_;
 };
 
 class PythonDataset final : public Dataset {
@@ -96,26 +168,39 @@ class PythonDataset final : public Dataset {
   std::int64_t size_;
 };
 
+std::shared_ptr<const Dataset> stored_part(proto::Content::Stored& stored, const PartSource& source,
+                                           Progress& progress) {
+  const proto::Dataset& spec = stored.dataset();
+  const auto open = source.open_parts.find({stored.fingerprint(), spec.SerializeAsString()});
+  if (open != source.open_parts.end()) return open->second;
+  if (stored.has_snapshot()) return restore_snapshot(spec, stored.fingerprint(), stored.snapshot());
+  auto part = stored.has_content()
+                  ? assemble(spec, std::move(*stored.mutable_content()), source, progress)
+                  : source.open(spec);
+  if (part->fingerprint() != stored.fingerprint()) {
+    fail<ConfigError>("the dataset {} has changed since it was opened; open it again",
+                      part->name());
+  }
+  return part;
+}
+
 }  // namespace
 
-std::shared_ptr<Dataset> assemble(const std::string& name, proto::Content content,
-                                  const OpenStored& open_stored) {
+std::shared_ptr<const Dataset> assemble(const proto::Dataset& spec, proto::Content content,
+                                        const PartSource& source, Progress& progress) {
+  if (spec.has_image_list()) return read_image_list(spec.image_list(), content.table(), progress);
+  const std::string& name = spec.given().name();
   Parts parts;
   for (proto::Content::Part& part : *content.mutable_parts()) {
     if (part.has_files()) {
       parts.push_back(std::make_shared<FileList>(name, std::move(*part.mutable_files())));
     } else if (part.has_tensors()) {
       parts.push_back(hold_tensors(name, std::move(*part.mutable_tensors())));
-    } else if (const auto& stored = part.stored(); stored.has_snapshot()) {
-      parts.push_back(restore_snapshot(stored.dataset(), stored.fingerprint(), stored.snapshot()));
     } else {
-      parts.push_back(open_stored(part.stored().dataset()));
-      if (parts.back()->fingerprint() != part.stored().fingerprint()) {
-        fail<ConfigError>("the dataset {} has changed since it was opened; open it again",
-                          parts.back()->name());
-      }
+      parts.push_back(stored_part(*part.mutable_stored(), source, progress));
     }
   }
+  if (spec.has_mix()) return std::make_shared<MixedDatasets>(spec.mix(), parts);
   return std::make_shared<Selection>(name, std::move(parts),
                                      std::vector(content.chosen().begin(), content.chosen().end()));
 }

@@ -18,12 +18,12 @@ Registration::Registration(proto::Dataset::KindCase kind, Factory factory) {
   factories()[kind] = factory;
 }
 
-std::shared_ptr<Dataset> open_dataset(const proto::Dataset& spec, bool is_leader) {
+std::shared_ptr<Dataset> open_dataset(const proto::Dataset& spec, const Opening& how) {
   const auto factory = factories().find(spec.kind_case());
   if (factory == factories().end()) {
     throw ConfigError("the dataset's kind is unknown to this daemon; use your client's stokerd");
   }
-  return factory->second(spec, is_leader);
+  return factory->second(spec, how);
 }
 
 }  // namespace stoker::dataset

@@ -4,12 +4,18 @@
 
 #include "proto/dataset.pb.h"
 #include "server/dataset/dataset.h"
+#include "server/dataset/progress.h"
 
 namespace stoker::dataset {
 
-/// Lists a dataset as it is now, on this node alone. Of a job's daemons only the leader may save
-/// what it has listed. It blocks, and throws ConfigError.
-using Factory = std::shared_ptr<Dataset> (*)(const proto::Dataset& spec, bool is_leader);
+struct Opening {
+  /// Of a job's daemons only the leader may save what it has listed.
+  bool is_leader;
+  Progress& progress;
+};
+
+/// Lists a dataset as it is now, on this node alone. It blocks, and throws ConfigError.
+using Factory = std::shared_ptr<Dataset> (*)(const proto::Dataset& spec, const Opening& how);
 
 /// One of these at namespace scope makes the function serve a kind of message.
 struct Registration {
@@ -17,6 +23,6 @@ struct Registration {
 };
 
 /// Calls the factory of the message's kind.
-std::shared_ptr<Dataset> open_dataset(const proto::Dataset& spec, bool is_leader);
+std::shared_ptr<Dataset> open_dataset(const proto::Dataset& spec, const Opening& how);
 
 }  // namespace stoker::dataset

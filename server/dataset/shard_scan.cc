@@ -1,23 +1,20 @@
 #include "server/dataset/shard_scan.h"
 
-#include <google/protobuf/struct.pb.h>
-
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <unordered_map>
 
+#include "common/cells.h"
 #include "common/fail.h"
-#include "common/json.h"
 #include "common/text.h"
 #include "server/dataset/folder_scan.h"
 #include "server/dataset/labels.h"
+#include "server/dataset/python_json.h"
 #include "server/dataset/tar.h"
 
 namespace stoker::dataset {
 namespace {
-
-using google::protobuf::Value;
 
 constexpr std::int64_t kMaxLabelBytes = 1 << 20;
 
@@ -41,14 +38,11 @@ std::vector<Sample> samples_in(const storage::LargeFile& shard) {
   return samples;
 }
 
-/// An empty extension stands for any plain one of an image. Null if there is none.
-const Member* find_member(const Sample& sample, const std::string& extension) {
+template <class Test>
+const Member* only_member(const Sample& sample, const Test& is_wanted) {
   const Member* found = nullptr;
   for (const Member& member : sample) {
-    const bool is_plain_image =
-        member.extension.find('.') == std::string::npos && has_image_extension(member.name);
-    if (extension.empty() ? !is_plain_image : !boost::iequals(member.extension, extension))
-      continue;
+    if (!is_wanted(member)) continue;
     if (found != nullptr) {
       fail<SampleError>("{} and {} belong to one sample; rename one, or choose with image=",
                         found->name, member.name);
@@ -56,6 +50,39 @@ const Member* find_member(const Sample& sample, const std::string& extension) {
     found = &member;
   }
   return found;
+}
+
+/// An empty extension stands for any plain one of an image, and for a GIF's or AVIF's if there is
+/// no other. Null if there is none.
+const Member* find_member(const Sample& sample, const std::string& extension) {
+  if (!extension.empty()) {
+    return only_member(
+        sample, [&](const Member& member) { return boost::iequals(member.extension, extension); });
+  }
+  for (const auto is_image : {has_folder_extension, has_image_extension}) {
+    const Member* found = only_member(sample, [&](const Member& member) {
+      return member.extension.find('.') == std::string::npos && is_image(member.name);
+    });
+    if (found != nullptr) return found;
+  }
+  return nullptr;
+}
+
+/// "json:KEY" has both.
+struct ExtensionAndKey {
+  explicit ExtensionAndKey(const std::string& choice)
+      : extension(choice.substr(0, choice.find(':'))),
+        key(choice.substr(std::min(extension.size() + 1, choice.size()))) {}
+
+  std::string extension;
+  std::string key;
+};
+
+const Member& needed_member(const Sample& sample, const std::string& extension,
+                            const char* parameter) {
+  if (const Member* member = find_member(sample, extension)) return *member;
+  fail<SampleError>("{} has no .{} beside it; add one, or choose with {}=", sample[0].name,
+                    extension, parameter);
 }
 
 std::string read_text(const storage::LargeFile& shard, const Member& member) {
@@ -66,59 +93,66 @@ std::string read_text(const storage::LargeFile& shard, const Member& member) {
   return boost::trim_copy(std::string(without_bom(text)));
 }
 
-/// Empty if the value is no label.
-std::string label_text(const Value& value, bool may_be_list = true) {
-  if (value.has_number_value()) return fmt::format("{}", value.number_value());
-  if (value.has_bool_value()) return value.bool_value() ? "1" : "0";
-  if (!value.has_list_value() || !may_be_list) return value.string_value();
-  std::string cells;
-  for (const Value& element : value.list_value().values()) {
-    cells += label_text(element, false) + kCellSeparator;
+/// The cell under the key of an object, and of any other value, that itself if no key is asked for.
+std::string json_cell(std::string_view json, const std::string& key, const char* default_key) {
+  JsonReader reader(json);
+  std::string cell;
+  std::string other;
+  if (reader.peek() == '{') {
+    reader.read_object([&](const std::string& found) {
+      reader.read_cell(found == (key.empty() ? default_key : key) ? cell : other);
+    });
+  } else {
+    reader.read_cell(key.empty() ? cell : other);
   }
-  return cells.substr(0, cells.size() - 1);
+  if (reader.peek() != '\0') throw BadJson("there is more behind its value", reader.offset());
+  return cell;
 }
 
+/// Empty if there is none.
 std::string json_label(const storage::LargeFile& shard, const Member& member,
                        const std::string& key) {
-  Value value;
-  if (!from_json(read_text(shard, member), value)) fail<SampleError>("{} is not JSON", member.name);
-  if (!value.has_struct_value()) return key.empty() ? label_text(value) : "";
-  const auto& fields = value.struct_value().fields();
-  const auto found = fields.find(key.empty() ? "label" : key);
-  return found == fields.end() ? "" : label_text(found->second);
+  std::string cell;
+  try {
+    cell = json_cell(read_text(shard, member), key, "label");
+  } catch (const BadJson& error) {
+    fail<SampleError>("{} is not JSON: {}", member.name, error.what());
+  }
+  if (cell.starts_with(kNoTextMark)) return "";
+  std::string label;
+  for_each_item(
+      std::string_view(cell).substr(cell.starts_with(kListMark) ? 1 : 0),
+      [&](std::string_view item) {
+        // JSON has one kind of number, so 2.0 is a whole one.
+        const auto number =
+            item.find_first_of(".eE") == std::string_view::npos ? std::nullopt : number_in(item);
+        label += (number ? fmt::format("{}", *number) : std::string(item)) + kItemSeparator;
+      });
+  label.pop_back();
+  return label;
 }
 
 void add_label(const storage::LargeFile& shard, const Sample& sample, const MemberChoice& choice,
                proto::ShardScan& scan) {
-  const std::size_t colon = std::min(choice.label.find(':'), choice.label.size());
-  const std::string extension = choice.label.substr(0, colon);
-  const std::string key = choice.label.substr(std::min(colon + 1, choice.label.size()));
-  const Member* member = find_member(sample, extension);
-  if (member == nullptr) {
-    fail<SampleError>("{} has no .{} beside it; add one, or choose with label=", sample[0].name,
-                      extension);
-  }
-  if (choice.takes_captions()) {
-    scan.add_extents(member->offset_bytes);
-    scan.add_extents(member->size_bytes);
-    return;
-  }
+  const auto [extension, key] = ExtensionAndKey(choice.label);
+  const Member& member = needed_member(sample, extension, "label");
   const std::string text =
-      extension.ends_with("json") ? json_label(shard, *member, key) : read_text(shard, *member);
+      extension.ends_with("json") ? json_label(shard, member, key) : read_text(shard, member);
   if (text.empty() || text.find('\0') != std::string::npos) {
-    fail<SampleError>("{} holds no label{}", member->name, key.empty() ? "" : " under " + key);
+    fail<SampleError>("{} holds no label{}", member.name, key.empty() ? "" : " under " + key);
   }
   scan.mutable_labels()->append(text).push_back('\0');
 }
 
 }  // namespace
 
-std::string guess_label(const storage::LargeFile& shard, const std::string& image) {
+std::string guess_label(const storage::LargeFile& shard, const MemberChoice& choice) {
   for (const Sample& sample : samples_in(shard)) {
-    if (find_member(sample, image) == nullptr) continue;
+    if (find_member(sample, choice.image) == nullptr) continue;
     if (find_member(sample, "cls") != nullptr) return "cls";
     const Member* json = find_member(sample, "json");
     if (json != nullptr && !json_label(shard, *json, "").empty()) return "json";
+    if (!choice.text.empty()) return "none";
     if (find_member(sample, "txt") != nullptr) return "txt";
     if (json == nullptr) return "none";
     fail<SampleError>("{} has no \"label\"; pass label=\"json:KEY\", or label=\"none\"",
@@ -132,7 +166,7 @@ proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice&
   for (const Sample& sample : samples_in(shard)) {
     const Member* image = find_member(sample, choice.image);
     for (const Member& member : sample) {
-      const bool is_image = has_image_extension(member.name);
+      const bool is_image = has_folder_extension(member.name);
       if (image == nullptr && (is_image || member.extension == "cls")) {
         fail<SampleError>(
             "{} belongs to no image: a sample's name ends at the first dot, and its image has the "
@@ -145,9 +179,14 @@ proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice&
     scan.mutable_names()->append(image->name).push_back('\0');
     scan.add_extents(image->offset_bytes);
     scan.add_extents(image->size_bytes);
+    if (!choice.text.empty()) {
+      const Member& text = needed_member(sample, ExtensionAndKey(choice.text).extension, "text");
+      scan.add_extents(text.offset_bytes);
+      scan.add_extents(text.size_bytes);
+    }
     if (choice.label != "none") {
       add_label(shard, sample, choice, scan);
-    } else if (scan.unused_label().empty()) {
+    } else if (choice.text.empty() && scan.unused_label().empty()) {
       for (const char* extension : {"txt", "json", "cls"}) {
         const auto is_label = [&](const Member& member) {
           return boost::iequals(member.extension, extension);
@@ -158,6 +197,18 @@ proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice&
     }
   }
   return scan;
+}
+
+std::string caption_in(std::string_view content, const std::string& text) {
+  const auto [extension, key] = ExtensionAndKey(text);
+  if (key.empty()) return std::string(without_bom(content));
+  try {
+    std::string cell = json_cell(without_bom(content), key, "");
+    if (!cell.empty() && !is_reserved(cell[0])) return cell;
+  } catch (const BadJson& error) {
+    fail<SampleError>("its .{} is not JSON: {}", extension, error.what());
+  }
+  fail<SampleError>("its .{} holds no text under {}", extension, key);
 }
 
 }  // namespace stoker::dataset

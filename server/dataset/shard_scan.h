@@ -17,13 +17,15 @@ struct MemberChoice {
   std::string image;
   /// An extension, "json:KEY", or "none".
   std::string label;
-
-  bool takes_captions() const { return label == "txt" || label.ends_with(".txt"); }
+  /// The caption's: an extension or "json:KEY". Empty for none.
+  std::string text;
 };
 
 /// The label that the shard's first sample suggests. Empty if it has no sample.
-std::string guess_label(const storage::LargeFile& shard, const std::string& image);
+std::string guess_label(const storage::LargeFile& shard, const MemberChoice& choice);
 /// Its stamp is left unset.
 proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice& choice);
+/// From the content of the member that `text` has chosen.
+std::string caption_in(std::string_view content, const std::string& text);
 
 }  // namespace stoker::dataset

@@ -7,15 +7,16 @@
 
 #include "common/channel.h"
 #include "common/fail.h"
+#include "server/dataset/file_list.h"
 #include "server/dataset/image_folder.h"
 #include "server/dataset/parallel_for.h"
-#include "server/dataset/segmentation_folder.h"
 
 namespace stoker::dataset {
 namespace {
 
 [[noreturn]] void fail_on_snapshot() {
-  throw ConfigError("the snapshot of the dataset's files is damaged; open the dataset again");
+  throw ConfigError(
+      "the trainer's copy of the dataset's listing is damaged; open the dataset again");
 }
 
 bool compress(std::string& frame) {
@@ -30,33 +31,44 @@ bool compress(std::string& frame) {
   return true;
 }
 
-void merge_frame(const std::string& frame, google::protobuf::MessageLite& message) {
-  const auto size_bytes = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  if (size_bytes > std::numeric_limits<int>::max()) fail_on_snapshot();
-  Buffer plain;
-  const std::size_t made_bytes =
-      ZSTD_decompress(plain.resize(size_bytes), size_bytes, frame.data(), frame.size());
-  google::protobuf::io::CodedInputStream input(plain.data(), static_cast<int>(size_bytes));
-  if (made_bytes != size_bytes || !message.MergeFromCodedStream(&input)) fail_on_snapshot();
+template <class Message>
+Message parse_frame(const std::string& frame) {
+  Buffer buffer;
+  const std::string_view plain = decompress(frame, buffer);
+  Message message;
+  if (!message.ParseFromArray(plain.data(), static_cast<int>(plain.size()))) fail_on_snapshot();
+  return message;
 }
 
 std::shared_ptr<const Dataset> restore(const proto::Dataset& spec,
                                        const proto::Snapshot& snapshot) {
   if (spec.has_image_folder()) {
     ClassScans classes;
-    for (const std::string& frame : snapshot.frames()) merge_frame(frame, *classes.Add());
+    for (const std::string& frame : snapshot.frames())
+      *classes.Add() = parse_frame<proto::ClassScan>(frame);
     return std::make_shared<ImageFolder>(spec.image_folder().root(), to_tree(std::move(classes)));
   }
   proto::Listing listing;
-  for (const std::string& frame : snapshot.frames()) merge_frame(frame, listing);
-  if (spec.has_segmentation_folder()) {
-    return segmentation_folder_of(std::move(listing), spec.segmentation_folder().masks());
-  }
+  for (const std::string& frame : snapshot.frames())
+    append_listing(parse_frame<proto::Listing>(frame), listing);
   const std::string name = spec.has_image_list() ? spec.image_list().file() : listing.root();
-  return std::make_shared<FileList>(name, std::move(listing));
+  return std::make_shared<FileList>(name, std::move(listing),
+                                    spec.has_image_list()
+                                        ? spec.image_list().mask_values()
+                                        : spec.segmentation_folder().mask_values());
 }
 
 }  // namespace
+
+std::string_view decompress(const std::string& frame, Buffer& out) {
+  const auto size_bytes = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size_bytes > std::numeric_limits<int>::max() ||
+      ZSTD_decompress(out.resize(size_bytes), size_bytes, frame.data(), frame.size()) !=
+          size_bytes) {
+    fail_on_snapshot();
+  }
+  return text_of({out.data(), size_bytes});
+}
 
 proto::Snapshot take_snapshot(const Dataset& dataset) {
   // The first batch waits for this, so several threads compress, a bounded amount at a time.

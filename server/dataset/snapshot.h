@@ -7,6 +7,9 @@
 
 namespace stoker::dataset {
 
+/// A Zstandard frame's content, which lies in `out`. Throws ConfigError.
+std::string_view decompress(const std::string& frame, Buffer& out);
+
 /// Without frames if the dataset is not a listing of files, or too large a one for a message.
 proto::Snapshot take_snapshot(const Dataset& dataset);
 

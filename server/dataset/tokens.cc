@@ -150,7 +150,7 @@ class Tokens final : public Dataset {
   std::uint64_t fingerprint_;
 };
 
-std::shared_ptr<Dataset> open_tokens(const proto::Dataset& spec, bool /*is_leader*/) {
+std::shared_ptr<Dataset> open_tokens(const proto::Dataset& spec, const Opening& /*how*/) {
   return std::make_shared<Tokens>(spec.tokens());
 }
 

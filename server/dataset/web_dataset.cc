@@ -17,27 +17,33 @@ namespace {
 
 class WebDataset final : public Dataset {
  public:
-  WebDataset(const proto::Dataset::WebDataset& spec, bool saves_index)
+  WebDataset(const proto::Dataset::WebDataset& spec, const Opening& how)
       : files_(spec.shards_size()) {
     if (files_.empty()) throw ConfigError("WebDataset needs at least one shard");
     parallel_for(files_.size(), [&](std::size_t i) {
       const std::string& path = spec.shards(static_cast<int>(i));
       files_[i] = opening(path, [&] { return std::make_shared<storage::LargeFile>(path); });
     });
-    MemberChoice choice{spec.image(), spec.label()};
+    MemberChoice choice{spec.image(), spec.label(), spec.text()};
     // The first shards may be empty.
     for (const auto& file : files_) {
       if (!choice.label.empty()) break;
-      choice.label = opening(file->path(), [&] { return guess_label(*file, choice.image); });
+      choice.label = opening(file->path(), [&] { return guess_label(*file, choice); });
     }
     const bool lacks_labels = spec.label().empty() && choice.label == "none";
-    schema_ = {.images = Schema::Images::kFiles,
-               .has_captions = choice.takes_captions(),
-               .pins_files = true};
-    index_shards(choice, lacks_labels ? "no label found" : choice.label, saves_index);
+    const std::string key = fmt::format("{} as {} and {}{}{}", name(), choice.image,
+                                        lacks_labels ? "no label found" : choice.label,
+                                        choice.text.empty() ? "" : " with ", choice.text);
+    if (choice.text.empty() && (choice.label == "txt" || choice.label.ends_with(".txt"))) {
+      choice.text = std::exchange(choice.label, "none");
+    }
+    text_ = choice.text;
+    schema_ = {
+        .images = Schema::Images::kFiles, .has_captions = !text_.empty(), .pins_files = true};
+    index_shards(choice, key, how);
     if (lacks_labels) warn_of_unused_labels();
     *labels_.mutable_classes() = spec.classes();
-    number_samples();
+    number_samples(choice.label.find("json") != std::string::npos);
     if (spec.classes().empty()) warn_of_lookalikes(labels_, warnings_);
   }
 
@@ -52,14 +58,15 @@ class WebDataset final : public Dataset {
   }
 
   Record read_record(std::int64_t sample) const override {
-    if (!schema_.has_captions) return label_record(labels_, size(), sample);
+    Record record = label_record(*samples_, sample);
+    if (!schema_.has_captions) return record;
     const storage::Source caption = member_of(sample, 1);
     const auto [offset_bytes, size_bytes] = *caption.range;
     storage::check_file_limit(size_bytes);
     // It is copied on its way to the trainer.
     const system::MemoryClaim claim(4 * size_bytes, system::MemoryClaim::kForSample);
-    const std::string text = caption.file->read(offset_bytes, size_bytes);
-    return {.caption = std::string(without_bom(text))};
+    record.caption = caption_in(caption.file->read(offset_bytes, size_bytes), text_);
+    return record;
   }
 
   storage::Source image(std::int64_t sample) const override { return member_of(sample, 0); }
@@ -93,35 +100,38 @@ class WebDataset final : public Dataset {
         files_[scan - scans_.begin()]->path(), scan->unused_label()));
   }
 
-  void index_shards(const MemberChoice& choice, const std::string& labels, bool saves_index) {
-    const std::string key = fmt::format("{} as {} and {}", name(), choice.image, labels);
+  void index_shards(const MemberChoice& choice, const std::string& key, const Opening& how) {
     scans_ = load_shard_scans(key);
     scans_.resize(files_.size());
     std::atomic<bool> has_news = false;
+    how.progress.total += std::ssize(files_);
     parallel_for(files_.size(), [&](std::size_t i) {
       const storage::LargeFile& file = *files_[i];
       const storage::Version version = file.status().version;
-      if (version != storage::kNoVersion && scans_[i].stamp() == version) return;
-      scans_[i] = opening(file.path(), [&] { return scan_shard(file, choice); });
-      scans_[i].set_stamp(version);
-      has_news = true;
+      if (version == storage::kNoVersion || scans_[i].stamp() != version) {
+        scans_[i] = opening(file.path(), [&] { return scan_shard(file, choice); });
+        scans_[i].set_stamp(version);
+        has_news = true;
+      }
+      how.progress.samples += std::ranges::count(scans_[i].names(), '\0');
+      ++how.progress.done;
     });
-    if (has_news && saves_index) save_shard_scans(key, scans_);
+    if (has_news && how.is_leader) save_shard_scans(key, scans_);
   }
 
-  void number_samples() {
-    std::vector<const char*> texts;
+  void number_samples(bool has_json_labels) {
+    LabelTexts texts{.may_be_nan = has_json_labels,
+                     .where = [&](std::int64_t sample) { return path(sample); }};
     for (const proto::ShardScan& scan : scans_) {
       append_entries(scan.names(), names_);
-      append_entries(scan.labels(), texts);
+      texts.entries += scan.labels();
       index_.add(std::ssize(names_) - index_.size());
       fingerprint_ = digest_of(fingerprint_, scan.names(), scan.extents());
     }
     if (names_.empty()) fail<ConfigError>("{} is empty: no sample has an image", name());
-    if (!texts.empty()) {
-      parse_labels(texts, [&](std::int64_t sample) { return path(sample); }, labels_);
-    }
-    schema_.fields = label_fields(labels_, size());
+    if (!texts.entries.empty()) parse_labels(texts, labels_);
+    samples_ = std::make_unique<ListedSamples>(labels_, size());
+    schema_.fields = label_fields(*samples_);
     fingerprint_ = fingerprint_of(labels_, fingerprint_);
   }
 
@@ -140,12 +150,15 @@ class WebDataset final : public Dataset {
   /// They point into the scans.
   std::vector<const char*> names_;
   proto::Listing labels_;
+  std::unique_ptr<ListedSamples> samples_;
+  /// Which member is the caption.
+  std::string text_;
   std::vector<std::string> warnings_;
   std::uint64_t fingerprint_ = 0;
 };
 
-std::shared_ptr<Dataset> open_web_dataset(const proto::Dataset& spec, bool is_leader) {
-  return std::make_shared<WebDataset>(spec.web_dataset(), is_leader);
+std::shared_ptr<Dataset> open_web_dataset(const proto::Dataset& spec, const Opening& how) {
+  return std::make_shared<WebDataset>(spec.web_dataset(), how);
 }
 
 const Registration kWebDataset(proto::Dataset::kWebDataset, open_web_dataset);

@@ -46,7 +46,7 @@ void store_line(const float* values, int width, std::ptrdiff_t step, Bits* HWY_R
 void erase_and_mix(const ImageView& image, const EraseMixParams& params, const ImageView& partner,
                    const Erasure& partners, const Finishing& finishing, std::uint8_t* out) {
   const auto [width, height, channels] = image.shape;
-  const Mix mix = params.mix;
+  const RowMix mix = params.mix;
   std::vector<float> own(width);
   std::vector<float> other(width);
   for (int line = 0; line < height * channels; ++line) {

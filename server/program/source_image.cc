@@ -11,8 +11,6 @@
 namespace stoker::program {
 namespace {
 
-constexpr int kFirstSideways = 5;
-
 struct Scratch {
   Buffer decoded;
   Buffer stored;
@@ -64,7 +62,7 @@ void SourceImage::open() {
                              : codec::orientation_of(loaded_->bytes);
   }
   shape_ = reader_->shape();
-  if (orientation_ >= kFirstSideways) std::swap(shape_.width, shape_.height);
+  if (orientation_ >= codec::kFirstSideways) std::swap(shape_.width, shape_.height);
 }
 
 bool SourceImage::is_known_whole() const {
@@ -73,26 +71,15 @@ bool SourceImage::is_known_whole() const {
 
 void SourceImage::open_mask() {
   ImageView mask = codec::decode_mask(loaded_->bytes, scratch.decoded, scratch.stored);
-  if (decoding_->exif_transpose()) {
-    int orientation = codec::orientation_of(loaded_->bytes);
-    if (orientation == codec::kUpright && image_ != nullptr) {
-      orientation = image_->orientation_;
-      // It fits only the upright image, and so was drawn on that.
-      if (orientation >= kFirstSideways && mask.shape.width != image_->shape_.height) {
-        orientation = codec::kUpright;
-      }
-    }
-    if (orientation != codec::kUpright) {
-      mask = codec::turn_upright(mask, orientation, scratch.upright);
-    }
+  if (mask.shape.channels != 1) {
+    throw SampleError("it holds colours or numbers over 255, and a program's mask has bytes");
   }
+  const int orientation =
+      decoding_->exif_transpose() ? codec::orientation_of(loaded_->bytes) : codec::kUpright;
+  if (orientation != codec::kUpright)
+    mask = codec::turn_upright(mask, orientation, scratch.upright);
   shape_ = mask.shape;
   has_decoded_mask_ = true;
-  if (image_ != nullptr &&
-      (shape_.width != image_->shape_.width || shape_.height != image_->shape_.height)) {
-    fail<SampleError>("it is {} x {}, and the image {} x {}", shape_.height, shape_.width,
-                      image_->shape_.height, image_->shape_.width);
-  }
   reader_ = &in_memory_.emplace(mask);
 }
 

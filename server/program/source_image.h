@@ -30,11 +30,10 @@ class SourceImage {
   SourceImage& operator=(const SourceImage&) = delete;
   ~SourceImage();
 
-  /// A mask must have its image's size. Without a tag of its own, it is turned upright as that is.
-  void pair_with(const SourceImage& image) { image_ = &image; }
-
   /// As it is decoded, before any operation.
   Shape shape();
+  /// The EXIF tag that it is turned by, once its shape is known.
+  int orientation() const { return orientation_; }
   /// Starts the canvas on the image. Returns how many of the input's operations it has been
   /// through.
   int begin(const proto::Program::Input& input, ops::Canvas& canvas);
@@ -54,10 +53,8 @@ class SourceImage {
   const cache::Loaded* loaded_ = nullptr;
   const proto::Decoding* decoding_ = nullptr;
   const cache::SourceCache* cache_ = nullptr;
-  const SourceImage* image_ = nullptr;
 
   Shape shape_;
-  /// The EXIF tag that it is turned by.
   int orientation_ = 1;
   bool has_decoded_mask_ = false;
   /// The reader in use is one of the next three.

@@ -3,6 +3,7 @@
 #include "common/environment.h"
 #include "common/fail.h"
 #include "common/failure.h"
+#include "common/listing.h"
 #include "server/dataset/snapshot.h"
 
 namespace stoker::service {
@@ -14,13 +15,13 @@ constexpr std::size_t kRecentDatasets = 4;
 
 void Catalog::open(const proto::Dataset& spec, std::uint64_t fingerprint,
                    const Callback& callback) {
-  // An inline dataset has one version, which its digest names.
-  const auto wanted = spec.has_given() ? std::nullopt : std::optional(fingerprint);
+  // A digest names one version.
+  const auto wanted = is_named_by_digest(spec) ? std::nullopt : std::optional(fingerprint);
   if (const Opened opened = find_version(entries_[spec.SerializeAsString()], wanted)) {
     callback(opened, nullptr);
     return;
   }
-  if (spec.has_given()) {
+  if (is_named_by_digest(spec) || spec.has_mix()) {
     callback(nullptr,
              std::make_exception_ptr(MissingContent("no trainer here has sent the dataset")));
     return;
@@ -39,13 +40,7 @@ void Catalog::open(const proto::Dataset& spec, std::uint64_t fingerprint,
 void Catalog::open(proto::Describe request, const Callback& callback) {
   const auto held = std::make_shared<proto::Describe>(std::move(request));
   const proto::Dataset& spec = held->dataset();
-  if (held->has_content()) {
-    const auto assemble = [this, held] {
-      return opener_.open_inline(held->dataset().given().name(),
-                                 std::move(*held->mutable_content()));
-    };
-    return receive(spec, assemble, callback);
-  }
+  if (held->has_content()) return assemble(held, callback);
   if (!held->holds_snapshot() ||
       find_version(entries_[spec.SerializeAsString()], held->fingerprint())) {
     return open(spec, held->fingerprint(), callback);
@@ -63,6 +58,35 @@ void Catalog::open(proto::Describe request, const Callback& callback) {
     if (opened) opened->is_restored = true;
     callback(opened, error);
   });
+}
+
+void Catalog::assemble(const std::shared_ptr<proto::Describe>& request, const Callback& callback) {
+  const proto::Dataset& spec = request->dataset();
+  Entry& entry = entries_[spec.SerializeAsString()];
+  Callback answer = callback;
+  // All the ranks of a node send the same at once.
+  if (is_named_by_digest(spec)) {
+    if (const Opened opened = find_version(entry, std::nullopt)) return callback(opened, nullptr);
+    entry.senders.push_back(callback);
+    if (entry.senders.size() > 1) return;
+    answer = [&entry](const Opened& opened, const std::exception_ptr& error) {
+      for (const Callback& sender : std::exchange(entry.senders, {})) sender(opened, error);
+    };
+  }
+  dataset::PartSource parts;
+  for (const proto::Content::Part& part : request->content().parts()) {
+    const std::string key = part.stored().dataset().SerializeAsString();
+    const Opened opened = find_version(entries_[key], part.stored().fingerprint());
+    // Large files may have been written anew without a change of fingerprint.
+    if (!opened || opened->dataset->schema().pins_files) continue;
+    parts.open_parts[{part.stored().fingerprint(), key}] = opened->dataset;
+  }
+  entry.progress = std::make_shared<dataset::Progress>();
+  const auto make = [this, request, parts, progress = entry.progress] {
+    return opener_.open_inline(request->dataset(), std::move(*request->mutable_content()), parts,
+                               *progress);
+  };
+  receive(spec, make, answer);
 }
 
 void Catalog::receive(const proto::Dataset& spec, std::function<Listed()> make,
@@ -109,13 +133,14 @@ void Catalog::await_refresh(const proto::Dataset& spec, Waiter waiter) {
 void Catalog::refresh(Entry& entry) {
   entry.waiting = std::exchange(entry.waiting_for_next, {});
   const auto listed = std::make_shared<Listed>();
+  entry.progress = std::make_shared<dataset::Progress>();
   const Opened latest = find_version(entry, std::nullopt);
   loop_.offload(
-      [this, listed, spec = entry.spec, known = entry.last_read.lock(),
+      [this, listed, spec = entry.spec, known = entry.last_read.lock(), progress = entry.progress,
        fingerprint = latest ? latest->dataset->fingerprint() : 0,
        snapshot = latest ? latest->snapshot : nullptr] {
         try {
-          *listed = opener_.open(spec, known);
+          *listed = opener_.open(spec, known, *progress);
           listed->snapshot =
               listed->dataset->fingerprint() == fingerprint
                   ? snapshot

@@ -49,6 +49,10 @@ class Catalog {
   void open(const proto::Dataset& spec, std::uint64_t fingerprint, const Callback& callback);
   /// The same for a trainer, who may bring the content or a snapshot, or get a MissingContent.
   void open(proto::Describe request, const Callback& callback);
+  /// Of the latest opening of that dataset.
+  std::shared_ptr<const dataset::Progress> progress_of(const proto::Dataset& spec) {
+    return entries_[spec.SerializeAsString()].progress;
+  }
 
   void answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::List& request);
   void answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::Scan& request);
@@ -65,8 +69,12 @@ class Catalog {
     std::vector<Waiter> waiting_for_next;
     /// The last version that was read here, which knows how to tell whether it is current.
     std::weak_ptr<const dataset::Dataset> last_read;
+    /// Those who have sent a content that is being put together.
+    std::vector<Callback> senders;
+    std::shared_ptr<dataset::Progress> progress = std::make_shared<dataset::Progress>();
   };
 
+  void assemble(const std::shared_ptr<proto::Describe>& request, const Callback& callback);
   /// `make` runs on a thread of its own.
   void receive(const proto::Dataset& spec, std::function<Listed()> make, const Callback& callback);
   void await_refresh(const proto::Dataset& spec, Waiter waiter);

@@ -1,6 +1,7 @@
 #include "server/service/open_stream.h"
 
 #include "common/fail.h"
+#include "common/listing.h"
 #include "server/stream/cache_policy.h"
 
 namespace stoker::service {
@@ -60,7 +61,9 @@ stream::Prefetcher OpenStream::make_prefetcher(const OpenDataset& dataset) const
   options.max_age = [pipeline = pipeline_, programs = program_sources_] {
     return (programs ? *programs : pipeline->sources()).max_age();
   };
-  if (!spec.dataset().has_given() && !spec.dataset().has_python()) {
+  // A peer can open only what needs no trainer.
+  if (!is_named_by_digest(spec.dataset()) && !spec.dataset().has_python() &&
+      !spec.dataset().has_mix()) {
     *options.request.mutable_dataset() = spec.dataset();
     options.request.set_fingerprint(dataset.dataset->fingerprint());
   }

@@ -4,7 +4,6 @@
 
 #include "common/fail.h"
 #include "server/dataset/image_folder.h"
-#include "server/dataset/inline_dataset.h"
 #include "server/dataset/registry.h"
 #include "server/dataset/saved_listing.h"
 
@@ -58,29 +57,32 @@ proto::PeerReply Listed::to_reply(std::uint64_t known_fingerprint) const {
 }
 
 Listed Opener::open(const proto::Dataset& spec,
-                    const std::shared_ptr<const dataset::Dataset>& known) const {
-  if (spec.has_image_folder()) return open_folder(spec, known);
+                    const std::shared_ptr<const dataset::Dataset>& known,
+                    dataset::Progress& progress) const {
+  if (spec.has_image_folder()) return open_folder(spec, known, progress);
   if (spec.has_python()) return {dataset::python_dataset(spec.python().size())};
   // By then, the leader has saved its index of the shards for this daemon too.
   proto::PeerReply other = spec.has_web_dataset() ? ask_upwards(spec, 0) : proto::PeerReply();
   const auto dataset =
       known && known->is_current()
           ? known
-          : dataset::open_dataset(spec, cluster_.rank() == cluster::Cluster::kLeader);
+          : dataset::open_dataset(spec, {cluster_.rank() == cluster::Cluster::kLeader, progress});
   if (!spec.has_web_dataset()) other = ask_upwards(spec, 0);
   check_agreement(other, dataset->fingerprint(), dataset->name());
   return {dataset};
 }
 
-Listed Opener::open_inline(const std::string& name, proto::Content content) const {
-  return {dataset::assemble(name, std::move(content),
-                            [&](const auto& spec) { return open(spec, nullptr).dataset; })};
+Listed Opener::open_inline(const proto::Dataset& spec, proto::Content content,
+                           dataset::PartSource parts, dataset::Progress& progress) const {
+  parts.open = [&](const auto& part) { return open(part, nullptr, progress).dataset; };
+  return {dataset::assemble(spec, std::move(content), parts, progress)};
 }
 
 Listed Opener::open_folder(const proto::Dataset& spec,
-                           const std::shared_ptr<const dataset::Dataset>& known) const {
+                           const std::shared_ptr<const dataset::Dataset>& known,
+                           dataset::Progress& progress) const {
   const std::string& root = spec.image_folder().root();
-  dataset::FolderScan scan(root);
+  dataset::FolderScan scan(root, progress);
   const dataset::Tree earlier = known ? *tree_of(known) : dataset::load_listing(root);
   scan.adopt(earlier);
   // No other daemon's listing could be checked, so waiting for one first would only add up.
@@ -143,8 +145,9 @@ void Opener::scan_together(const std::string& root, dataset::FolderScan& scan) c
 
 proto::PeerReply Opener::scan(const proto::PeerRequest::Scan& request) const {
   proto::PeerReply reply;
+  dataset::Progress progress;
   for (const auto& scan : dataset::scan_classes(
-           request.root(), {request.classes().begin(), request.classes().end()})) {
+           request.root(), {request.classes().begin(), request.classes().end()}, progress)) {
     counters_.folders_listed += scan->folders_size();
     *reply.mutable_listed()->add_classes() = *scan;
   }

@@ -9,6 +9,7 @@
 #include "server/cluster/cluster.h"
 #include "server/dataset/dataset.h"
 #include "server/dataset/folder_scan.h"
+#include "server/dataset/inline_dataset.h"
 #include "server/storage/source.h"
 #include "server/system/counters.h"
 
@@ -33,15 +34,17 @@ class Opener {
 
   /// Gives `known` again if that is current. Throws ConfigError, also if this node sees other data
   /// than the rest.
-  Listed open(const proto::Dataset& spec,
-              const std::shared_ptr<const dataset::Dataset>& known) const;
+  Listed open(const proto::Dataset& spec, const std::shared_ptr<const dataset::Dataset>& known,
+              dataset::Progress& progress) const;
   /// The dataset that the content makes up, as only this node has it.
-  Listed open_inline(const std::string& name, proto::Content content) const;
+  Listed open_inline(const proto::Dataset& spec, proto::Content content, dataset::PartSource parts,
+                     dataset::Progress& progress) const;
   proto::PeerReply scan(const proto::PeerRequest::Scan& request) const;
 
  private:
   Listed open_folder(const proto::Dataset& spec,
-                     const std::shared_ptr<const dataset::Dataset>& known) const;
+                     const std::shared_ptr<const dataset::Dataset>& known,
+                     dataset::Progress& progress) const;
   void scan_together(const std::string& root, dataset::FolderScan& scan) const;
   /// Empty for the leader, and if the daemon that is asked cannot say.
   proto::PeerReply ask_upwards(const proto::Dataset& spec, std::uint64_t known_fingerprint) const;

@@ -34,6 +34,7 @@ void write_one_row(const stream::BatchWriter& writer, const stream::Rendered& ro
   // It is copied on its way to the trainer.
   const system::MemoryClaim claim(2 * size_bytes, system::MemoryClaim::kForSample);
   if (writer.has_captions()) out.add_captions(row.caption);
+  out.mutable_traps()->Add(row.traps.begin(), row.traps.end());
   for (const ArrayLayout& array : layout) to_proto(array, *out.add_arrays());
   out.mutable_data()->resize(size_bytes);
   writer.write(row, {}, layout, 0, reinterpret_cast<std::uint8_t*>(out.mutable_data()->data()));
@@ -186,11 +187,12 @@ void SampleRequests::inspect(const Pipeline& pipeline, std::int64_t first, int c
       const Bytes file = inputs.files.empty() ? Bytes() : inputs.files.front().bytes;
       result.set_size_bytes(std::ssize(file) + raw.pixels() * raw.channels);
       result.set_format(inputs.files.empty() ? "raw" : codec::format_of(file));
-      Shape original;
-      const auto shapes =
-          pipeline->render(sample, inputs, pipeline->random_at(0, sample), &original).shapes();
-      if (!shapes.empty()) set_size(shapes.front(), result.mutable_output());
-      set_size(original, result.mutable_size());
+      stream::SamplePipeline::Inspection inspection;
+      const stream::Rendered rendered =
+          pipeline->render(sample, inputs, pipeline->random_at(0, sample), &inspection);
+      if (!rendered.pictures.empty()) set_size(rendered.shapes().front(), result.mutable_output());
+      set_size(inspection.decoded, result.mutable_size());
+      result.mutable_traps()->Add(rendered.traps.begin(), rendered.traps.end());
     } catch (...) {
       *result.mutable_failure() = to_failure(std::current_exception());
     }

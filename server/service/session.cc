@@ -4,6 +4,7 @@
 
 #include "common/fail.h"
 #include "common/failure.h"
+#include "common/listing.h"
 #include "common/mounts.h"
 #include "common/versions.h"
 #include "server/dataset/inline_dataset.h"
@@ -54,6 +55,7 @@ void Session::handle(proto::ClientMessage& message) {
   if (is_question && std::exchange(is_answering_, true)) {
     throw ServiceError("malformed frame: the last question has not been answered yet");
   }
+  if (is_question) ++questions_;
   proto::DaemonMessage reply;
   switch (message.kind_case()) {
     case proto::ClientMessage::kHello:
@@ -176,7 +178,25 @@ void Session::describe_dataset(proto::Describe request, const proto::Description
     }
     self->send(reply);
   };
+  if (request.wants_progress())
+    report_progress(std::make_shared<proto::Dataset>(request.dataset()), questions_);
   host_.catalog.open(std::move(request), take);
+}
+
+void Session::report_progress(std::shared_ptr<const proto::Dataset> spec, std::uint64_t question) {
+  host_.streams.loop.after(
+      kListingReportInterval, [weak = weak_from_this(), spec = std::move(spec), question] {
+        const auto self = weak.lock();
+        if (!self || self->ended_ || !self->is_answering_ || self->questions_ != question) return;
+        const auto progress = self->host_.catalog.progress_of(*spec);
+        proto::DaemonMessage message;
+        message.mutable_progress()->set_samples(progress->samples);
+        if (const auto total = static_cast<double>(progress->total); total > 0) {
+          message.mutable_progress()->set_part_done(static_cast<double>(progress->done) / total);
+        }
+        if (self->channel_.unsent_frames() == 0) self->send(message);
+        self->report_progress(spec, question);
+      });
 }
 
 void Session::render(proto::Render request) {
@@ -242,7 +262,8 @@ OpenStream& Session::open_stream() {
 
 void Session::send(const proto::DaemonMessage& message, Descriptor attached) {
   if (ended_) return;
-  if (!message.has_ready() && !message.has_opened()) is_answering_ = false;
+  if (!message.has_ready() && !message.has_opened() && !message.has_progress())
+    is_answering_ = false;
   try {
     if (channel_.unsent_frames() > kMaxUnsentFrames) {
       throw ServiceError("the client does not read its replies");

@@ -36,6 +36,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void describe(proto::Describe request);
   /// `description` has what is known before the dataset is.
   void describe_dataset(proto::Describe request, const proto::Description& description);
+  /// Again and again, until that question is answered.
+  void report_progress(std::shared_ptr<const proto::Dataset> spec, std::uint64_t question);
   void render(proto::Render request);
   SampleRequests::Answer answer_later();
   void join(const proto::Join& request);
@@ -53,6 +55,7 @@ class Session : public std::enable_shared_from_this<Session> {
   bool greeted_ = false;
   /// A question has been asked and not yet answered.
   bool is_answering_ = false;
+  std::uint64_t questions_ = 0;
   bool awaiting_room_ = false;
   bool ended_ = false;
   Catalog::Opened dataset_;

@@ -16,6 +16,18 @@ bool is_out_of_memory(const std::exception_ptr& error) {
   }
 }
 
+/// Masks may differ in their channels.
+Shapes widest_shapes(const std::vector<Row>& rows) {
+  Shapes shapes = rows.front().content.shapes();
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < std::min(shapes.size(), row.content.pictures.size()); ++i) {
+      shapes[i].channels =
+          std::max(shapes[i].channels, row.content.pictures[i].image.shape.channels);
+    }
+  }
+  return shapes;
+}
+
 }  // namespace
 
 BatchJob::BatchJob(BatchSource::Next batch, const Shapes& guess, bool has_time_to_spare)
@@ -24,7 +36,7 @@ BatchJob::BatchJob(BatchSource::Next batch, const Shapes& guess, bool has_time_t
       plan_(std::move(batch.plan)),
       rows_(plan_->rows()),
       stats_(rows_.size(), {.has_time_to_spare = has_time_to_spare}) {
-  if (are_known(guess) && !writer_->mixes()) shapes_ = guess;
+  if (are_known(guess) && !writer_->needs_all_rows()) shapes_ = guess;
   // The count runs on from batch to batch, however small those are.
   static int until_timed = 0;
   for (; until_timed < rows(); until_timed += kRowsPerTimedRow) stats_[until_timed].is_timed = true;
@@ -74,7 +86,7 @@ void BatchJob::end_round() {
     for (Row& row : rows_) row.content.let_go();
     state_ = State::kDone;
   } else {
-    shapes_ = rows_.front().content.shapes();
+    shapes_ = widest_shapes(rows_);
     if (writer_->mixes()) pair_rows();
     slot_.reset();
     state_ = State::kWaiting;
@@ -83,7 +95,7 @@ void BatchJob::end_round() {
 
 /// As torch's roll() would, among the valid rows alone.
 void BatchJob::pair_rows() {
-  const Mix mix = writer_->draw_mix(cursor_, rows_.front().content.shapes().front());
+  const RowMix mix = writer_->draw_mix(cursor_, rows_.front().content.shapes().front());
   partners_.resize(rows_.size());
   int previous = rows() - 1;
   while (previous > 0 && !rows_[previous].valid) --previous;
@@ -135,6 +147,11 @@ std::shared_ptr<const Slot> BatchJob::deliver(proto::Ready& ready) {
     ready.add_indices(row.sample);
     ready.add_valid(row.valid);
     if (writer_->has_captions()) ready.add_captions(row.content.caption);
+    for (const proto::Trap& trap : row.content.traps) {
+      if (std::ranges::count(ready.traps(), trap.kind(), &proto::Trap::kind) == 0) {
+        *ready.add_traps() = trap;
+      }
+    }
     if (!row.skipped) continue;
     proto::Damage& damage = *ready.add_skipped();
     damage.set_sample(row.skipped->sample);

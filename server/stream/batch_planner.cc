@@ -3,16 +3,23 @@
 #include <algorithm>
 
 #include "common/fail.h"
+#include "common/mixture.h"
 
 namespace stoker::stream {
 namespace {
 
 constexpr std::int64_t kMaxEpoch = std::int64_t{1} << 32;
 
+std::int64_t checked_epoch_size(const SamplePipeline& pipeline) {
+  const proto::Mixture& mixture = pipeline.spec().order().mixture();
+  check_mixture(mixture, pipeline.dataset().size());
+  return epoch_size(mixture, pipeline.dataset().size());
+}
+
 SentSamples checked_samples(const proto::Seek& seek, const SamplePipeline& pipeline) {
   const proto::Sampled& sent = seek.sampled();
   if (pipeline.spec().order().kind() != proto::Order::SENT) return nullptr;
-  const std::int64_t size = pipeline.dataset().size();
+  const std::int64_t size = checked_epoch_size(pipeline);
   for (const std::int64_t sample : sent.samples()) {
     if (sample < 0 || sample >= size) {
       fail<ConfigError>("the sampler gave index {}, but the dataset has {} samples", sample, size);
@@ -64,7 +71,7 @@ BatchPlanner::BatchPlanner(system::EventLoop& loop, std::shared_ptr<const Sample
       writer_(pass_seed_ ? pipeline_->writer()->with_pass_seed(*pass_seed_) : pipeline_->writer()),
       sent_(checked_samples(seek, *pipeline_)),
       schedule_(sent_ ? Schedule(pipeline_->spec().share(), sent_)
-                      : Schedule(pipeline_->spec().share(), pipeline_->dataset().size())),
+                      : Schedule(pipeline_->spec().share(), checked_epoch_size(*pipeline_))),
       cursor_({seek.epoch(), seek.consumed()}) {
   const proto::Share& share = pipeline_->spec().share();
   const proto::Sampled& sent = seek.sampled();
@@ -79,7 +86,7 @@ BatchPlanner::BatchPlanner(system::EventLoop& loop, std::shared_ptr<const Sample
     fail<ConfigError>("epoch {} has no batch at position {}", start.epoch, start.consumed);
   }
   if (sent_) {
-    order_ = listed_order(sent_);
+    order_ = with_mixture(listed_order(sent_), pipeline_->spec().order(), start.epoch);
   } else if (pipeline_->spec().replicas() > 1 && substitutes_->empty() && !pass_seed_) {
     replicas_ = ReplicaGroup::join(replicas, *pipeline_);
   }
@@ -124,8 +131,9 @@ void BatchPlanner::compute_order(std::int64_t epoch) {
   computing_order_ = true;
   const auto order = std::make_shared<std::shared_ptr<const EpochOrder>>();
   loop_.offload(
-      [order, epoch, pipeline = pipeline_] {
-        *order = computed_order(pipeline->spec().order(), epoch, pipeline->dataset().size());
+      [order, epoch, pipeline = pipeline_, size = schedule_.epoch_size()] {
+        const proto::Order& spec = pipeline->spec().order();
+        *order = with_mixture(computed_order(spec, epoch, size), spec, epoch);
       },
       [order, weak = weak_from_this()](const std::exception_ptr& error) {
         const auto self = weak.lock();

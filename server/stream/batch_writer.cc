@@ -3,6 +3,7 @@
 #include "common/fail.h"
 #include "server/ops/erase_mix.h"
 #include "server/ops/finish.h"
+#include "server/program/mask.h"
 #include "server/stream/collator.h"
 #include "server/system/sample_stats.h"
 
@@ -11,7 +12,8 @@ namespace stoker::stream {
 BatchWriter::BatchWriter(const proto::Pipeline& spec, Contents contents)
     : contents_(std::move(contents)),
       is_unfinished_(spec.finish_on_device()),
-      narrows_masks_(spec.narrow_masks()),
+      narrows_masks_(spec.narrow_masks() &&
+                     std::ranges::any_of(contents_.outputs, &program::Output::is_mask)),
       erases_or_mixes_(!spec.mixers().empty()),
       mixers_(spec.mixers()),
       seed_(spec.augment_seed()),
@@ -38,7 +40,7 @@ BatchWriter::BatchWriter(const proto::Pipeline& spec, Contents contents)
   fields_ = {mixed_label(mixers_, contents_.fields, static_cast<DType>(spec.finish().dtype()))};
 }
 
-Mix BatchWriter::draw_mix(Cursor batch, const Shape& shape) const {
+RowMix BatchWriter::draw_mix(Cursor batch, const Shape& shape) const {
   // Apart from the samples' own random numbers.
   constexpr std::uint64_t kMixSalt = std::uint64_t{1} << 62;
   return stream::draw_mix(
@@ -53,16 +55,33 @@ std::shared_ptr<const BatchWriter> BatchWriter::with_pass_seed(std::uint64_t see
   return copy;
 }
 
+bool BatchWriter::fits(const Rendered& sample, const Shapes& shapes) const {
+  if (collator_) return true;
+  if (sample.pictures.size() != shapes.size()) return false;
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    Shape own = sample.pictures[i].image.shape;
+    if (contents_.outputs[i].is_mask) own.channels = shapes[i].channels;
+    if (own != shapes[i]) return false;
+  }
+  return true;
+}
+
+std::size_t BatchWriter::outputs_before_fields() const {
+  const auto& outputs = contents_.outputs;
+  return outputs.size() - (!outputs.empty() && outputs.back().is_mask ? 1 : 0);
+}
+
 std::vector<ArrayLayout> BatchWriter::layout(const Shapes& shapes, int rows) const {
   if (collator_) return collator_->layout();
   std::vector<ArrayLayout> arrays;
   for (std::size_t i = 0; i < finishings_.size(); ++i) {
     const Shape& shape = shapes[i];
     if (contents_.outputs[i].is_mask) {
+      const bool is_narrowed = narrows_masks_ && shape.channels == 1;
       arrays.push_back({.name = contents_.names[i],
-                        .dtype = narrows_masks_ ? DType::kUint8 : DType::kInt64,
+                        .dtype = is_narrowed ? DType::kUint8 : DType::kInt64,
                         .shape = {rows, shape.height, shape.width},
-                        .is_narrowed = narrows_masks_});
+                        .is_narrowed = is_narrowed});
     } else {
       arrays.push_back({.name = contents_.names[i],
                         .dtype = finishings_[i].dtype,
@@ -76,6 +95,8 @@ std::vector<ArrayLayout> BatchWriter::layout(const Shapes& shapes, int rows) con
     auto& shape = arrays.emplace_back(ArrayLayout{field.name, field.dtype, field.shape}).shape;
     shape.insert(shape.begin(), rows);
   }
+  std::rotate(arrays.begin() + static_cast<std::ptrdiff_t>(outputs_before_fields()),
+              arrays.end() - std::ssize(fields_), arrays.end());
   pack(arrays);
   return arrays;
 }
@@ -85,14 +106,19 @@ void BatchWriter::write(const Rendered& sample, const Partner& partner,
                         std::uint8_t* batch) const {
   if (collator_) return collator_->write(sample, row, batch);
   const system::StageTimer timer(system::Stage::kFinish);
-  auto array = layout.begin();
-  for (std::size_t i = 0; i < finishings_.size(); ++i, ++array) {
-    if (contents_.outputs[i].is_mask) {
-      write_mask(sample.pictures[i].image, array->row(batch, row));
+  const std::size_t first_field = outputs_before_fields();
+  for (std::size_t i = 0; i < finishings_.size(); ++i) {
+    const ArrayLayout& array = i < first_field ? layout[i] : layout.back();
+    const ImageView& image = sample.pictures[i].image;
+    if (!contents_.outputs[i].is_mask) {
+      write_image(i, sample, partner, array, row, batch);
+    } else if (array.is_narrowed) {
+      std::copy_n(image.data, image.shape.pixels(), array.row(batch, row));
     } else {
-      write_image(i, sample, partner, *array, row, batch);
+      program::widen_classes(image, reinterpret_cast<std::int64_t*>(array.row(batch, row)));
     }
   }
+  const ArrayLayout* array = layout.data() + first_field;
   if (mixes()) {
     const std::span soft(reinterpret_cast<float*>(array->row(batch, row)), array->shape[1]);
     std::ranges::fill(soft, 0);
@@ -106,14 +132,6 @@ void BatchWriter::write(const Rendered& sample, const Partner& partner,
   for (const dataset::Field& field : fields_) {
     std::memcpy(array++->row(batch, row), values, field.size_bytes());
     values += field.size_bytes();
-  }
-}
-
-void BatchWriter::write_mask(const ImageView& mask, std::uint8_t* out) const {
-  if (narrows_masks_) {
-    std::copy_n(mask.data, mask.shape.pixels(), out);
-  } else {
-    std::copy_n(mask.data, mask.shape.pixels(), reinterpret_cast<std::int64_t*>(out));
   }
 }
 

@@ -28,7 +28,7 @@ class BatchWriter {
   struct Partner {
     const Rendered* sample = nullptr;
     int row = 0;
-    Mix mix;
+    RowMix mix;
   };
 
   /// `spec` says how to finish and mix. Throws ConfigError.
@@ -37,15 +37,15 @@ class BatchWriter {
   explicit BatchWriter(std::shared_ptr<const Collator> collator) : collator_(std::move(collator)) {}
 
   /// Whether the sample can be written into a batch that is laid out for those shapes.
-  bool fits(const Rendered& sample, const Shapes& shapes) const {
-    return collator_ || sample.has_shapes(shapes);
-  }
+  bool fits(const Rendered& sample, const Shapes& shapes) const;
 
   /// Of a row's pictures, as far as they are known in advance.
   const Shapes& expected_shapes() const { return expected_shapes_; }
   bool has_captions() const { return contents_.has_captions; }
   bool mixes() const { return !mixers_.empty(); }
-  Mix draw_mix(Cursor batch, const Shape& shape) const;
+  /// Whether no row can be written before all are made. Masks go to a GPU as bytes only if all fit.
+  bool needs_all_rows() const { return mixes() || narrows_masks_; }
+  RowMix draw_mix(Cursor batch, const Shape& shape) const;
   /// A copy whose mixing follows from that seed, whatever the epoch.
   std::shared_ptr<const BatchWriter> with_pass_seed(std::uint64_t seed) const;
 
@@ -56,7 +56,8 @@ class BatchWriter {
  private:
   void write_image(std::size_t output, const Rendered& sample, const Partner& partner,
                    const ArrayLayout& array, int row, std::uint8_t* batch) const;
-  void write_mask(const ImageView& mask, std::uint8_t* out) const;
+  /// A mask follows the labels.
+  std::size_t outputs_before_fields() const;
 
   std::shared_ptr<const Collator> collator_;
   Contents contents_;

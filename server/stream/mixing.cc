@@ -64,10 +64,10 @@ dataset::Field mixed_label(const Mixers& mixers, const std::vector<dataset::Fiel
   throw ConfigError("MixUp and CutMix need int64 labels and num_classes, or rows of float32");
 }
 
-Mix draw_mix(const Mixers& mixers, const Shape& shape, Random random) {
+RowMix draw_mix(const Mixers& mixers, const Shape& shape, Random random) {
   const proto::Mixer& mixer = mixers[random.choose(weights_of(mixers))];
   double own = beta_variate(mixer.alpha(), random);
-  Mix mix{.blends = !mixer.cuts()};
+  RowMix mix{.blends = !mixer.cuts()};
   if (mixer.cuts()) {
     const double reach = 0.5 * std::sqrt(1 - own);
     const int x = random.below(shape.width);

@@ -16,7 +16,7 @@ dataset::Field mixed_label(const Mixers& mixers, const std::vector<dataset::Fiel
                            DType images);
 
 /// One batch's. Its weights are those of the labels too.
-Mix draw_mix(const Mixers& mixers, const Shape& shape, Random random);
+RowMix draw_mix(const Mixers& mixers, const Shape& shape, Random random);
 
 /// Adds a label of that field to a soft one. Throws ConfigError for a class that this lacks.
 void add_label(const dataset::Field& field, const std::string& label, float weight,

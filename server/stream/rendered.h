@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "proto/protocol.pb.h"
 #include "server/program/executor.h"
 
 namespace stoker::stream {
@@ -20,16 +21,13 @@ struct Rendered {
   std::vector<program::Picture> pictures;
   std::string fields;
   std::string caption;
+  std::vector<proto::Trap> traps;
 
   Shapes shapes() const {
     Shapes shapes(pictures.size());
     std::ranges::transform(pictures, shapes.begin(),
                            [](auto& picture) { return picture.image.shape; });
     return shapes;
-  }
-  bool has_shapes(const Shapes& shapes) const {
-    return std::ranges::equal(pictures, shapes, {},
-                              [](auto& picture) { return picture.image.shape; });
   }
 
   /// Copies the pictures out of the executing thread's scratch memory. Throws OutOfMemory.

@@ -2,6 +2,7 @@
 
 #include "common/versions.h"
 #include "server/image/color.h"
+#include "server/program/mask.h"
 #include "server/stream/cache_policy.h"
 #include "server/stream/named_errors.h"
 
@@ -27,9 +28,9 @@ std::optional<transform::ProgramPlanner> planner_for(const proto::Pipeline& spec
   throw ConfigError("the dataset has no images, so it takes no transform and no dtype");
 }
 
-proto::Decoding decoding_of(const proto::Pipeline& spec, proto::Decoding::Mode mode) {
+proto::Decoding decoding_of(const proto::Pipeline& spec) {
   proto::Decoding decoding;
-  decoding.set_mode(mode);
+  decoding.set_mode(spec.grayscale() ? proto::Decoding::GRAY : proto::Decoding::RGB);
   decoding.set_exif_transpose(spec.exif_transpose());
   return decoding;
 }
@@ -39,7 +40,25 @@ cache::Policy with_variants(cache::Policy policy, cache::PixelDigests digests) {
   return policy;
 }
 
-std::string mask_label(const storage::Source& mask) { return "its mask " + mask.location; }
+template <class Action>
+auto naming_mask(const storage::Source& mask, const Action& action) {
+  try {
+    return action();
+  } catch (const SampleError& error) {
+    fail<SampleError>("its mask {}: {}", mask.location, error.what());
+  }
+}
+
+bool adds_area(const proto::Operation& operation) {
+  return operation.has_warp() ||
+         (operation.has_pad() && operation.pad().mode() == proto::Padding::CONSTANT);
+}
+
+void add_trap(proto::Trap::Kind kind, std::string message, Rendered& rendered) {
+  proto::Trap& trap = rendered.traps.emplace_back();
+  trap.set_kind(kind);
+  trap.set_message(std::move(message));
+}
 
 }  // namespace
 
@@ -49,9 +68,7 @@ SamplePipeline::SamplePipeline(proto::Pipeline spec,
     : spec_(std::move(spec)),
       dataset_(std::move(dataset)),
       planner_(planner_for(spec_, dataset_->schema())),
-      image_decoding_(
-          decoding_of(spec_, spec_.grayscale() ? proto::Decoding::GRAY : proto::Decoding::RGB)),
-      mask_decoding_(decoding_of(spec_, proto::Decoding::MASK)),
+      image_decoding_(decoding_of(spec_)),
       digests_(
           program::pixel_digests(image_decoding_, planner_ ? planner_->fixed_transforms() : "")),
       sources_(cache, dataset_->schema().has_files()
@@ -91,11 +108,7 @@ RowInputs SamplePipeline::load(std::int64_t sample, cache::Loaded* lent) const {
     }
     if (dataset_->schema().has_masks) {
       const storage::Source mask = dataset_->mask(sample);
-      try {
-        inputs.files.push_back(cache::read_directly(mask));
-      } catch (const SampleError& error) {
-        fail<SampleError>("{}: {}", mask_label(mask), error.what());
-      }
+      inputs.files.push_back(naming_mask(mask, [&] { return cache::read_directly(mask); }));
     }
     inputs.record = dataset_->read_record(sample);
     return inputs;
@@ -124,7 +137,7 @@ Random SamplePipeline::random_at(std::int64_t epoch, std::int64_t position,
 }
 
 Rendered SamplePipeline::render(std::int64_t sample, RowInputs& inputs, const Random& random,
-                                Shape* decoded) const {
+                                Inspection* inspection) const {
   using system::Origin;
   system::thread_stats.origin = !inputs.files.empty()           ? inputs.files.front().origin
                                 : dataset_->schema().pins_files ? system::Origin::kStorage
@@ -132,20 +145,25 @@ Rendered SamplePipeline::render(std::int64_t sample, RowInputs& inputs, const Ra
   Rendered rendered{.fields = std::move(inputs.record.fields),
                     .caption = std::move(inputs.record.caption)};
   if (!planner_) return rendered;
-  rendered.pictures =
-      naming(sample, [&] { return plan_and_execute(sample, inputs, random, decoded); });
+  system::thread_stats.has_clamped_levels = false;
+  naming(sample, [&] { plan_and_execute(sample, inputs, random, inspection, rendered); });
+  if (system::thread_stats.has_clamped_levels) {
+    add_trap(proto::Trap::CLAMPED_LEVELS,
+             fmt::format("{} has 16-bit or 32-bit gray levels, which are cut off at 0 and 255 as "
+                         "in Pillow, so it may be all white or black; scale such files to 8 bits",
+                         dataset_->path(sample)),
+             rendered);
+  }
   return rendered;
 }
 
-std::vector<program::Picture> SamplePipeline::plan_and_execute(std::int64_t sample,
-                                                               const RowInputs& inputs,
-                                                               Random random,
-                                                               Shape* decoded) const {
+void SamplePipeline::plan_and_execute(std::int64_t sample, const RowInputs& inputs, Random random,
+                                      Inspection* inspection, Rendered& rendered) const {
   const system::StageTimer timer(system::Stage::kAugment);
   program::SourceImage image =
       inputs.files.empty() ? program::SourceImage(inputs.record.raw_image)
                            : program::SourceImage(inputs.files[0], image_decoding_, sources_);
-  if (decoded != nullptr) *decoded = image.shape();
+  if (inspection != nullptr) inspection->decoded = image.shape();
 
   // A usual program fits here, and so takes nothing from the heap.
   alignas(std::max_align_t) std::array<char, 4096> memory;
@@ -155,13 +173,31 @@ std::vector<program::Picture> SamplePipeline::plan_and_execute(std::int64_t samp
 #else
   auto& plan = *google::protobuf::Arena::Create<proto::Program>(&arena);
 #endif
-  planner_->plan(image.shape(), random, dataset_->part(sample), plan);
-  if (!dataset_->schema().has_masks) return program::execute(plan, std::array{&image});
+  if (!dataset_->schema().has_masks) {
+    planner_->plan(image.shape(), random, dataset_->part(sample), plan);
+    rendered.pictures = program::execute(plan, std::array{&image});
+    return;
+  }
 
-  program::SourceImage mask(inputs.files[1], mask_decoding_, sources_);
-  mask.pair_with(image);
-  mask.label = mask_label(dataset_->mask(sample));
-  return program::execute(plan, std::array{&image, &mask});
+  const storage::Source file = dataset_->mask(sample);
+  program::MaskRequest request{dataset_->mask_values(sample), spec_.mask_fill(), image.shape()};
+  if (spec_.exif_transpose()) request.image_orientation = image.orientation();
+  const ImageView classes =
+      naming_mask(file, [&] { return program::read_mask(inputs.files[1].bytes, request); });
+  planner_->plan(image.shape(), random, dataset_->part(sample), plan, classes.shape.channels);
+  program::SourceImage mask(classes);
+  rendered.pictures = program::execute(plan, std::array{&image, &mask});
+
+  const bool may_be_filled =
+      inspection != nullptr || std::ranges::any_of(plan.inputs(1).chain().operations(), adds_area);
+  if (may_be_filled && spec_.mask_fill() == 255 && request.values.stored().empty() &&
+      program::is_black_and_white(classes)) {
+    add_trap(proto::Trap::FILL_IS_FOREGROUND,
+             fmt::format("the mask {} holds only 0 and 255, and padding is filled with 255 too, so "
+                         "it becomes foreground; pass mask_values={{0: 0, 255: 1}}, or mask_fill=0",
+                         file.location),
+             rendered);
+  }
 }
 
 }  // namespace stoker::stream

@@ -31,10 +31,14 @@ class SamplePipeline {
   RowInputs load(std::int64_t sample, cache::Loaded* lent = nullptr) const;
   /// With the trainer's pixels in the place of the sample's file.
   RowInputs load(const proto::Substitute& substitute) const;
+  /// A sample that is inspected also tells of the traps that other transforms would meet.
+  struct Inspection {
+    Shape decoded;
+  };
   /// The step that computes. Its pictures hold until this thread executes another program. Throws
   /// SampleError or ConfigError, with the path.
   Rendered render(std::int64_t sample, RowInputs& inputs, const Random& random,
-                  Shape* decoded = nullptr) const;
+                  Inspection* inspection = nullptr) const;
   /// The numbers of the sample at that position.
   Random random_at(std::int64_t epoch, std::int64_t position,
                    std::optional<std::uint64_t> pass_seed = std::nullopt) const;
@@ -42,15 +46,14 @@ class SamplePipeline {
  private:
   template <class Action>
   auto naming(std::int64_t sample, const Action& action) const;
-  std::vector<program::Picture> plan_and_execute(std::int64_t sample, const RowInputs& inputs,
-                                                 Random random, Shape* decoded) const;
+  void plan_and_execute(std::int64_t sample, const RowInputs& inputs, Random random,
+                        Inspection* inspection, Rendered& rendered) const;
 
   proto::Pipeline spec_;
   std::shared_ptr<const dataset::Dataset> dataset_;
   /// None for a dataset without images.
   std::optional<transform::ProgramPlanner> planner_;
   proto::Decoding image_decoding_;
-  proto::Decoding mask_decoding_;
   cache::PixelDigests digests_;
   cache::SourceCache sources_;
   std::shared_ptr<const BatchWriter> writer_;

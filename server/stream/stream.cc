@@ -185,7 +185,7 @@ bool Stream::has_ring_for(const BatchJob& job) {
                                     writer.expected_shapes().empty() || rows > batch_size_);
   // Where shapes were unknown, the rows are aside already.
   std::size_t aside_bytes = 0;
-  if (writer.mixes() || has_replicas_) {
+  if (writer.needs_all_rows() || has_replicas_) {
     for (const Shape& shape : writer.expected_shapes()) aside_bytes += rows * shape.size_bytes();
   }
   make_ring(needed_bytes, sizes_vary ? needed_bytes + needed_bytes / 2 : needed_bytes, aside_bytes);

@@ -8,10 +8,13 @@ namespace {
 constexpr int kMaxViews = 64;
 
 /// A mask moves with its image, and keeps its values.
-void follow_with_mask(const proto::Chain& image, int fill, proto::Chain& mask) {
+void follow_with_mask(const proto::Chain& image, std::uint32_t fill, int channels,
+                      proto::Chain& mask) {
   const auto fill_in = [&](auto& operation) {
     operation.clear_fill();
-    operation.add_fill(fill);
+    for (int byte = 0; byte < channels; ++byte) {
+      operation.add_fill(static_cast<std::uint8_t>(fill >> 8 * byte));
+    }
   };
   for (const proto::Operation& operation : image.operations()) {
     const bool moves = operation.has_crop() || operation.has_flip() || operation.has_resize() ||
@@ -45,7 +48,6 @@ ProgramPlanner::ProgramPlanner(const proto::Pipeline& pipeline, const Shape& ima
   }
   if (views_.empty()) outputs_.push_back(after_trunk_);
   if (!has_masks) return;
-  ops::check_range("mask_fill", pipeline.mask_fill(), 0, 255);
   outputs_.push_back({{after_trunk_.shape.width, after_trunk_.shape.height, 1}, true});
 }
 
@@ -56,8 +58,8 @@ std::string ProgramPlanner::fixed_transforms() const {
   return fixed.SerializeAsString();
 }
 
-void ProgramPlanner::plan(const Shape& image, Random random, int part,
-                          proto::Program& program) const {
+void ProgramPlanner::plan(const Shape& image, Random random, int part, proto::Program& program,
+                          int mask_channels) const {
   proto::Program::Input& input = *program.add_inputs();
   ChainBuilder trunk(*input.mutable_chain(), image, random, part);
   input.set_fixed_operations(trunk_.plan(trunk));
@@ -66,7 +68,8 @@ void ProgramPlanner::plan(const Shape& image, Random random, int part,
     view.plan(branch);
   }
   if (has_masks_) {
-    follow_with_mask(input.chain(), pipeline_.mask_fill(), *program.add_inputs()->mutable_chain());
+    follow_with_mask(input.chain(), pipeline_.mask_fill(), mask_channels,
+                     *program.add_inputs()->mutable_chain());
   }
 }
 

@@ -23,7 +23,8 @@ class ProgramPlanner {
 
   /// Fills in the chains. The sources are left out, since an image must have been read for its
   /// size to be known. Throws ConfigError if a transform does not suit the image.
-  void plan(const Shape& image, Random random, int part, proto::Program& program) const;
+  void plan(const Shape& image, Random random, int part, proto::Program& program,
+            int mask_channels = 1) const;
 
  private:
   const proto::Pipeline& pipeline_;

@@ -44,6 +44,55 @@ TEST_F(LoaderTest, ReadsTokensByWeight) {
   EXPECT_EQ(batch["target"].as<std::int64_t>()[5], 'e');
 }
 
+TEST_F(LoaderTest, ReadsATableByItsColumns) {
+  scratch_.write("07.pgm", "P2 1 1 255 9");
+  scratch_.write("07_mask.ppm", "P3 1 1 255 128 0 0");
+  const ImageList list(scratch_.write("t.csv", "#,id,tags,says\n1,07,b|a,hello\n"), {},
+                       {T::Pad{{0, 0, 1, 0}}}, {}, {"a", "c", "b"},
+                       {.image = "{id}.pgm",
+                        .label = {"tags"},
+                        .label_separator = "|",
+                        .text = 3,
+                        .mask = "{id}_mask.ppm",
+                        .mask_values = {.colors = {{{128, 0, 0}, 500}}},
+                        .mask_fill = -1});
+  const Batch batch = *Loader(list, {}).begin();
+  EXPECT_EQ(batch.arrays.back().name, "mask");
+  EXPECT_EQ(std::vector(batch["label"].as<float>(), batch["label"].as<float>() + 3),
+            (std::vector<float>{1, 0, 1}));
+  EXPECT_EQ(batch.captions, std::vector<std::string>{"hello"});
+  EXPECT_EQ(batch["mask"].as<std::int64_t>()[0], 500);
+  EXPECT_EQ(batch["mask"].as<std::int64_t>()[1], -1);
+  EXPECT_EQ(
+      ImageList(scratch_.path() / "t.csv", {}, {}, {}, {}, {.image = "{1}.pgm", .label = {"#"}})
+          .targets(),
+      std::vector<std::int64_t>{1});
+}
+
+TEST_F(LoaderTest, PairsMasksByTheirSuffixes) {
+  scratch_.write("a_photo.pgm", "P2 1 1 255 9");
+  scratch_.write("a_truth.pgm", "P2 1 1 255 255");
+  const SegmentationFolder pairs(scratch_.path(), scratch_.path(), {}, {}, 255,
+                                 {"_photo.pgm", "_truth.pgm"}, {.levels = {{255, 1}}});
+  EXPECT_EQ(*pairs.at(0)["mask"].as<std::int64_t>(), 1);
+}
+
+TEST_F(LoaderTest, MixesDatasetsThatKeepTheirTransforms) {
+  scratch_.write("flat/a.pgm", "P2 2 1 255 1 2");
+  const Images plain(scratch_.path() / "flat");
+  const Images flipped(scratch_.path() / "flat", {T::RandomHorizontalFlip{1}});
+  const Mix mix({plain, flipped}, {3, 1}, 8);
+  const Batch batch = *Loader(mix, {.batch_size = 8}).begin();
+  EXPECT_EQ(mix.size(), 8);
+  EXPECT_EQ(std::ranges::count(batch.indices, 1), 2);
+  for (std::int64_t row = 0; row < 8; ++row) {
+    EXPECT_EQ(batch["image"].as<std::uint8_t>()[row * 6], 1 + batch.indices[row]);
+    EXPECT_EQ(mix.at(row).indices[0], batch.indices[row]);
+  }
+  EXPECT_THROW(mix.at(8), ConfigError);
+  EXPECT_THROW(Mix({plain, mix}, {1, 1}), ConfigError);
+}
+
 // tests/system/transforms/test_descriptions.py has the same pipeline in Python.
 TEST_F(LoaderTest, DescribesEachTransformAsPythonDoes) {
   using enum T::Interpolation;

@@ -379,6 +379,20 @@ TEST_F(Staging, MasksCrossAsBytes) {
   EXPECT_EQ(gpu::record().bytes_to_gpu % (4 * 4 * kSide * kSide), 0U);
 }
 
+TEST_F(Staging, ABatchWithALargeClassNumberCrossesWhole) {
+  for (int sample = 0; sample < 24; ++sample) {
+    const std::string name = std::to_string(sample) + ".pgm";
+    scratch_.write("photos/" + name, "P2 2 1 255 1 2");
+    scratch_.write("masks/" + name, sample % 9 == 3 ? "P2 2 1 65535 300 7" : "P2 2 1 255 200 7");
+  }
+  const SegmentationFolder data(scratch_.path() / "photos", scratch_.path() / "masks",
+                                {T::Pad{{1}}});
+  Loader on_host(data, options_);
+  Trainer trainer(data, options_, BatchCursor::kFramework, {});
+  trainer.train();
+  EXPECT_TRUE(trainer.take_seen() == bytes_of_pass(on_host));
+}
+
 TEST_F(Staging, AGraphCaptureBetweenStepsIsNotDisturbed) {
   Trainer trainer(data_, options_, BatchCursor::kFramework, {.starved_stream = kCopy});
   trainer.train(1000, [] {

@@ -27,7 +27,8 @@ class MemoryFile {
 void check(const proto::Dataset& spec) {
   std::shared_ptr<Dataset> dataset;
   try {
-    dataset = open_dataset(spec, false);
+    Progress progress;
+    dataset = open_dataset(spec, {false, progress});
   } catch (const ConfigError&) {
     return;
   }

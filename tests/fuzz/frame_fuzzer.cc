@@ -75,9 +75,12 @@ void handle(const proto::ClientMessage& message) {
     dataset::restore_snapshot(request.dataset(), request.fingerprint(), request.snapshot());
   }
   if (!message.describe().has_content()) return;
-  const auto dataset = dataset::assemble(
-      "inline", message.describe().content(),
-      [](const auto&) -> std::shared_ptr<dataset::Dataset> { throw ConfigError(""); });
+  const auto refuse = [](const auto&) -> std::shared_ptr<dataset::Dataset> {
+    throw ConfigError("");
+  };
+  dataset::Progress progress;
+  const auto dataset = dataset::assemble(message.describe().dataset(), message.describe().content(),
+                                         {{}, refuse}, progress);
   dataset->read_record(dataset->size() - 1);
   dataset->path(0);
 }

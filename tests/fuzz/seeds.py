@@ -29,8 +29,14 @@ def jpeg():
 def image():
     exif = Image.Exif()
     exif[0x0112] = 6
-    modes = {"BMP": "1 P RGB RGBA", "PPM": "1 L RGB", "PNG": "P RGBA", "TIFF": "1 P RGB CMYK"}
-    for name, listed in (modes | {"WEBP": "RGB", "JPEG": "RGB"}).items():
+    modes = {
+        "BMP": "1 P RGB RGBA",
+        "PPM": "1 L RGB",
+        "PNG": "P RGBA",
+        "TIFF": "1 P RGB CMYK I F",
+        "AVIF": "RGB RGBA",
+    }
+    for name, listed in (modes | {"WEBP": "RGB", "JPEG": "RGB", "GIF": "P L"}).items():
         for mode in listed.split():
             file = io.BytesIO()
             picture(0, 9, 5).convert(mode).save(file, name, exif=exif)
@@ -46,6 +52,8 @@ def listed():
     Path("listed/a.jpg").touch()
     yield from (b"a.jpg 1\nb c.png 2\n", b',path,label\r\n0,"a.jpg","x ""y"""\r\n', b"a.jpg\n")
     yield from (b"\xef\xbb\xbfsep=;\na.jpg;1,5;2\n;;\n", b"label\tfile\ncat\ta.jpg\n")
+    yield rb'{"f": "a.jpg", "label": [1, NaN], "t": "\ud83d\ude00\n", "x": {"y": [null]}}'
+    yield b'[{"f": "a.jpg", "label": ["cat", "dog"]},\n {"f": "a.jpg", "label": []}]'
 
 
 def dataset():
@@ -99,6 +107,8 @@ def frame():
         r'files { paths: "a\0b\0" labels: [1, 2] }',
     ):
         yield encoded(f"describe {{ content {{ parts {{ {part} }} chosen: 0 }} }}")
+        mix = "dataset { mix { weights: 1 length: 5 } }"
+        yield encoded(f"describe {{ {mix} content {{ parts {{ {part} }} }} }}")
 
 
 for target, seeds in {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -81,13 +82,53 @@ class STOKER_EXPORT Idx : public Dataset {
       transforms::Compose transform = {});
 };
 
-/// CSV, TSV or `path label` lines.
+/// The classes that the values in a mask's file stand for. Give one of the two, or neither if the
+/// values are the classes.
+struct MaskValues {
+  /// Gray levels or palette indices.
+  std::vector<std::pair<int, int>> levels = {};
+  std::vector<std::pair<std::array<std::uint8_t, 3>, int>> colors = {};
+};
+
+/// A table's column, by its title or by its number from 0. That of an image or a mask may also be
+/// a pattern, such as "{id}.png".
+class STOKER_EXPORT Column {
+ public:
+  Column() = default;
+  Column(int number);
+  Column(const std::string& title) : spelling_(title.starts_with('#') ? "#" + title : title) {}
+  Column(const char* title) : Column(std::string(title)) {}
+
+  const std::string& spelling() const { return spelling_; }
+
+ private:
+  std::string spelling_;
+};
+
+/// What an ImageList's columns mean. The image is guessed unless it is named, and so is the label,
+/// unless it, a text or a mask is named.
+struct ListColumns {
+  Column image = {};
+  std::vector<Column> label = {};
+  bool has_no_label = false;
+  /// With one, a cell lists several names, and the label is multi-hot.
+  std::string label_separator = {};
+  Column text = {};
+  Column mask = {};
+  MaskValues mask_values = {};
+  int mask_fill = 255;
+};
+
+/// CSV, TSV, `path label` lines or JSON Lines.
 class STOKER_EXPORT ImageList : public Dataset {
  public:
   /// An empty root is the list's folder. `classes` fixes the numbers of class names.
   explicit ImageList(const std::filesystem::path& csv, const std::filesystem::path& root = {},
                      transforms::Compose transform = {}, const Decoding& decoding = {},
                      const std::vector<std::string>& classes = {});
+  ImageList(const std::filesystem::path& csv, const std::filesystem::path& root,
+            const transforms::Compose& transform, const Decoding& decoding,
+            const std::vector<std::string>& classes, const ListColumns& columns);
 };
 
 /// Which of a tar sample's members are taken. Empty for what the first sample suggests.
@@ -103,14 +144,27 @@ class STOKER_EXPORT WebDataset : public Dataset {
   explicit WebDataset(const Paths& shards, transforms::Compose transform = {},
                       const Decoding& decoding = {}, const Members& members = {},
                       const std::vector<std::string>& classes = {});
+  /// `text` is the extension of a caption, or "json:KEY".
+  WebDataset(const Paths& shards, const transforms::Compose& transform, const Decoding& decoding,
+             const Members& members, const std::vector<std::string>& classes,
+             const std::string& text);
 };
 
-/// Images and masks whose paths below two folders differ only in their extensions.
+/// How the names of images and of masks end, such as "_leftImg8bit.png". Default: any extension.
+struct Suffixes {
+  std::string image = {};
+  std::string mask = {};
+};
+
+/// Images and masks whose paths below two folders differ only in their suffixes.
 class STOKER_EXPORT SegmentationFolder : public Dataset {
  public:
   SegmentationFolder(const std::filesystem::path& images, const std::filesystem::path& masks,
                      transforms::Compose transform = {}, const Decoding& decoding = {},
                      int mask_fill = 255);
+  SegmentationFolder(const std::filesystem::path& images, const std::filesystem::path& masks,
+                     const transforms::Compose& transform, const Decoding& decoding, int mask_fill,
+                     const Suffixes& suffixes, const MaskValues& mask_values = {});
 };
 
 /// The rows of .npy files. With a transform, even an empty one, the first holds uint8 images.
@@ -124,6 +178,15 @@ class STOKER_EXPORT Arrays : public Dataset {
 class STOKER_EXPORT Tokens : public Dataset {
  public:
   Tokens(const Paths& files, int seq_len, std::optional<DType> dtype = std::nullopt);
+};
+
+/// An epoch has `length` samples, by default as many as the datasets together, and takes them from
+/// each in the proportions of `weights`. Each dataset keeps its transform, until the Mix is given
+/// one. size() is an epoch's, and at() takes a position in one fixed epoch.
+class STOKER_EXPORT Mix : public Dataset {
+ public:
+  Mix(const std::vector<Dataset>& datasets, const std::vector<double>& weights,
+      std::optional<std::int64_t> length = std::nullopt);
 };
 
 }  // namespace stoker

@@ -7,6 +7,7 @@ from stoker import _moved
 from stoker import transforms as transforms
 from stoker._datasets import kinds as _kinds
 from stoker._datasets.kinds import *
+from stoker._datasets.mix import Mix as Mix
 from stoker._errors import *
 from stoker._integrations import installation as _installation
 from stoker._integrations.installation import install as install
@@ -26,6 +27,7 @@ globals()["__all__"] = sorted(
         *_LAZY,
         "ConfigError",
         "Error",
+        "Mix",
         "SampleError",
         "ServiceError",
         "transforms",

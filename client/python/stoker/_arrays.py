@@ -32,7 +32,9 @@ def to_torch(array: _core.Array) -> Any:
 
 
 def arrange(arrays: dict[str, Any], captions: Any) -> list[Any]:
-    """A batch's or a sample's entries: the views as one list, and any captions last."""
+    """A batch's or a sample's entries: the views as one list, and any captions before a mask."""
     views = [array for name, array in arrays.items() if name.startswith("view")]
-    entries = list(arrays.values())[len(views) :]
-    return [*([views] if views else []), *entries, *([] if captions is None else [captions])]
+    entries = [*([views] if views else []), *list(arrays.values())[len(views) :]]
+    if captions is not None:
+        entries.insert(len(entries) - ("mask" in arrays), captions)
+    return entries

@@ -7,6 +7,8 @@ from pathlib import Path
 
 def _become(name: str) -> None:
     program = str(Path(__file__).parent / "bin" / name)
+    # The command reads Parquet through the Python that it was installed for.
+    os.environ.setdefault("STOKER_PYTHON", sys.executable)
     os.execv(program, [program, *sys.argv[1:]])
 
 

@@ -40,10 +40,15 @@ proto::DaemonMessage Connection::ask(const proto::ClientMessage& request, Second
       if (channel_.unsent_frames() > 0) watch.events |= POLLOUT;
       if (poll(&watch, 1, static_cast<int>(slice.count())) <= 0) return false;
       const bool connected = channel_.fill();
-      if (channel_.take(reply)) return true;
+      while (channel_.take(reply)) {
+        if (!reply.has_progress()) return true;
+        if (hooks().show_listing) hooks().show_listing(&reply.progress());
+      }
       if (!connected) fail_disconnected();
+      if (reply.has_progress()) return false;
     }
   });
+  if (request.describe().wants_progress()) hooks().show_listing(nullptr);
   if (!answered) fail_timed_out(limit, action);
   if (reply.has_failure()) std::rethrow_exception(to_exception(reply.failure()));
   return reply;

@@ -12,12 +12,18 @@
 
 namespace stoker {
 
+namespace proto {
+class ListingProgress;
+}
+
 struct Hooks {
   /// Runs a call that blocks briefly. May throw, to give up the wait.
   std::function<void(const std::function<void()>&)> block;
   std::function<void(const std::string&)> warn;
   /// What the status calls this process.
   std::function<std::string()> program = [] { return program_invocation_short_name; };
+  /// If set, it hears how far the listing of a dataset has come, and null when that has ended.
+  std::function<void(const proto::ListingProgress*)> show_listing = nullptr;
 };
 
 Hooks& hooks();

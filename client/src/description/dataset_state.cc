@@ -1,9 +1,11 @@
 #include "client/src/description/dataset_state.h"
 
+#include <xxhash.h>
+
 #include "client/src/description/fields.h"
 #include "client/src/staging/host_memory.h"
+#include "common/mixture.h"
 #include "common/mounts.h"
-#include "common/text.h"
 #include "common/versions.h"
 
 namespace stoker {
@@ -29,6 +31,11 @@ void add_path_checks(const proto::Content& content, proto::Describe& request) {
 
 }  // namespace
 
+DatasetState::DatasetState(proto::Pipeline source, std::optional<Steps> transform, Held held)
+    : source_(std::move(source)), held_(std::move(held)) {
+  if (transform) transforms_.push_back(std::move(*transform));
+}
+
 void DatasetState::set_transforms(std::vector<Steps> transforms) {
   const std::lock_guard lock(mutex_);
   transforms_ = std::move(transforms);
@@ -37,9 +44,18 @@ void DatasetState::set_transforms(std::vector<Steps> transforms) {
 proto::Pipeline DatasetState::pipeline(std::optional<DType> dtype) const {
   proto::Pipeline pipeline = source_;
   pipeline.set_version(kPipelineVersion);
-  const std::lock_guard lock(mutex_);
-  if (!transforms_.empty()) describe_transforms(transforms_, dtype, pipeline);
+  if (const auto parts = transforms(); !parts.empty()) describe_transforms(parts, dtype, pipeline);
   return pipeline;
+}
+
+std::vector<Steps> DatasetState::transforms() const {
+  std::unique_lock lock(mutex_);
+  std::vector<Steps> parts = transforms_;
+  lock.unlock();
+  if (!parts.empty()) return parts;
+  for (const auto& member : held_.members)
+    std::ranges::move(member->transforms(), std::back_inserter(parts));
+  return parts;
 }
 
 std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool with_samples) {
@@ -47,13 +63,14 @@ std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool wit
   proto::Describe& request = *message.mutable_describe();
   *request.mutable_dataset() = source_.dataset();
   request.set_with_samples(with_samples);
+  request.set_wants_progress(hooks().show_listing != nullptr);
   auto connection = connect_to_daemon(caller);
   std::unique_lock lock(mutex_);
   const bool is_first = !description_;
   lock.unlock();
   if (is_first && connection->welcome().has_other_mounts()) {
     add_path_checks(source_.dataset(), request);
-    if (content_) add_path_checks(*content_, request);
+    if (content()) add_path_checks(*content(), request);
   }
   while (true) {
     lock.lock();
@@ -66,10 +83,8 @@ std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool wit
     if (reply.description().wants_content() && !request.has_content() && !request.has_snapshot()) {
       if (snapshot) {
         *request.mutable_snapshot() = *snapshot;
-      } else if (content_) {
-        *request.mutable_content() = *content_;
       } else {
-        throw ConfigError("the dataset lives in a Python program; name one on disk");
+        add_content(caller, request);
       }
       continue;
     }
@@ -94,6 +109,20 @@ std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool wit
   }
 }
 
+void DatasetState::add_content(const Caller& caller, proto::Describe& request) const {
+  if (!content() && held_.members.empty()) {
+    throw ConfigError("the dataset lives in a Python program; name one on disk");
+  }
+  if (content()) *request.mutable_content() = *content();
+  for (const auto& member : held_.members) {
+    member->connect(caller);
+    proto::Content::Stored& part = *request.mutable_content()->add_parts()->mutable_stored();
+    *part.mutable_dataset() = member->source().dataset();
+    part.set_fingerprint(member->description()->fingerprint());
+    member->add_copy(part);
+  }
+}
+
 std::shared_ptr<const proto::Description> DatasetState::description(bool with_samples) {
   std::unique_lock lock(mutex_);
   if (!description_ || (with_samples && !has_samples_)) {
@@ -104,9 +133,25 @@ std::shared_ptr<const proto::Description> DatasetState::description(bool with_sa
   return description_;
 }
 
-std::shared_ptr<const proto::Snapshot> DatasetState::snapshot() const {
+std::shared_ptr<const ListedSamples> DatasetState::samples() {
+  const auto described = description(true);
   const std::lock_guard lock(mutex_);
-  return snapshot_;
+  if (!samples_) {
+    samples_ = {new ListedSamples(described->listing(), described->size()),
+                [described](const ListedSamples* samples) { delete samples; }};
+  }
+  return samples_;
+}
+
+std::int64_t DatasetState::epoch_size() {
+  const auto described = description();
+  return stoker::epoch_size(described->mixture(), described->size());
+}
+
+void DatasetState::add_copy(proto::Content::Stored& part) const {
+  if (content()) *part.mutable_content() = *content();
+  const std::lock_guard lock(mutex_);
+  if (snapshot_) *part.mutable_snapshot() = *snapshot_;
 }
 
 void DatasetState::fetch_as(const std::optional<std::string>& service, proto::CacheLevel cache) {
@@ -138,6 +183,7 @@ Batch DatasetState::fetch(std::int64_t index, std::uint64_t seed) {
     return answer;
   });
 
+  for (const proto::Trap& trap : reply.fetched().traps()) warn_of(trap);
   Batch batch{.indices = {index}, .valid = {true}};
   batch.captions.assign(reply.fetched().captions().begin(), reply.fetched().captions().end());
   for (const proto::Array& array : reply.fetched().arrays()) {
@@ -146,6 +192,13 @@ Batch DatasetState::fetch(std::int64_t index, std::uint64_t seed) {
         copy_array(layout, reply.fetched().data().data(), allocate_host(layout.size_bytes())));
   }
   return batch;
+}
+
+void DatasetState::warn_of(const proto::Trap& trap) {
+  std::unique_lock lock(mutex_);
+  const bool is_new = traps_met_.insert(trap.kind()).second;
+  lock.unlock();
+  if (is_new) hooks().warn(trap.message());
 }
 
 Caller DatasetState::last_caller() const {
@@ -164,14 +217,38 @@ proto::Pipeline source_with(const Decoding& decoding, int mask_fill) {
   return source;
 }
 
-std::vector<std::string> paths_in(const proto::Listing& listing) {
-  std::vector<const char*> entries;
-  append_entries(listing.paths(), entries);
-  std::vector<std::string> paths(entries.begin(), entries.end());
-  for (std::string& path : paths) {
-    if (!path.starts_with('/')) path.insert(0, listing.root() + "/");
+std::shared_ptr<DatasetState> mix_of(const std::vector<Dataset>& datasets,
+                                     const std::vector<double>& weights,
+                                     std::optional<std::int64_t> length) {
+  check_mix(std::ssize(datasets), weights, length);
+  proto::Pipeline source = DatasetState::of(datasets.front())->source();
+  source.clear_dataset();
+  proto::Dataset::Mix& mix = *source.mutable_dataset()->mutable_mix();
+  mix.mutable_weights()->Assign(weights.begin(), weights.end());
+  if (length) mix.set_length(*length);
+  DatasetState::Held held;
+  for (const Dataset& dataset : datasets) {
+    const proto::Pipeline& own = held.members.emplace_back(DatasetState::of(dataset))->source();
+    if (own.dataset().has_mix())
+      throw ConfigError("a Mix cannot hold a Mix; list all the datasets in one");
+    if (own.grayscale() != source.grayscale() || own.exif_transpose() != source.exif_transpose() ||
+        own.mask_fill() != source.mask_fill()) {
+      throw ConfigError("a Mix's datasets must agree in mode, exif_transpose and mask_fill");
+    }
+    *mix.add_datasets() = own.dataset();
   }
-  return paths;
+  return std::make_shared<DatasetState>(std::move(source), std::nullopt, std::move(held));
+}
+
+std::shared_ptr<const proto::Content> adopt_table(std::string_view serialized,
+                                                  proto::Dataset& spec) {
+  auto content = std::make_shared<proto::Content>();
+  if (!content->ParseFromArray(serialized.data(), static_cast<int>(serialized.size()))) {
+    fail<ConfigError>("the copy of {} is damaged", spec.image_list().file());
+  }
+  spec.mutable_image_list()->set_table_digest(XXH3_64bits(serialized.data(), serialized.size()) |
+                                              1);
+  return content;
 }
 
 }  // namespace stoker

@@ -47,6 +47,15 @@ std::string read_text(const std::filesystem::path& path) {
   return std::string(without_bom(text));
 }
 
+/// False if only the trainer has the dataset.
+bool name_on_disk(proto::Dataset& spec) {
+  if (spec.has_mix())
+    return std::ranges::all_of(*spec.mutable_mix()->mutable_datasets(), name_on_disk);
+  if (!spec.has_image_list()) return !spec.has_given();
+  spec.mutable_image_list()->clear_table_digest();
+  return spec.image_list().file().starts_with('/');
+}
+
 }  // namespace
 
 void write_pipeline_file(const std::filesystem::path& path, const proto::Pipeline& pipeline,
@@ -57,7 +66,7 @@ void write_pipeline_file(const std::filesystem::path& path, const proto::Pipelin
   }
   proto::PipelineFile saved;
   saved.set_version(kPipelineFileVersion);
-  if (!pipeline.dataset().has_given()) *saved.mutable_dataset() = pipeline.dataset();
+  if (proto::Dataset spec = pipeline.dataset(); name_on_disk(spec)) *saved.mutable_dataset() = spec;
   saved.set_grayscale(pipeline.grayscale());
   *saved.mutable_transforms() = pipeline.transforms();
   *saved.mutable_finish() = pipeline.finish();

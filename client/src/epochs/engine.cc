@@ -11,6 +11,7 @@
 #include "client/src/epochs/resume_state.h"
 #include "client/src/staging/host_stager.h"
 #include "common/fail.h"
+#include "common/mixture.h"
 #include "common/samples.h"
 
 namespace stoker {
@@ -40,6 +41,12 @@ std::optional<int> checked_gpu(const std::string& device) {
   return gpu;
 }
 
+/// Empty unless it is a Mix.
+proto::Mixture mixture_of(DatasetState& dataset) {
+  const proto::Dataset& spec = dataset.source().dataset();
+  return spec.has_mix() ? dataset.description()->mixture() : spec.python().mixture();
+}
+
 }  // namespace
 
 Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
@@ -56,9 +63,9 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
     with_retries([&] {
       auto connection = dataset_->connect(caller_);
       daemon_ = connection->address();
-      dataset_size_ = dataset_->description()->size();
+      dataset_size_ = dataset_->epoch_size();
       fingerprint_ = dataset_->description()->fingerprint();
-      sharding_ = plan_sharding(options_, sampling, connection->welcome());
+      sharding_ = plan_sharding(options_, sampling, connection->welcome(), mixture_of(*dataset_));
       size();
       workers = connection->welcome().threads();
       open_stream(std::move(connection), pipeline());
@@ -69,7 +76,7 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
     proto::Welcome alone;
     alone.set_size(1);
     alone.set_host_size(1);
-    sharding_ = plan_sharding(options_, sampling, alone);
+    sharding_ = plan_sharding(options_, sampling, alone, mixture_of(*dataset_));
     size();
     hooks().warn(fmt::format(
         "this loader runs in Python, at torch's speed, since no daemon can be started: {}",
@@ -97,13 +104,21 @@ void Engine::warn_of_repeated_shuffle() {
 void Engine::set_dataset(std::shared_ptr<DatasetState> dataset,
                          std::vector<transforms::Mixer> mixers) {
   check_open();
+  const auto check_mixture = [&] {
+    if (mixture_of(*dataset).SerializeAsString() == sharding_.order.mixture().SerializeAsString())
+      return;
+    throw ConfigError("a loader's Mix keeps its sizes, weights and length; make another loader");
+  };
   if (!daemon_ && dataset->source().dataset().has_python()) {
+    check_mixture();
     take_up_without_daemon(*dataset);
   } else {
     daemon_ = with_retries([&] {
-      return open_stream(dataset->connect(caller_), pipeline_of(*dataset, mixers))->address();
+      auto connection = dataset->connect(caller_);
+      check_mixture();
+      return open_stream(std::move(connection), pipeline_of(*dataset, mixers))->address();
     });
-    dataset_size_ = dataset->description()->size();
+    dataset_size_ = dataset->epoch_size();
     fingerprint_ = dataset->description()->fingerprint();
   }
   dataset_ = std::move(dataset);
@@ -288,6 +303,10 @@ void Engine::note_damage(std::int64_t sample, const std::string& message) {
   damaged_.insert(sample);
   report_->update([](Stats& stats) { ++stats.skipped; });
   hooks().warn("skipped a sample: " + message);
+}
+
+void Engine::note_trap(const proto::Trap& trap) {
+  if (traps_met_.insert(trap.kind()).second) report_->warn_later(trap.message());
 }
 
 void Engine::check_open() const {

@@ -29,6 +29,7 @@ class Engine {
   /// Passes that are bound keep the one they have. Throws, and changes nothing, if the daemon
   /// refuses the pipeline.
   void set_dataset(std::shared_ptr<DatasetState> dataset, std::vector<transforms::Mixer> mixers);
+  /// Of a Mix, its length.
   std::int64_t dataset_size() const { return dataset_size_; }
   bool is_epoch_chosen() const { return progress_.is_chosen(); }
   Cursor next_start() const { return progress_.next_start(); }
@@ -36,6 +37,8 @@ class Engine {
   std::int64_t next_epoch() const { return progress_.next_start().epoch; }
   /// Warns, once for each sample. Throws SampleError if that is one more than max_errors.
   void note_damage(std::int64_t sample, const std::string& message);
+  /// Has the next batch warn, once for each kind.
+  void note_trap(const proto::Trap& trap);
 
   void set_epoch(std::int64_t epoch) { progress_.set_epoch(epoch); }
   /// The augmentation of passes that are bound from now on follows from this, and not from the
@@ -124,6 +127,7 @@ class Engine {
   std::int64_t skipped_batches_ = 0;
   Progress progress_{false};
   std::set<std::int64_t> damaged_;
+  std::set<int> traps_met_;
   std::shared_ptr<Report> report_ = std::make_shared<Report>();
 
   std::shared_ptr<StreamClient> stream_;

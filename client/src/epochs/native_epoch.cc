@@ -67,6 +67,8 @@ StagedBatch NativeEpoch::fetch_batch(const Consumer& consumer) {
     throw;
   }
 
+  for (const proto::Trap& trap : ready.traps()) engine_->note_trap(trap);
+
   const std::int64_t first_known = batches_->samples() ? batches_->samples()->first_position() : 0;
   StagedBatch staged = stream->hand_over(delivery, consumer,
                                          schedule.rows(std::max(following.consumed, first_known)));

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "common/mixture.h"
+
 namespace stoker {
 
 PythonEpoch::PythonEpoch(std::shared_ptr<Engine> engine, ReadIndices read_indices,
@@ -13,6 +15,7 @@ PythonEpoch::PythonEpoch(std::shared_ptr<Engine> engine, ReadIndices read_indice
       pass_(engine_->begin_pass(batches_, is_within_loop)),
       resumed_digest_(pass_.resumed.value_or(Progress::Mark()).batches_digest),
       taken_(batches_.mark()) {
+  ordering_ = engine_->sharding().order;
   if (!batches_.samples()) computed_order_ = engine_->order_of(start_.epoch);
   if (engine_->daemon()) stream_ = with_retries([&] { return engine_->stream_for(pipeline_); });
 }
@@ -20,7 +23,9 @@ PythonEpoch::PythonEpoch(std::shared_ptr<Engine> engine, ReadIndices read_indice
 std::optional<PythonEpoch::Rows> PythonEpoch::plan() {
   const Schedule schedule = batches_.schedule();
   if (batches_.rows() == 0) return std::nullopt;
-  const auto order = batches_.samples() ? listed_order(batches_.samples()) : computed_order_;
+  const auto order =
+      with_mixture(batches_.samples() ? listed_order(batches_.samples()) : computed_order_,
+                   ordering_, start_.epoch);
   Rows rows;
   for (int row = 0, count = batches_.rows(); row < count; ++row) {
     const std::int64_t position = schedule.position(batches_.cursor().consumed, row);

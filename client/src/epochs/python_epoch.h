@@ -78,6 +78,7 @@ class PythonEpoch {
   Engine::OpenPass pass_;
   std::optional<std::uint64_t> resumed_digest_;
   std::shared_ptr<const EpochOrder> computed_order_;
+  proto::Order ordering_;
   std::deque<Planned> planned_;
   Progress::Mark taken_;
   std::optional<std::int64_t> size_;

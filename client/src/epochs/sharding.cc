@@ -1,13 +1,21 @@
 #include "client/src/epochs/sharding.h"
 
+#include <fmt/ranges.h>
+#include <xxhash.h>
+
 #include "client/src/epochs/node_share.h"
 #include "common/fail.h"
 
 namespace stoker {
 namespace {
 
-proto::Order::Kind order_kind(const LoaderOptions& options, Sampling::Kind sampler) {
+proto::Order::Kind order_kind(const LoaderOptions& options, Sampling::Kind sampler, bool is_mix) {
   const Shuffle shuffle = options.shuffle;
+  if (is_mix && (!options.weights.empty() || shuffle == Shuffle::kNode)) {
+    throw ConfigError(
+        "a Mix decides its own order; leave out the loader's weights, and shuffle=\"node\"");
+  }
+  if (is_mix && sampler != Sampling::Kind::kForeign) return proto::Order::MIXED;
   if (!options.weights.empty()) {
     if (shuffle != Shuffle::kNode && sampler != Sampling::Kind::kForeign)
       return proto::Order::WEIGHTED;
@@ -39,6 +47,7 @@ std::string layout_of(const Sharding& sharding, const Placement& placement, int 
     case proto::Order::SEQUENTIAL:
       return "sequential";
     case proto::Order::SHUFFLED:
+    case proto::Order::MIXED:
       return "shuffled";
     case proto::Order::TORCH_SHUFFLED:
       return "shuffled by DistributedSampler";
@@ -51,6 +60,17 @@ std::string layout_of(const Sharding& sharding, const Placement& placement, int 
     default:
       return fmt::format("given by a sampler on each of {} ranks", placement.world_size);
   }
+}
+
+std::string layout_of(const proto::Mixture& mixture) {
+  constexpr int kMaxSpelled = 8;
+  if (mixture.counts().empty()) return "";
+  const std::string spelled =
+      fmt::format("{} of {}", fmt::join(mixture.counts(), "+"), fmt::join(mixture.sizes(), "+"));
+  if (mixture.counts_size() <= kMaxSpelled)
+    return fmt::format(", and mixed as {} samples", spelled);
+  return fmt::format(", and mixed from {} datasets as {:x}", mixture.counts_size(),
+                     XXH3_64bits(spelled.data(), spelled.size()));
 }
 
 }  // namespace
@@ -75,13 +95,15 @@ std::optional<Placement> placement_of(const LoaderOptions& options, const Sampli
 }
 
 Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
-                       const proto::Welcome& daemon) {
+                       const proto::Welcome& daemon, const proto::Mixture& mixture) {
+  const bool is_mix = !mixture.counts().empty();
   const auto known = placement_of(options, sampling);
   const bool is_foreign = sampling.kind == Sampling::Kind::kForeign;
   Sharding sharding;
   sharding.is_sharded =
       !is_foreign && (options.distributed || options.rank || options.shuffle == Shuffle::kNode);
-  sharding.order.set_kind(order_kind(options, sampling.kind));
+  sharding.order.set_kind(order_kind(options, sampling.kind, is_mix));
+  if (is_mix) *sharding.order.mutable_mixture() = mixture;
   sharding.share.set_world_size(1);
   sharding.share.set_batch_size(options.batch_size);
   sharding.share.set_drop_last(options.drop_last);
@@ -104,10 +126,13 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
   } else if (is_foreign) {
     sharding.augment_salt = placement.rank;
     sharding.order.set_seed(options.seed.value_or(sampling.sampler_seed));
+  } else if (is_mix && options.shuffle == Shuffle::kNone) {
+    // Without a shuffle, every run is expected to give the same.
+    sharding.order.set_seed(options.seed.value_or(0));
   } else if (sharding.order.kind() != proto::Order::SEQUENTIAL) {
     sharding.repeating_ranks = placement.world_size;
   }
-  sharding.layout = layout_of(sharding, placement, daemon.size());
+  sharding.layout = layout_of(sharding, placement, daemon.size()) + layout_of(mixture);
   return sharding;
 }
 

@@ -43,6 +43,6 @@ std::optional<Placement> placement_of(const LoaderOptions& options, const Sampli
 
 /// Throws ConfigError.
 Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
-                       const proto::Welcome& daemon);
+                       const proto::Welcome& daemon, const proto::Mixture& mixture);
 
 }  // namespace stoker

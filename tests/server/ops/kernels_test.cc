@@ -203,7 +203,7 @@ TEST_F(Augment, ErasingAndMixingEqualTheSharedArithmetic) {
       const Finishing finishing{dtype, up_to(2) == 1, true, {0.5F, 0.4F, 0.3F}, {0.2F, 0.3F, 2}};
       const Erasure partners{rect(), {}, 7, true};
       const EraseMixParams params{{rect(), {1, 2, 3}},
-                                  up_to(2) == 1 ? Mix{rect()} : Mix{{}, true, 0.3F, 0.7F}};
+                                  up_to(2) == 1 ? RowMix{rect()} : RowMix{{}, true, 0.3F, 0.7F}};
 
       const Levels own = levels_of(image);
       const Levels other = levels_of(partner);

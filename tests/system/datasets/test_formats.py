@@ -11,11 +11,20 @@ import stoker
 from support.files import folder_of, picture, public_data
 from support.pixels import planes
 
+pytestmark = pytest.mark.filterwarnings("ignore:.* has 16-bit or 32-bit gray")
+
 SAVINGS = [
     *[("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")],
     *[("BMP", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA")],
     *[("PPM", mode, {}) for mode in ("1", "L", "RGB", "I;16")],
     *[("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK", "I;16")],
+    *[("TIFF", mode, {"compression": way}) for mode in "IF" for way in ("raw", "tiff_deflate")],
+    *[("GIF", mode, {"interlace": way}) for mode in ("1", "L", "P") for way in (False, True)],
+    ("GIF", "P", {"transparency": 3, "save_all": True, "append_images": [picture(9, 37, 23)]}),
+    *[("AVIF", mode, {}) for mode in ("L", "RGB", "RGBA")],
+    *[("AVIF", "RGB", {"subsampling": way}) for way in ("4:4:4", "4:2:2")],
+    ("AVIF", "RGB", {"range": "limited"}),
+    ("AVIF", "RGB", {"save_all": True, "append_images": [picture(9, 37, 23)]}),
     *[("TIFF", "RGB", {"compression": name}) for name in ("tiff_lzw", "tiff_deflate", "packbits")],
     ("TIFF", "RGB", {"compression": "jpeg"}),
     ("TIFF", "RGB", {"big_tiff": True}),
@@ -34,6 +43,9 @@ def saved(path, format_name, mode, saving):
     image = picture(1, 37, 23)
     if mode == "I;16":
         image = Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 2)
+    if mode in ("I", "F"):
+        levels = np.asarray(image.convert("L")) * 1.7 - 50
+        image = Image.fromarray(levels.astype(np.int32 if mode == "I" else np.float32))
     image = image.convert(mode)
     if mode.endswith("A"):
         image.putalpha(picture(2, 37, 23).convert("L"))
@@ -98,13 +110,33 @@ def test_the_corpus_gives_pillows_pixels(tmp_path, mode):
     assert wrong == []
 
 
+def test_a_gifs_first_frame_may_lie_anywhere_on_its_screen(tmp_path):
+    picture(0, 9, 7).save(tmp_path / "plain", "GIF", transparency=5)
+    content = (tmp_path / "plain").read_bytes()
+    frame = content.index(b",\0\0\0\0\x09\0\x07\0")
+    files = [tmp_path / "within", tmp_path / "beyond"]
+    for file, screen in zip(files, (b"\x14\0\x10\0", content[6:10]), strict=True):
+        moved = content[10 : frame + 1] + b"\x03\0\x02\0" + content[frame + 5 :]
+        file.write_bytes(content[:6] + screen + moved)
+    dataset = stoker.ImageFolder(folder_of(tmp_path / "set", *files))
+    for sample, file in enumerate(files):
+        assert np.array_equal(dataset[sample][0], pillows(file, "RGB"))
+
+
+def test_only_an_image_folder_leaves_gif_and_avif_out_as_torchvision_does(tmp_path):
+    (tmp_path / "class").mkdir()
+    for suffix in ("gif", "AVIF", "png"):
+        picture(0).save(tmp_path / f"class/a.{suffix}")
+    assert (len(stoker.ImageFolder(tmp_path)), len(stoker.Images(tmp_path))) == (1, 3)
+
+
 def test_a_format_that_is_not_read_is_named(tmp_path):
-    picture(0).save(tmp_path / "a", "GIF")
-    with pytest.raises(stoker.SampleError, match=r"00000\.jpg: it is a GIF file"):
+    picture(0).save(tmp_path / "a", "JPEG2000")
+    with pytest.raises(stoker.SampleError, match=r"00000\.jpg: it is a JPEG 2000 file"):
         stoker.ImageFolder(folder_of(tmp_path / "set", tmp_path / "a"))[0]
 
 
-@pytest.mark.parametrize("format_name", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("format_name", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 def test_exif_rotation_is_opt_in(tmp_path, format_name):
     files = [tmp_path / str(tag) for tag in range(10)]
     for tag, file in enumerate(files):

@@ -136,7 +136,6 @@ def test_a_fill_that_names_masks_is_obeyed(pairs):
     [
         (picture(0), "colours, not class numbers"),
         (Image.new("L", (5, 5)), "it is 5 x 5, and the image 48 x 64"),
-        (Image.new("I;16", (64, 48), 300), "class number 300"),
     ],
 )
 def test_a_mask_that_cannot_be_right_is_damage(pairs, mask, message):
@@ -152,3 +151,90 @@ def test_files_without_a_partner_are_named(pairs):
     picture(0).save(pairs[1] / "c.png")
     with pytest.raises(stoker.ConfigError, match=r"c\.png has no image"):
         len(stoker.SegmentationFolder(*pairs))
+
+
+MOVES = T.Compose([T.Resize((24, 32), 0), T.RandomVerticalFlip(1), T.Pad(1)])
+
+
+def moved(classes, fill):
+    return np.pad(classes[::-2, 1::2].astype(int), 1, constant_values=fill)
+
+
+@pytest.mark.parametrize("mask_fill", [255, -100, 65535])
+@pytest.mark.parametrize(
+    ("format_name", "dtype", "times"),
+    [("PNG", "u2", 257), ("PPM", "u2", 257), ("TIFF", "u2", 3), ("TIFF", "i4", -70_000)],
+)
+def test_large_class_numbers_share_a_batch_with_small_ones(
+    pairs, format_name, dtype, times, mask_fill
+):
+    large = CLASSES.astype(dtype) * times
+    picture(0).save(pairs[0] / "city/b.jpg")
+    Image.fromarray(large).save(pairs[1] / "city/b.png", format_name)
+    ((_, masks),) = stoker.DataLoader(
+        stoker.SegmentationFolder(*pairs, MOVES, mask_fill=mask_fill), 2
+    )
+    assert np.array_equal(masks, [moved(CLASSES, mask_fill), moved(large, mask_fill)])
+
+
+def test_large_class_numbers_turn_as_small_ones_do(pairs):
+    steps = T.Compose([T.RandomResizedCrop(40), T.RandomRotation(40), T.RandomAffine(9, shear=9)])
+    small, large = (
+        many_of(stoker.SegmentationFolder(*pairs, steps, mask_values=values, mask_fill=0), 20)[1]
+        for values in (None, {level: level * 1001 for level in (1, 7, 21, 254)})
+    )
+    assert torch.equal(small * 1001, large)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_colours_become_classes(pairs, mode):
+    colors = {(1, 0, 0): 1, (0, 1, 0): 7, (9, 9, 9): 21, (224, 224, 192): 254}
+    palette = np.zeros((256, 3), np.uint8)
+    palette[list(colors.values())] = list(colors)
+    Image.fromarray(palette[CLASSES]).convert(mode, palette=Image.ADAPTIVE).save(
+        pairs[1] / "city/a.v1.png"
+    )
+    dataset = stoker.SegmentationFolder(*pairs, MOVES, mask_values=colors)
+    assert np.array_equal(dataset[0][1], moved(CLASSES, 255))
+    del colors[224, 224, 192]
+    with pytest.raises(
+        stoker.SampleError, match=r"colour \(224, 224, 192\), which mask_values lacks"
+    ):
+        stoker.SegmentationFolder(*pairs, mask_values=colors)[0]
+
+
+def test_a_value_that_is_not_mapped_is_damage(pairs):
+    with pytest.raises(stoker.SampleError, match="value 254, which mask_values lacks"):
+        stoker.SegmentationFolder(*pairs, mask_values={1: 0, 7: 0, 21: 1})[0]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("files", "masks", "suffixes"),
+    [
+        (
+            ["i/1.jpg", "m/1_segmentation.png", "i/1_superpixels.png"],
+            "m",
+            (".jpg", "_segmentation"),
+        ),
+        (["i/a/1.jpg", "i/a/1_seg.png"], "i", (None, "_seg.png")),
+        (["i/1.tif", "i/1_mask.tif"], "i", (".tif", "_mask.tif")),
+        (["i/21_training.tif", "m/21_manual1.gif"], "m", ("_training.tif", "_manual1.gif")),
+        (["i/1.png", "m/1.png", "i/1.gif", "m/overview.gif"], "m", (None, None)),
+    ],
+    ids=["ISIC", "ADE20K", "one folder", "DRIVE", "stray GIFs"],
+)
+def test_layouts_as_they_are_shipped(tmp_path, files, masks, suffixes):
+    for number, name in enumerate(files):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 6), number).save(tmp_path / name, optimize=False)
+    dataset = stoker.SegmentationFolder(
+        tmp_path / "i", tmp_path / masks, image_suffix=suffixes[0], mask_suffix=suffixes[1]
+    )
+    assert dataset.samples == [(str(tmp_path / files[0]), None)]
+    assert dataset[0][1].unique().tolist() == [1]
+
+
+def test_a_suffix_that_no_file_has_is_named(pairs):
+    with pytest.raises(stoker.ConfigError, match=r"mask_suffix '_m.png'; the first is 'city/a.v1"):
+        len(stoker.SegmentationFolder(*pairs, mask_suffix="_m.png"))

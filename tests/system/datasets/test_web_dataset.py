@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import subprocess
 import tarfile
@@ -182,3 +183,47 @@ def test_labels_that_only_the_first_sample_lacks_are_not_dropped_in_silence(tmp_
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         assert len(stoker.WebDataset(tmp_path / "*.tar", label="none")) == 2
+
+
+def test_json_is_read_as_python_writes_it(tmp_path):
+    def shard(*labels):
+        members = {}
+        for key, label in enumerate(labels):
+            noise = {"nan": np.nan, "inf": -np.inf, "half": "\ud83d", "big": 10**400, "in": [{}]}
+            members |= {
+                f"{key}.png": 0,
+                f"{key}.json": json.dumps(noise | {"label": label}, indent=1),
+            }
+        return stoker.WebDataset(write_tar(tmp_path / f"{len(os.listdir(tmp_path))}.tar", members))
+
+    assert shard(2**53 + 1, 2.0, True).targets == [2**53 + 1, 2, 1]
+    assert np.array_equal(shard(0.5, np.nan).targets, [0.5, np.nan], equal_nan=True)
+    assert shard('"猫"\\', "😀").classes == ['"猫"\\', "😀"]
+
+
+@pytest.mark.parametrize(
+    ("members", "expected"),
+    [
+        ({"text": "txt"}, (3, "a cat")),
+        ({"label": "json:y", "text": "json:caption"}, (5, "un chat\ufffd")),
+        ({"label": "none", "text": "txt"}, ("a cat",)),
+    ],
+)
+def test_a_label_and_a_caption_together(tmp_path, members, expected):
+    meta = json.dumps({"y": 5, "caption": "un chat\ud83d"})
+    shard = write_tar(
+        tmp_path / "a.tar", {"a.png": 0, "a.cls": "3", "a.txt": "a cat", "a.json": meta}
+    )
+    dataset = stoker.WebDataset(shard, **members)
+    ((_, *entries),) = stoker.DataLoader(dataset)
+    assert tuple(entry[0] for entry in entries) == dataset[0][1:] == expected
+    with pytest.raises(stoker.ConfigError, match=r"no .caption beside it.*text="):
+        len(stoker.WebDataset(shard, text="caption"))
+    with pytest.raises(stoker.SampleError, match="no text under title"):
+        stoker.WebDataset(shard, text="json:title")[0]
+
+
+def test_a_gif_or_avif_is_the_image_of_a_sample_without_another(tmp_path):
+    members = {"a.avif": 0, "b.gif": 1, "b.png": 2}
+    dataset = stoker.WebDataset(write_tar(tmp_path / "a.tar", members))
+    assert [os.path.basename(path) for path, _ in dataset.samples] == ["a.avif", "b.png"]

@@ -12,24 +12,11 @@ from PIL import Image
 
 import stoker
 from stoker import transforms as T
+from support.commands import cli, counts, report
 from support.files import make_folder, make_idx, paths_in, picture, truncate
 from support.processes import BIN, BUILD, ROOT, run
 
 COMMANDS = ["run", "status", "top", "stop", "check", "preview", "bench", "doctor"]
-
-
-def cli(*words, code=0, **variables):
-    result = run(BIN / "stoker", *words, check=False, **variables)
-    assert result.returncode == code, result.stdout + result.stderr
-    return result
-
-
-def report(*words, **options):
-    return json.loads(cli(*words, "--json", **options).stdout)
-
-
-def counts(entries):
-    return {entry["name"]: entry["samples"] for entry in entries}
 
 
 @pytest.fixture
@@ -115,8 +102,8 @@ def test_preview_shows_the_pipelines_pixels(folder, pipeline, tmp_path):
     )
     assert len({cell["sample"] for cell in found["cells"]}) == 7
     for number, cell in enumerate(found["cells"]):
-        row, column = divmod(number, found["columns"])
-        shown = sheet[4 + 34 * row :, 4 + 40 * column :][:30, :36]
+        assert cell["left"] == 4 + 40 * (number % found["columns"])
+        shown = sheet[cell["top"] :, cell["left"] :][:30, :36]
         assert (shown == np.asarray(data[cell["sample"]][0][0])[..., None]).all()
         assert (cell["path"], cell["label"]) == data.samples[cell["sample"]]
 
@@ -126,7 +113,7 @@ def test_preview_in_colour_and_with_another_seed(tmp_path):
 
     def sheet(*flags):
         cli("preview", tmp_path / "one", "--count=1", "-o", tmp_path / "s.png", *flags)
-        return np.array(Image.open(tmp_path / "s.png"))[4:-4, 4:-4]
+        return np.array(Image.open(tmp_path / "s.png"))[4:-17, 4:-4]
 
     assert (sheet("--preset=none") == np.array(Image.open(path))).all()
     assert (sheet("--seed=1") == sheet("--seed=1")).all()

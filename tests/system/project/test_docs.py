@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 import torch
@@ -14,18 +15,20 @@ from torchvision import datasets, transforms
 import stoker
 from support.processes import BIN, ROOT, run
 from support.ranks import announcements
+from support.shards import write_tar
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 FRAMEWORKS = ROOT / "docs/frameworks.md"
+DATASETS = ROOT / "docs/datasets.md"
 
 
 def examples(language, pages=None):
     pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
     return [
         pytest.param(code, id=page.stem)
-        for page in pages or [page for page in PAGES if page != FRAMEWORKS]
+        for page in pages or [page for page in PAGES if page not in (FRAMEWORKS, DATASETS)]
         for code in pattern.findall(page.read_text())
     ]
 
@@ -46,6 +49,37 @@ def names(folder, tmp_path, monkeypatch):
         "loader": stoker.DataLoader(dataset),
         "accelerator": Accelerator(cpu=True),
     }
+
+
+def make_the_layouts():
+    """A block of text is a table below its name, or the paths of images."""
+    blocks = [example.values[0] for example in examples("text", [DATASETS])]
+    images = ["aptos/train_images/000c1434d8d7.png"]
+    for name, text in (block.split("\n", 1) for block in blocks):
+        if name.endswith(".png"):
+            images += name, *text.split()
+            continue
+        Path(name).parent.mkdir()
+        Path(name).write_text(text)
+        images += [
+            f"{Path(name).parent}/{path}" for path in re.findall(r"[\w/]+\.(?:jpg|png)", text)
+        ]
+    for path in map(Path, images):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (40, 40)).save(path)
+    for name in ("shards", "web", "code"):
+        Path(name).mkdir()
+        Path(name, "0.bin").write_bytes(bytes(2000))
+    for shard in range(2):
+        write_tar(f"shards/part-000{shard}.tar", {"a.png": 0, "a.cls": "1", "a.txt": "a caption"})
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("code", examples("python", [DATASETS]))
+def test_each_layout_is_read_without_a_warning(names, code):
+    make_the_layouts()
+    exec(code, names)
+    assert list(stoker.DataLoader(names.get("data", names.get("imagenet")), execution="native"))
 
 
 @pytest.mark.filterwarnings("error:this loader runs in Python", "ignore:This DataLoader will")

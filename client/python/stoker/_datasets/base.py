@@ -21,7 +21,7 @@ class NativeDataset:
     exif_transpose = False
     mask_fill = 0
     _has_images = True
-    # Whether a sample is one image file and at most a label.
+    # Whether a sample is one image file and at most a label and a caption.
     _has_plain_files = False
 
     def __init__(self, transform: Any) -> None:
@@ -41,7 +41,9 @@ class NativeDataset:
         raise NotImplementedError
 
     def _open(self) -> _core.Dataset:
-        return _core.Dataset.stored(self._kind, self._fields(), self._mode(), self.mask_fill)
+        # From here on, the handle has the only copy of a table.
+        table = vars(self).pop("_table", None)
+        return _core.Dataset.stored(self._kind, self._fields(), self._mode(), self.mask_fill, table)
 
     def _mode(self) -> tuple[str, bool]:
         return str(self.mode), bool(self.exif_transpose)
@@ -54,7 +56,11 @@ class NativeDataset:
     def _check_unedited(self) -> None:
         """Edits to these lists never reach the daemon, and must not pass in silence."""
         for name in ("samples", "targets"):
-            if name in vars(self) and list(vars(self)[name]) != self._list(name):
+            if name not in vars(self):
+                continue
+            seen, listed = list(vars(self)[name]), self._list(name)
+            # A NaN differs from its own copy.
+            if seen != listed and repr(seen) != repr(listed):
                 raise ConfigError(
                     f"the dataset's {name} were edited, but the daemon reads the files as they "
                     "are; choose samples with a Subset, and change labels in batch_transform"
@@ -154,9 +160,7 @@ class Labelled(NativeDataset):
         return self._list("targets")
 
     def _list_targets(self) -> list[Any]:
-        values = self._handle.targets()
-        columns = len(values) // len(self)
-        return values if columns <= 1 else list(np.reshape(values, (-1, columns)).tolist())
+        return self._handle.targets()
 
 
 class ImageFiles(Labelled):
@@ -179,5 +183,4 @@ class ImageFiles(Labelled):
         return self._list("samples")
 
     def _list_samples(self) -> list[tuple[str, Any]]:
-        targets = self._list("targets") or [None] * len(self)
-        return list(zip(self._handle.paths(), targets, strict=True))
+        return [self._handle.sample(sample)[:2] for sample in range(len(self))]

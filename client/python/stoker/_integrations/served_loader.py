@@ -8,6 +8,7 @@ import sys
 from collections.abc import Sized
 from typing import Any
 
+from stoker._datasets.mix import Mix
 from stoker._errors import brief
 from stoker._integrations.native_iterator import NativeIterator
 from stoker._integrations.recorded_iterators import InTrainerIterator, Recording, WorkersIterator
@@ -89,6 +90,8 @@ def _why_not_native(loader: Any) -> str | None:
     batches = loader.batch_sampler
     if is_iterable(loader.dataset) or batches is None:
         return None
+    if isinstance(loader.dataset, Mix):
+        return "a Mix, whose order goes on from epoch to epoch only in stoker.DataLoader"
     if not is_torchs(batches, "BatchSampler"):
         return f"the batch sampler {label_of(batches)}, which is drawn step by step"
     if loader._index_sampler is not batches:

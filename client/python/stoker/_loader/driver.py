@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from stoker import _core
 from stoker._batch import Batch, with_rows
 from stoker._checks import EXECUTIONS, choice, dtype_name
+from stoker._datasets.mix import Mix
 from stoker._loader.epoch_watch import EpochWatch
 from stoker._loader.explanation import Explanation
 from stoker._loader.loops import Loop
@@ -179,7 +180,8 @@ class Driver:
         if not self._is_foreign or self._sampler is None:
             return None
         batch_size = None if self._is_batched else self.settings.batch_size
-        size = None if self.translator.fallback_reason else self.engine.dataset_size()
+        takes_any_key = self.translator.fallback_reason and not isinstance(arguments.dataset, Mix)
+        size = None if takes_any_key else self.engine.dataset_size()
         make_reader = functools.partial(SamplerReader, batch_size=batch_size, size=size)
         if drawn:
             return drawn.read(self._sampler, batch_size, arguments, make_reader)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from stoker import _core
+from stoker._datasets.mix import Mix
 from stoker._errors import ConfigError, warn
 from stoker._loader.explanation import Explanation, reasons_in
 from stoker._loader.output import make_output
@@ -13,6 +14,7 @@ from stoker._settings.arguments import LoaderArguments
 from stoker._settings.engine import EngineSettings
 from stoker._settings.samplers import PassSeeds, SamplerReader
 from stoker._torch import torch
+from stoker._translation.parts import behaves_as
 from stoker._translation.reasons import all_reasons, opens_no_files, own_parts
 from stoker._workers.control import RecordingControl
 from stoker._workers.fetcher import WorkerSetup
@@ -21,6 +23,12 @@ from stoker._workers.pool import WorkerPool, try_recording
 
 _NO_DAEMON = "no daemon can be started"
 NO_IMAGES = "its samples open no JPEG, PNG, WebP or BMP file that can be recorded"
+
+
+def _as_ordered(arguments: LoaderArguments) -> LoaderArguments:
+    """The engine mixes a Mix itself, and then speaks of its datasets' samples."""
+    dataset = arguments.dataset
+    return arguments.replace(dataset=dataset._joined) if behaves_as(dataset, Mix) else arguments
 
 
 class PythonRunner:
@@ -63,7 +71,7 @@ class PythonRunner:
         control = self.control
         findings = control.findings if control.has_findings else None
         if findings is None and not self.obstacle:
-            findings = try_recording(arguments, self.setup(arguments, engine))
+            findings = try_recording(_as_ordered(arguments), self.setup(arguments, engine))
         untranslated = all_reasons(arguments)
         if self._execution == "auto" and self._fallback_reason:
             untranslated = list(dict.fromkeys([self._fallback_reason, *untranslated]))
@@ -91,7 +99,9 @@ class PythonRunner:
     ) -> Iterator[Any]:
         if self._workers is None or not self._workers.can_serve_again():
             setup, output = self.setup(arguments, engine), self.output(engine)
-            self._workers = WorkerPool(arguments, setup, output, self.control, note_randomness)
+            self._workers = WorkerPool(
+                _as_ordered(arguments), setup, output, self.control, note_randomness
+            )
         return self._workers.begin(engine, reader, is_within_loop, seeds)
 
     def output(self, engine: _core.Engine) -> PythonOutput:
@@ -124,8 +134,8 @@ class PythonRunner:
         if daemon is not None and not self.obstacle and not self.control.stop_reason:
             # Stoker's datasets are recorded by their paths, which each worker would ask for anew.
             for part in own_parts(arguments.dataset):
-                if part._has_plain_files and "samples" not in part._listed:
-                    part._list("samples")
+                if part._has_plain_files:
+                    part._handle.sample(0)
             recording = RecordingSettings(
                 daemon,
                 settings.cache,

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import torch
 from PIL import Image
 
 from stoker._recording.images import derive, recipe_of
@@ -12,8 +13,10 @@ from stoker._recording.recipes import Undeferrable, require
 
 def _image_and_labels(_: Any, dataset: Any, sample: int) -> list[Any]:
     require(dataset._has_plain_files and not dataset.exif_transpose)
-    path, label = dataset._listed["samples"][sample]
-    require(label is None or type(label) is int)
+    path, label, caption = dataset._handle.sample(sample)
+    if isinstance(label, float | list):
+        label = torch.tensor(label, dtype=torch.float32, device="cpu")
+    others = [each for each in (label, caption) if each is not None]
     try:
         with Image.open(path) as file:
             recipe_of(file)
@@ -21,7 +24,7 @@ def _image_and_labels(_: Any, dataset: Any, sample: int) -> list[Any]:
     except (OSError, Image.DecompressionBombError) as error:
         # The daemon has its own words for what is wrong.
         raise Undeferrable from error
-    return [derive(image, recipe_of(image), keeps_info=False), *[label] * (label is not None)]
+    return [derive(image, recipe_of(image), keeps_info=False), *others]
 
 
 OWN_CALLS: dict[tuple[str, str], Callable[..., Any]] = {

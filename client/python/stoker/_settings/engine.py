@@ -15,6 +15,7 @@ from stoker._checks import (
     seed_bits,
     whole,
 )
+from stoker._datasets.mix import Mix
 from stoker._errors import ConfigError
 from stoker._settings.arguments import LoaderArguments, is_torchs
 from stoker._settings.samplers import (
@@ -144,6 +145,8 @@ def with_torchs_sampler(arguments: LoaderArguments) -> LoaderArguments:
         return arguments
     others = arguments.sampler, arguments.batch_sampler, arguments.weights, arguments.rank
     if arguments.distributed or arguments.is_iterable or any(each is not None for each in others):
+        return arguments
+    if isinstance(arguments.dataset, Mix):
         return arguments
     _check_combination(arguments)
     choice("shuffle", arguments.shuffle, _SHUFFLES)

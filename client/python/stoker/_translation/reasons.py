@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stoker._datasets.base import NativeDataset
+from stoker._datasets.mix import Mix
 from stoker._errors import ConfigError, brief
 from stoker._settings.arguments import LoaderArguments
 from stoker._torch import torch
@@ -24,7 +25,7 @@ def batching_reasons(arguments: LoaderArguments) -> Iterator[str]:
 def _parts_in(dataset: Any) -> list[Any]:
     if torch and behaves_as(dataset, torch.utils.data.Subset):
         return _parts_in(dataset.dataset)
-    if torch and behaves_as(dataset, torch.utils.data.ConcatDataset):
+    if behaves_as(dataset, Mix) or (torch and behaves_as(dataset, torch.utils.data.ConcatDataset)):
         return [part for inner in dataset.datasets for part in _parts_in(inner)]
     return [dataset]
 

@@ -2,57 +2,26 @@
 
 import json
 import os
-import warnings
 from collections.abc import Callable, Sized
 from typing import Any
 
-import numpy as np
-
 from stoker import _core
 from stoker._datasets.base import NativeDataset
+from stoker._datasets.mix import Mix
 from stoker._errors import ConfigError, brief
 from stoker._settings.arguments import LoaderArguments
 from stoker._settings.engine import EngineSettings
 from stoker._torch import torch
-from stoker._translation.parts import MAX_CONTENT_BYTES, Part, behaves_as, take_apart
+from stoker._translation.parts import behaves_as
 from stoker._translation.reasons import all_reasons, batching_reasons, own_parts
+from stoker._translation.samples import Samples, read_samples
 from stoker.transforms._mixers import Mixing
-from stoker.transforms._reader import StepReader, Untranslatable, label_of, read_mixers
+from stoker.transforms._reader import StepReader, Untranslatable, read_mixers
 
 _RESUMED_FROM_PYTHON = (
     "a resume state that was saved in Python; for the daemon's speed, begin the next epoch with "
     "set_epoch() in place of load_state_dict()"
 )
-
-
-def _warn_of_hidden_classes(part: Part) -> None:
-    hidden = [name for name in getattr(part.dataset, "classes", ()) if str(name).startswith(".")]
-    if hidden and not isinstance(part.dataset, NativeDataset):
-        warnings.warn(
-            f"torchvision takes {', '.join(hidden[:10])} for a class, which shifts the labels "
-            "after it; its numbering is kept, whereas stoker.ImageFolder leaves hidden folders "
-            "out",
-            stacklevel=2,
-        )
-
-
-def _assemble(dataset: Any, parts: list[Part], chosen: Any) -> _core.Dataset:
-    decodings = {
-        (part.dataset._mode(), part.dataset.mask_fill)
-        if isinstance(part.dataset, NativeDataset)
-        else (("RGB", False), 0)
-        for part in parts
-    }
-    if len(decodings) > 1:
-        raise Untranslatable("joined datasets that differ in mode, exif_transpose or mask_fill")
-    if sum(data.size for part in parts for _, _, data in part.arrays) > MAX_CONTENT_BYTES:
-        raise Untranslatable("joined tensors of over 1,000 MiB; save them for stoker.Arrays")
-    for part in parts:
-        _warn_of_hidden_classes(part)
-    root = getattr(parts[0].dataset, "root", None)
-    name = os.fsencode(f"{label_of(dataset)} of {root}" if root else label_of(dataset))
-    contents = [part.content() for part in parts]
-    return _core.Dataset.inline(name, contents, chosen, *decodings.pop())
 
 
 class Translator:
@@ -75,9 +44,7 @@ class Translator:
         self._settings = settings
         self._execution = execution
         self._python_reason = python_reason
-        self._parts: list[Part] = []
-        self._chosen: Any = None
-        self._handle: _core.Dataset | None = None
+        self._samples: Samples | None = None
         self._last_request: Any = None
         self._refusal: str | None = None
         self._in_engine: Any = None
@@ -95,7 +62,7 @@ class Translator:
             if self._python_reason:
                 raise Untranslatable(self._python_reason)
             if with_samples:
-                self._read_samples(arguments.dataset, arguments.on_error)
+                self._samples = read_samples(arguments.dataset, arguments.on_error, self._samples)
             if self._resumes_from_python:
                 raise Untranslatable(_RESUMED_FROM_PYTHON)
             self._read_transforms(arguments)
@@ -124,60 +91,27 @@ class Translator:
 
     def pillow_decoder(self) -> Callable[[int], tuple[int, int, bytes] | None]:
         """For the present samples that the daemon cannot read."""
-        parts, chosen = self._parts, self._chosen
-
-        def decode(sample: int) -> tuple[int, int, bytes] | None:
-            if isinstance(parts[0].dataset, NativeDataset) and len(parts) == 1:
-                return None
-            index = int(chosen[sample]) if len(chosen) else sample
-            for part in parts:
-                if index < len(part.dataset):
-                    return part.decode_with_pillow(index)
-                index -= len(part.dataset)
-            return None
-
-        return decode
-
-    def _read_samples(self, dataset: Any, on_error: str) -> None:
-        parts: list[Part] = []
-        if behaves_as(dataset, NativeDataset):
-            # Its length must not be asked for before the engine has said which daemon to ask.
-            self._parts, self._handle = [Part.of(dataset)], dataset._handle
-            return
-        chosen: Any = take_apart(dataset, parts)
-        if len(chosen) == 0:
-            raise ConfigError("the dataset is empty")
-        if on_error != "skip" and any(part.tolerates_truncation() for part in parts):
-            raise Untranslatable(
-                "Pillow's LOAD_TRUNCATED_IMAGES; unset it, or pass on_error='skip'"
-            )
-        if isinstance(chosen, range):
-            chosen = np.zeros(0, np.int64)
-        if parts != self._parts or not np.array_equal(chosen, self._chosen):
-            self._handle = _assemble(dataset, parts, chosen)
-        self._parts, self._chosen = parts, chosen
+        assert self._samples is not None
+        return self._samples.decode_with_pillow
 
     def _read_transforms(self, arguments: LoaderArguments) -> None:
-        assert self._handle is not None
-        readers = [StepReader() for _ in self._parts]
+        assert self._samples is not None
+        handle, parts = self._samples.handle, self._samples.parts
+        readers = [StepReader() for _ in parts]
         steps = [
-            reader.read([part.transform()])
-            for reader, part in zip(readers, self._parts, strict=True)
+            reader.read([part.transform()]) for reader, part in zip(readers, parts, strict=True)
         ]
-        mixers = read_mixers(arguments.batch_transform) if self._parts[0].has_images else None
-        self._handle.set_transforms(steps)
-        request = (self._handle, steps, mixers)
+        mixers = read_mixers(arguments.batch_transform) if parts[0].has_images else None
+        handle.set_transforms(steps)
+        request = (handle, steps, mixers)
         if request != self._last_request:
             self._refusal = None
         elif self._refusal:
             raise Untranslatable(self._refusal)
         try:
-            self._update_engine(request, self._handle, mixers or [])
+            self._update_engine(request, handle, mixers or [])
         except ConfigError as error:
-            is_all_own = (
-                behaves_as(arguments.dataset, NativeDataset) and not readers[0].has_read_torchvision
-            )
-            if is_all_own:
+            if self._samples.is_all_own and not any(each.has_read_torchvision for each in readers):
                 raise
             self._last_request, self._refusal = request, f"a step that the daemon refuses ({error})"
             raise Untranslatable(self._refusal) from error
@@ -186,7 +120,7 @@ class Translator:
             part.has_images
             and not reader.has_tensor
             and not isinstance(part.dataset, NativeDataset)
-            for reader, part in zip(readers, self._parts, strict=True)
+            for reader, part in zip(readers, parts, strict=True)
         )
         self.is_random = self.mixes or any(step.draws() for part in steps for step in part)
 
@@ -205,7 +139,9 @@ class Translator:
             dataset, torch.utils.data.IterableDataset
         )
         size = len(dataset) if is_counted else 1
-        self._update_engine((size, reason), _core.Dataset.in_python(size, os.fsencode(reason)), [])
+        mixture = dataset._mixture if behaves_as(dataset, Mix) else None
+        handle = _core.Dataset.in_python(size, os.fsencode(reason), mixture)
+        self._update_engine((size, reason, mixture), handle, [])
         self.mixes = self.is_random = False
         self.fallback_reason = reason
 

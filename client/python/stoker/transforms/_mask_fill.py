@@ -39,3 +39,15 @@ def with_mask_fill(transform: Any, fill: int) -> Any:
     if isinstance(inner, v2.Transform):
         return _with_attribute(transform, "transforms", with_mask_fill(inner, fill))
     return transform
+
+
+def fills_masks(transform: Any) -> bool:
+    """Whether with_mask_fill() finds a step that may add area."""
+    inner = getattr(transform, "transforms", None)
+    if isinstance(inner, list | tuple | torch.nn.ModuleList):
+        return any(map(fills_masks, inner))
+    if inner is not None:
+        return fills_masks(inner)
+    if isinstance(transform, v2.RandomCrop):
+        return bool(transform.padding or transform.pad_if_needed)
+    return isinstance(getattr(transform, "_fill", None), dict)

@@ -1,0 +1,137 @@
+#include "server/dataset/table/path_column.h"
+
+#include <algorithm>
+
+#include "common/cells.h"
+#include "common/fail.h"
+#include "common/text.h"
+#include "server/dataset/folder_scan.h"
+#include "server/storage/storage.h"
+
+namespace stoker::dataset {
+namespace {
+
+std::string resolved(const std::string& root, std::string_view path) {
+  std::string whole = path.starts_with('/') ? std::string(path) : fmt::format("{}/{}", root, path);
+  std::replace(whole.end() - std::ssize(path), whole.end(), '\\', '/');
+  return whole;
+}
+
+/// The root itself, and then a few of its folders, each with a slash.
+std::vector<std::string> likely_folders(const std::string& root) {
+  constexpr std::size_t kMaxFolders = 12;
+  std::vector<std::string> folders{""};
+  try {
+    for (const auto& [name, kind] : storage::list(root).entries) {
+      const bool is_folder = kind ? kind == storage::Kind::kFolder : !has_image_extension(name);
+      if (is_folder && !name.starts_with('.')) folders.push_back(name + "/");
+    }
+  } catch (const SampleError&) {
+    return folders;
+  }
+  std::ranges::sort(folders);
+  folders.resize(std::min(folders.size(), kMaxFolders));
+  return folders;
+}
+
+}  // namespace
+
+bool is_listed_file(const std::string& root, std::string_view path) {
+  return !path.empty() && storage::status_of(resolved(root, path)).kind == storage::Kind::kFile;
+}
+
+std::optional<std::size_t> find_path_cell(const std::string& root, const Cells& cells,
+                                          std::span<const std::size_t> taken) {
+  for (std::size_t column = 0; column < cells.size(); ++column) {
+    if (std::ranges::count(taken, column) > 0) continue;
+    if (has_image_extension(cells[column]) || is_listed_file(root, cells[column])) return column;
+  }
+  return std::nullopt;
+}
+
+PathColumn::PathColumn(const char* parameter, PathPattern pattern, const std::string& root,
+                       const Columns& columns, std::span<const KeptRow> first_rows)
+    : parameter_(parameter),
+      pattern_(std::move(pattern)),
+      root_(root),
+      columns_(columns),
+      first_rows_(first_rows) {
+  for (const KeptRow& row : first_rows) {
+    pattern_.fill(row.cells(), path_);
+    has_files_ = is_listed_file(root, path_);
+    has_extensions_ = has_image_extension(path_);
+    if (has_files_) return;
+  }
+  has_files_ = drops_slash_ = std::ranges::any_of(first_rows, [&](const KeptRow& row) {
+    pattern_.fill(row.cells(), path_);
+    return path_.starts_with('/') && is_listed_file(root, path_.substr(1));
+  });
+}
+
+std::string PathColumn::why_no_files() const {
+  if (has_files_) return "";
+  const Cells cells = first_rows_.front().cells();
+  std::string path;
+  pattern_.fill(cells, path);
+  if (const std::string found = remedy(); !found.empty()) {
+    return fmt::format("there is no file {}, but {}; {}", resolved(root_, path), found,
+                       columns_.all());
+  }
+  if (!has_image_extension(path)) {
+    return fmt::format(
+        "{} names no file in {}; pass {}= a column or a pattern such as '{{id}}.png', and check "
+        "root; {}",
+        in_quotes(path), root_, parameter_, columns_.all());
+  }
+  return fmt::format("there is no file {}, nor any of the next; check root", resolved(root_, path));
+}
+
+std::string PathColumn::remedy() const {
+  constexpr std::size_t kMaxColumns = 8;
+  const Cells cells = first_rows_.front().cells();
+  for (const std::string& folder : likely_folders(root_)) {
+    for (std::size_t column = 0; column < std::min(cells.size(), kMaxColumns); ++column) {
+      for (const char* extension :
+           {"", ".jpg", ".png", ".jpeg", ".JPEG", ".JPG", ".tif", ".tiff"}) {
+        const std::string path = fmt::format("{}{}{}", folder, cells[column], extension);
+        if (!is_listed_file(root_, path)) continue;
+        const std::string field = columns_.title(column).empty()
+                                      ? std::to_string(column)
+                                      : std::string(columns_.title(column));
+        const std::string argument =
+            path == cells[column] ? columns_.name(column)
+                                  : in_quotes(fmt::format("{}{{{}}}{}", folder, field, extension));
+        return fmt::format("there is {}; pass {}={}", in_quotes(path), parameter_, argument);
+      }
+    }
+  }
+  return "";
+}
+
+void PathColumn::check_cells(const Cells& cells) const {
+  for (const PathPattern::Field& field : pattern_.fields()) {
+    const std::string_view cell = cell_in(cells, field.column);
+    if (cell.empty() || cell[0] == kListMark || cell[0] == kNoTextMark) {
+      fail<ConfigError>("it has no path in column {}{}", columns_.name(field.column),
+                        cell.empty() ? "" : ", but a list, a dict or an image's bytes");
+    }
+  }
+}
+
+void PathColumn::append(const Cells& cells, std::string& paths) {
+  check_cells(cells);
+  pattern_.fill(cells, path_);
+  if (drops_slash_ && path_.starts_with('/')) path_.erase(0, 1);
+  // A total or a remark would add a class, and so renumber the others.
+  const bool is_no_name = has_extensions_ && !has_image_extension(path_);
+  const bool has_break = path_.find('\n') != std::string::npos;
+  if ((is_no_name || has_break || !is_utf8(path_)) && !is_listed_file(root_, path_)) {
+    fail<ConfigError>("{} is {} (column {})", in_quotes(path_),
+                      is_utf8(path_) ? "neither a file nor an image's name; remove the row"
+                                     : "not UTF-8; save the list in that encoding",
+                      columns_.name(pattern_.fields().front().column));
+  }
+  paths.append(path_).push_back('\0');
+}
+
+}  // namespace stoker::dataset
