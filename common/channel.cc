@@ -17,6 +17,7 @@ static_assert(std::endian::native == std::endian::little);
 using Length = std::uint32_t;
 
 constexpr std::size_t kMaxWaitingDescriptors = 64;
+constexpr std::size_t kLargeFrameBytes = 16 << 20;
 
 /// A message header with room for one descriptor.
 struct Envelope {
@@ -110,6 +111,9 @@ bool Channel::take(google::protobuf::MessageLite& message, std::size_t limit_byt
     fail<ServiceError>("malformed frame: its {} bytes are not a Stoker message", length);
   }
   taken_bytes_ += sizeof length + length;
+  // A large message may be worked on for long before the next fill().
+  if (length > kLargeFrameBytes)
+    std::string(received_, std::exchange(taken_bytes_, 0)).swap(received_);
   return true;
 }
 

@@ -171,9 +171,7 @@ void bind_dataset(nb::module_& module) {
           },
           "datasets"_a, "weights"_a, "length"_a.none())
       .def("table",
-           [](const Dataset& self) {
-             return to_bytes(DatasetState::of(self)->content()->SerializeAsString());
-           })
+           [](const Dataset& self) { return to_bytes(*DatasetState::of(self)->content()); })
       .def("size", &Dataset::size)
       .def("classes", [](const Dataset& self) { return texts(self.classes()); })
       .def("sample", sample_of)

@@ -110,7 +110,7 @@ nb::bytes unsharded(const nb::bytes& serialized, std::uint64_t seed) {
   ordering.mutable_share()->Clear();
   ordering.mutable_share()->set_world_size(1);
   ordering.mutable_order()->set_seed(seed);
-  return to_bytes(ordering.SerializeAsString());
+  return to_bytes(ordering);
 }
 
 /// A rank's samples in an epoch, from what Engine::ordering() gave. It needs no daemon.
@@ -249,8 +249,7 @@ void bind_loader(nb::module_& module) {
       .def("dataset_size", &Engine::dataset_size)
       .def("next_epoch", &Engine::next_epoch)
       .def("size", &Engine::size, "sampled"_a.none())
-      .def("ordering",
-           [](const Engine& self) { return to_bytes(self.ordering().SerializeAsString()); })
+      .def("ordering", [](const Engine& self) { return to_bytes(self.ordering()); })
       .def("rest", &Engine::rest)
       .def("share",
            [](const Engine& self) {

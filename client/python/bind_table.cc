@@ -41,7 +41,7 @@ class TableWriter {
   /// A serialized Content.
   nb::bytes finish() {
     end_frame();
-    return to_bytes(std::exchange(content_, {}).SerializeAsString());
+    return to_bytes(std::exchange(content_, {}));
   }
 
  private:

@@ -42,10 +42,18 @@ inline nb::str decode_path(std::string_view bytes) {
   return nb::steal<nb::str>(text);
 }
 
-inline nb::bytes to_bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
+/// Serializes a protobuf message.
+template <class Message>
+nb::bytes to_bytes(const Message& message) {
+  const auto size_bytes = static_cast<int>(message.ByteSizeLong());
+  PyObject* bytes = PyBytes_FromStringAndSize(nullptr, size_bytes);
+  if (bytes == nullptr) nb::raise_python_error();
+  message.SerializeWithCachedSizesToArray(reinterpret_cast<std::uint8_t*>(PyBytes_AsString(bytes)));
+  return nb::steal<nb::bytes>(bytes);
+}
 
 inline nb::object decode_caption(std::string_view caption) {
-  return to_bytes(caption).attr("decode")("utf-8", "replace");
+  return nb::bytes(caption.data(), caption.size()).attr("decode")("utf-8", "replace");
 }
 
 inline nb::tuple decode_captions(const Batch& batch) {

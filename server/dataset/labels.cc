@@ -1,7 +1,7 @@
 #include "server/dataset/labels.h"
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
+#include <boost/locale/encoding_utf.hpp>
 #include <charconv>
 #include <cmath>
 #include <limits>
@@ -32,6 +32,23 @@ std::optional<int> truth_in(std::string_view text) {
   return std::nullopt;
 }
 
+bool is_accent(char32_t letter) { return letter >= 0x300 && letter < 0x370; }
+
+/// What names have in common that are easily taken for each other. macOS writes an accent apart
+/// from its letter, so with `hides_accents`, either spelling becomes a question mark.
+std::u32string likeness_of(const std::u32string& name, bool hides_accents) {
+  std::u32string likeness;
+  for (char32_t letter : name.substr(0, name.find_last_not_of('.') + 1)) {
+    const bool is_full_width = letter > 0xff00 && letter < 0xff5f;
+    if (is_full_width) letter -= 0xfee0;
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+    if (hides_accents && is_accent(letter) && !likeness.empty()) likeness.pop_back();
+    const bool has_accent = (letter >= 0xc0 && letter < 0x370) || letter >> 8 == 0x1e;
+    likeness += hides_accents && has_accent ? U'?' : letter;
+  }
+  return likeness;
+}
+
 class LabelParser {
  public:
   LabelParser(const LabelTexts& texts, proto::Listing& listing)
@@ -48,7 +65,9 @@ class LabelParser {
     if (columns_ == 0) return;
     if (has_classes) return add_classes();
     if (columns_ == 1 && wholes_ == samples_) return add_wholes();
-    const bool are_values = columns_ > 1 || values_ == samples_ || 2 * numbers_ > filled_;
+    // An empty cell is no name, so the fault is then with what is no number.
+    const bool are_values = columns_ > 1 || values_ == samples_ || 2 * numbers_ > filled_ ||
+                            (numbers_ > 0 && filled_ < samples_);
     are_values ? add_values() : add_classes();
   }
 
@@ -209,14 +228,18 @@ void warn_of_lookalikes(const proto::Listing& listing, std::vector<std::string>&
         "class of its own; if that is meant, pass classes=",
         in_quotes(*odd)));
   }
-  std::unordered_map<std::string, std::string_view> spellings;
-  for (const std::string& name : classes) {
-    const auto [other, is_new] = spellings.emplace(
-        boost::algorithm::to_lower_copy(name.substr(0, name.find_last_not_of('.') + 1)), name);
-    if (is_new) continue;
-    warnings.push_back(fmt::format("{} and {} are two classes; if that is meant, pass classes=",
-                                   in_quotes(other->second), in_quotes(name)));
-    return;
+  for (const bool hides_accents : {false, true}) {
+    std::unordered_map<std::u32string, std::pair<std::string_view, bool>> seen;
+    for (const std::string& name : classes) {
+      const std::u32string letters = boost::locale::conv::utf_to_utf<char32_t>(name);
+      const bool has_loose_accent = std::ranges::any_of(letters, is_accent);
+      const auto [other, is_new] =
+          seen.try_emplace(likeness_of(letters, hides_accents), name, has_loose_accent);
+      if (is_new || (hides_accents && other->second.second == has_loose_accent)) continue;
+      warnings.push_back(fmt::format("{} and {} are two classes; if that is meant, pass classes=",
+                                     in_quotes(other->second.first), in_quotes(name)));
+      return;
+    }
   }
 }
 

@@ -7,6 +7,9 @@ from stoker._core import shortened
 
 __all__ = ["ConfigError", "Error", "SampleError", "ServiceError"]
 
+# functools stands between the user and a cached property.
+_NOT_THE_USERS = ("stoker._", "functools")
+
 
 class Error(Exception):
     """Base of all that Stoker raises."""
@@ -23,7 +26,7 @@ def brief(message: str) -> str:
 def users_frame() -> tuple[FrameType, int]:
     """With its stack level for a warning of the caller's."""
     frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("stoker._"):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
     return frame, level
 

@@ -114,8 +114,9 @@ class JsonLines final : public Table {
 bool is_json(std::string_view name, std::string_view beginning) {
   JsonReader reader(without_bom(beginning));
   const bool is_listed = reader.take('[');
-  if (name.ends_with("json") || name.ends_with(".jsonl")) return is_listed || reader.take('{');
-  return reader.take('{') && reader.take('"');
+  if (reader.take('{') && reader.take('"')) return true;
+  const bool has_object = beginning.substr(0, 4096).find('{') != std::string_view::npos;
+  return (name.ends_with("json") || name.ends_with(".jsonl")) && (is_listed || has_object);
 }
 
 std::unique_ptr<Table> read_json_lines(TextWindow& text) {

@@ -234,6 +234,7 @@ def test_quotes_in_captions_between_tabs_stay_and_join_no_rows(root):
             "line 3: it has no path in column 'id'",
         ),
         ("f,x,y\nA,1,2\n\nA,1,z\n", {"label": ["x", "y"]}, r"line 4: 'z' is not a .*column 'y'"),
+        ("f,l\nA,1\nA,\nA,2 kg\n", {"label": "l"}, "line 4: '2 kg' is not a number"),
         ("f,l\nA,cat\nA,\n", {"label": "l"}, r"line 3: the label is empty \(column 'l'\)"),
         ('f,t,l\nA,"a\nb",1\nA,c,inf\nA,d,2\n', {"label": "l"}, "line 4: 'inf' is not a number"),
         ("f,t,l\nA,a dog, a cat,1\n", {"text": "t"}, "line 2: it has 4 cells, and the first row 3"),
@@ -262,6 +263,17 @@ def test_a_fault_names_file_line_and_column(root, text, columns, message):
     with pytest.raises(stoker.ConfigError, match=r"table\.csv.*" + message) as raised:
         len(stoker.ImageList(saved(root, content.encode(errors="surrogateescape")), **columns))
     assert len(str(raised.value)) < 500
+
+
+@pytest.mark.parametrize("pair", [("cafe\u0301", "caf\u00e9"), ("dog", "\uff44og")])
+def test_two_encodings_of_a_name_draw_a_warning_in_the_users_code(root, pair):
+    def classes(*names):
+        return stoker.ImageList([("photos/007.png", name) for name in names], root).classes
+
+    with pytest.warns(UserWarning, match="are two classes") as caught:
+        assert classes(*pair) == list(pair)
+    assert caught[0].filename == __file__
+    assert len(classes("caf\u00e8", "caf\u00e9", "cafe")) == 3
 
 
 def test_a_fault_in_a_frame_names_its_row(root):
