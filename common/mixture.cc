@@ -57,7 +57,7 @@ class Mixed final : public EpochOrder {
  public:
   Mixed(std::shared_ptr<const EpochOrder> positions, const proto::Order& order, std::int64_t epoch)
       : positions_(std::move(positions)),
-        seed_(order.seed()),
+        seed_(order.kind() == proto::Order::MIXED || order.mixes_by_seed() ? order.seed() : 0),
         epoch_(epoch),
         key_(Random(seed_, kSalt, epoch, 0).bits()),
         starts_(sums_before(order.mixture().sizes())),

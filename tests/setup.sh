@@ -8,8 +8,8 @@ python=$tools/venv/bin/python
 # Without bytecode, each process would compile torch anew, for ten seconds.
 unset PYTHONDONTWRITEBYTECODE
 
-install_packages "${build_packages[@]}" dataset-fashion-mnist libbenchmark-dev libgmock-dev \
-  libgtest-dev procps python3-dev python3-venv
+install_packages "${build_packages[@]}" dataset-fashion-mnist libavif-bin libbenchmark-dev \
+  libgmock-dev libgtest-dev procps python3-dev python3-venv
 
 # Takes a folder's name and packages. Installing those would start a server, or change the
 # machine's MPI.

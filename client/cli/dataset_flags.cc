@@ -126,8 +126,8 @@ class FlagReader {
                         .label_separator = take(flags_.label_separator),
                         .text = column_named(take(flags_.text)),
                         .mask = column_named(take(flags_.mask)),
-                        .mask_values = mask_values_in(take(flags_.mask_values)),
-                        .mask_fill = take(flags_.mask_fill).value_or(255)};
+                        .mask_values = mask_values_in(take(flags_.mask_values))};
+    if (!columns.mask.spelling().empty()) columns.mask_fill = take(flags_.mask_fill).value_or(255);
     for (const std::string& label : take(flags_.label))
       columns.label.push_back(column_named(label));
     return ImageList(path, take(flags_.root), {}, {}, take(flags_.classes), columns);

@@ -142,6 +142,10 @@ void bind_mixture(nb::module_& module) {
              Length length) { new (self) proto::Mixture(apportion(sizes, weights, length)); },
           "sizes"_a, "weights"_a, "length"_a.none())
       .def("size", [](const proto::Mixture& self) { return epoch_size(self, 0); })
+      .def("counts",
+           [](const proto::Mixture& self) {
+             return std::vector(self.counts().begin(), self.counts().end());
+           })
       .def("sample_at", indexed_sample);
 }
 
@@ -175,6 +179,8 @@ void bind_dataset(nb::module_& module) {
       .def("size", &Dataset::size)
       .def("classes", [](const Dataset& self) { return texts(self.classes()); })
       .def("sample", sample_of)
+      .def("check_transforms",
+           [](const Dataset& self) { DatasetState::of(self)->pipeline(std::nullopt); })
       .def("targets", targets_of)
       .def("at",
            [](const Dataset& self, std::int64_t index, std::uint64_t seed) {

@@ -256,6 +256,7 @@ void bind_loader(nb::module_& module) {
              return std::pair(self.sharding().share.rank(), self.sharding().share.world_size());
            })
       .def("set_pass_seed", &Engine::set_pass_seed)
+      .def("mix_by_order_seed", &Engine::mix_by_order_seed)
       .def("skip_batches", &Engine::skip_batches)
       .def("is_epoch_chosen", &Engine::is_epoch_chosen)
       .def("next_position", [](const Engine& self) { return self.next_start().consumed; })

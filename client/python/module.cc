@@ -30,9 +30,7 @@ void block(const std::function<void()>& call) {
 }
 
 void warn(const std::string& message) {
-  constexpr int kUsersFrame = 2;
-  nb::module_::import_("warnings")
-      .attr("warn")(decode_path(shortened(message)), nb::handle(PyExc_UserWarning), kUsersFrame);
+  nb::module_::import_("stoker._errors").attr("warn")(decode_path(shortened(message)));
 }
 
 std::string program() {

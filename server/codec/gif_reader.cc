@@ -31,7 +31,10 @@ class Gif {
   int find_first_frame() const {
     int surroundings = 0;
     for (GifRecordType type{};;) {
-      check(DGifGetRecordType(get(), &type));
+      const int result = DGifGetRecordType(get(), &type);
+      // Pillow skips stray bytes between blocks.
+      if (result == GIF_ERROR && get()->Error == D_GIF_ERR_WRONG_RECORD) continue;
+      check(result);
       if (type == IMAGE_DESC_RECORD_TYPE) break;
       if (type != EXTENSION_RECORD_TYPE) throw SampleError("the GIF has no frame");
       int code = 0;
@@ -54,7 +57,13 @@ class Gif {
   }
 
   static int read(GifFileType* handle, GifByteType* out, int wanted) {
-    Bytes& unread = static_cast<Gif*>(handle->UserData)->unread_;
+    Gif& gif = *static_cast<Gif*>(handle->UserData);
+    Bytes& unread = gif.unread_;
+    // Pillow does not miss the empty block that ends a frame's pixels.
+    if (unread.empty() && wanted == 1 && !std::exchange(gif.has_ended_, true)) {
+      *out = 0;
+      return 1;
+    }
     const std::size_t count = std::min<std::size_t>(wanted, unread.size());
     std::copy_n(unread.begin(), count, out);
     unread = unread.subspan(count);
@@ -62,6 +71,7 @@ class Gif {
   }
 
   Bytes unread_;
+  bool has_ended_ = false;
   std::unique_ptr<GifFileType, void (*)(GifFileType*)> handle_{
       nullptr, [](GifFileType* handle) { DGifCloseFile(handle, nullptr); }};
 };

@@ -138,7 +138,6 @@ class Meaning {
   int used = 1;
 
  private:
-  /// Pillow reads no other deep or signed samples either.
   bool is_known(bool is_color) const {
     const bool is_gray = space_ == PHOTOMETRIC_MINISBLACK && (bits < 32 || samples == 1);
     if (format_ == SAMPLEFORMAT_IEEEFP) {
@@ -147,7 +146,8 @@ class Meaning {
     if (format_ == SAMPLEFORMAT_INT) return is_gray && (bits == 8 || bits == 16 || bits == 32);
     if (format_ != SAMPLEFORMAT_UINT) return false;
     if (is_color) return bits == 8 || bits == 16;
-    if (bits == 16 || bits == 32) return is_gray;
+    if (bits == 16) return space_ <= PHOTOMETRIC_MINISBLACK;
+    if (bits == 32) return is_gray;
     return space_ <= PHOTOMETRIC_PALETTE && bits != 0 && 8 % bits == 0;
   }
 

@@ -26,6 +26,10 @@ void reserve_for_all(std::string& text, const Progress& progress) {
                         static_cast<std::size_t>(times * static_cast<double>(text.size()))));
 }
 
+bool is_masks_title(std::string_view title) {
+  return has_word_among(title, {"mask", "segment", "annotation"});
+}
+
 /// Turns a table's rows into samples.
 class ListReader {
  public:
@@ -60,11 +64,18 @@ class ListReader {
       listing_.mutable_captions()->append(cell_in(cells, *text)).push_back('\0');
     });
     listing_.set_root(spec_.root());
-    ListingNotes notes{version};
-    const auto where = [&](std::int64_t sample) { return at_line(line_of(sample)); };
-    for (const std::string& warning : labels.finish(where, listing_)) {
-      notes.warnings.push_back(fmt::format("{}: {}", spec_.file(), warning));
+    std::vector<std::string> warnings =
+        labels.finish([&](std::int64_t sample) { return at_line(line_of(sample)); }, listing_);
+    const std::size_t first = image.pattern().fields().front().column;
+    if (spec_.image().empty() && is_masks_title(columns_.title(first))) {
+      warnings = {fmt::format(
+          "the image is taken from column {}; name the columns with image= and mask=; {}",
+          columns_.name(first), columns_.all())};
     }
+    if (!table_.outline().doubt.empty()) warnings.push_back(table_.outline().doubt);
+    ListingNotes notes{version};
+    for (const std::string& warning : warnings)
+      notes.warnings.push_back(fmt::format("{}: {}", spec_.file(), warning));
     notes.reading.set_form(table_.outline().form);
     for (std::size_t column = 0; column < columns_.size(); ++column) {
       proto::TableReading::Column& noted = *notes.reading.add_columns();
@@ -138,6 +149,9 @@ class ListReader {
     if (!spec_.image().empty()) return take("image", columns_.find_path("image", spec_.image()));
     for (const std::string& label : spec_.label())
       no_image.push_back(columns_.find("label", label));
+    for (std::size_t column = 0; names_columns(spec_) && column < columns_.size(); ++column) {
+      if (is_masks_title(columns_.title(column))) no_image.push_back(column);
+    }
     for (const KeptRow& row : first_rows_) {
       const auto column = find_path_cell(spec_.root(), row.cells(), no_image);
       if (column) return take("image", PathPattern(*column));

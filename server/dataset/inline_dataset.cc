@@ -124,10 +124,16 @@ class MixedDatasets final : public Selection {
     for (const auto& part : parts) sizes.push_back(part->size());
     mixture_ = apportion(sizes, span_of(spec.weights()),
                          spec.has_length() ? std::optional(spec.length()) : std::nullopt);
+    for (int number = 0; number < mixture_.counts_size(); ++number) {
+      if (mixture_.counts(number) == 0 && spec.weights(number) > 0) unused_.push_back(number);
+    }
   }
 
   void describe(bool /*with_samples*/, proto::Description& description) const override {
     *description.mutable_mixture() = mixture_;
+    for (const int number : unused_)
+      description.add_warnings(fmt::format(
+          "dataset {} of the Mix is never used; raise its weight or the length", number));
     auto& classes = *description.mutable_listing()->mutable_classes();
     const Dataset* namer = nullptr;
     for (const auto& member : members()) {
@@ -150,6 +156,8 @@ class MixedDatasets final : public Selection {
 
  private:
   proto::Mixture mixture_;
+  /// Those whose share is rounded to nothing.
+  std::vector<int> unused_;
 };
 
 class PythonDataset final : public Dataset {

@@ -38,7 +38,8 @@ bool is_accent(char32_t letter) { return letter >= 0x300 && letter < 0x370; }
 /// from its letter, so with `hides_accents`, either spelling becomes a question mark.
 std::u32string likeness_of(const std::u32string& name, bool hides_accents) {
   std::u32string likeness;
-  for (char32_t letter : name.substr(0, name.find_last_not_of('.') + 1)) {
+  for (char32_t letter : name.substr(0, name.find_last_not_of(U". ") + 1)) {
+    if (letter == ' ' && likeness.empty()) continue;
     const bool is_full_width = letter > 0xff00 && letter < 0xff5f;
     if (is_full_width) letter -= 0xfee0;
     if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
@@ -65,7 +66,7 @@ class LabelParser {
     if (columns_ == 0) return;
     if (has_classes) return add_classes();
     if (columns_ == 1 && wholes_ == samples_) return add_wholes();
-    // An empty cell is no name, so the fault is then with what is no number.
+    // A missing value is no name, so the fault is then with what is no number.
     const bool are_values = columns_ > 1 || values_ == samples_ || 2 * numbers_ > filled_ ||
                             (numbers_ > 0 && filled_ < samples_);
     are_values ? add_values() : add_classes();
@@ -98,7 +99,7 @@ class LabelParser {
       wholes_ += is_whole ? 1 : 0;
       values_ += is_whole || any_number_in(text) ? 1 : 0;
       numbers_ += (is_whole && !truth_in(text)) || number_in(text) ? 1 : 0;
-      filled_ += text.empty() ? 0 : 1;
+      filled_ += !is_whole && std::isnan(any_number_in(text).value_or(0)) ? 0 : 1;
     });
     if (samples_ * columns_ > std::numeric_limits<int>::max()) {
       fail<ConfigError>("{}: the labels have over 2^31 numbers; take fewer", texts_.where(0));
@@ -164,6 +165,11 @@ class LabelParser {
         fail<ConfigError>("classes has {} twice", in_quotes(name));
       }
     }
+    // JSON and frames give True as 1.
+    for (const std::string& name : listing_.classes()) {
+      const auto truth = texts_.may_be_missing ? truth_in(name) : std::nullopt;
+      if (truth) classes_.emplace(truth == 1 ? "1" : "0", classes_.at(name));
+    }
   }
 
   std::vector<std::string_view> sorted_names() const {
@@ -176,7 +182,8 @@ class LabelParser {
     std::ranges::sort(names);
     const auto is_number = [](std::string_view name) { return number_in(name).has_value(); };
     if (texts_.is_multi_hot && std::ranges::all_of(names, is_number)) {
-      std::ranges::stable_sort(names, {}, number_in);
+      std::ranges::sort(names, {},
+                        [](std::string_view name) { return std::pair(number_in(name), name); });
     }
     return names;
   }
@@ -192,7 +199,7 @@ class LabelParser {
   proto::Listing& listing_;
   std::int64_t samples_ = 0;
   std::int64_t columns_ = 0;
-  /// Of labels with one column: so many are whole, can be a float, have digits, are not empty.
+  /// Of labels with one column: so many are whole, can be a float, have digits, are not missing.
   std::int64_t wholes_ = 0;
   std::int64_t values_ = 0;
   std::int64_t numbers_ = 0;

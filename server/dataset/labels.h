@@ -35,7 +35,7 @@ struct LabelTexts {
 /// their classes, which are sorted unless the listing has them already. Throws ConfigError.
 void parse_labels(const LabelTexts& texts, proto::Listing& listing);
 /// Adds a warning if a class has a character that does not show, or two differ only in the case or
-/// width of ASCII letters, in how accents are encoded, or in full stops at the end.
+/// width of ASCII letters, in how accents are encoded, or in spaces and full stops at their ends.
 void warn_of_lookalikes(const proto::Listing& listing, std::vector<std::string>& warnings);
 
 /// No field, or "label".

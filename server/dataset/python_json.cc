@@ -7,6 +7,7 @@
 #include "common/cells.h"
 #include "common/fail.h"
 #include "common/text.h"
+#include "server/dataset/labels.h"
 
 namespace stoker::dataset {
 namespace {
@@ -137,7 +138,12 @@ void JsonReader::append_word(std::string& out) {
     if (word.empty() || std::from_chars(word.begin(), word.end(), number).ptr != word.end()) {
       fail_here("a value");
     }
-    out += word;
+    if (numbers_ == Numbers::kOfShard && word.find_first_of(".eE") != std::string_view::npos &&
+        number_in(word)) {
+      out += fmt::format("{}", number);
+    } else if (numbers_ == Numbers::kOfShard || word != "NaN") {
+      out += word;
+    }
   }
   at_ += word.size();
 }

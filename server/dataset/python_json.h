@@ -2,8 +2,9 @@
 
 // JSON as Python's json module writes it, which the usual libraries refuse or round: with NaN and
 // Infinity, integers of any length, and halves of surrogate pairs. Values come out as cells; see
-// common/cells.h. null is empty, true and false are 1 and 0, and a number keeps its spelling.
+// common/cells.h. null is empty, and true and false are 1 and 0.
 
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <string_view>
@@ -22,7 +23,11 @@ class BadJson : public ConfigError {
 /// Reads values from the start of a text, which must outlast it. Calls throw BadJson.
 class JsonReader {
  public:
-  explicit JsonReader(std::string_view text) : text_(text) {}
+  /// A table's numbers keep their spelling, and NaN is empty. In a shard, 2.0 becomes 2.
+  enum class Numbers : std::uint8_t { kOfTable, kOfShard };
+
+  explicit JsonReader(std::string_view text, Numbers numbers = Numbers::kOfTable)
+      : text_(text), numbers_(numbers) {}
 
   /// The next character that is not blank, or 0 at the end.
   char peek();
@@ -46,6 +51,7 @@ class JsonReader {
   [[noreturn]] void fail_here(const std::string& expected) const;
 
   std::string_view text_;
+  Numbers numbers_;
   std::size_t at_ = 0;
 };
 

@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
 #include <map>
 
 #include "common/fail.h"
@@ -17,8 +18,9 @@ using FilesByStem = std::map<std::string, std::string>;
 
 /// A suffix may leave the extension out. None if the path has another.
 std::optional<std::string_view> stem_of(std::string_view path, std::string_view suffix) {
-  if (suffix.empty() || !path.ends_with(suffix)) path = path.substr(0, path.rfind('.'));
-  if (!path.ends_with(suffix)) return std::nullopt;
+  const auto has_suffix = [&] { return boost::iends_with(path, suffix); };
+  if (suffix.empty() || !has_suffix()) path = path.substr(0, path.rfind('.'));
+  if (!has_suffix()) return std::nullopt;
   return path.substr(0, path.size() - suffix.size());
 }
 
@@ -30,7 +32,7 @@ FilesByStem files_by_stem(const std::string& folder, const char* parameter,
   for_each_entry(listed, [&](std::string_view path, std::int64_t /*number*/) {
     const auto stem = stem_of(path, suffix);
     const auto rivals = rival.empty() ? std::nullopt : stem_of(path, rival);
-    if (!stem || (rivals && rivals->size() < stem->size())) return;
+    if (!stem || (rivals && (rivals->size() < stem->size() || suffix.empty()))) return;
     const auto [known, is_new] = files.emplace(*stem, path);
     // A GIF or AVIF beside another file is taken for a preview.
     if (is_new || !has_folder_extension(path)) return;
@@ -99,6 +101,10 @@ std::shared_ptr<Dataset> open_segmentation_folder(const proto::Dataset& dataset,
   }
   if (listing.paths().empty()) fail<ConfigError>("{} is empty: it has no mask", spec.masks());
   ListingNotes notes;
+  if (is_one_folder && listing.paths() == listing.mask_paths()) {
+    notes.warnings.push_back(fmt::format(
+        "each image in {} is its own mask; tell them apart with mask_suffix=", spec.images()));
+  }
   const auto is_unpaired = [&](const auto& image) { return !masks.contains(image.first); };
   if (const auto first = std::ranges::find_if(images, is_unpaired); first != images.end()) {
     notes.warnings.push_back(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <boost/algorithm/string/predicate.hpp>
 #include <boost/algorithm/string/trim.hpp>
+#include <optional>
 #include <unordered_map>
 
 #include "common/cells.h"
@@ -94,16 +95,16 @@ std::string read_text(const storage::LargeFile& shard, const Member& member) {
 }
 
 /// The cell under the key of an object, and of any other value, that itself if no key is asked for.
-std::string json_cell(std::string_view json, const std::string& key, const char* default_key) {
-  JsonReader reader(json);
-  std::string cell;
+std::optional<std::string> json_cell(std::string_view json, const std::string& key) {
+  JsonReader reader(json, JsonReader::Numbers::kOfShard);
+  std::optional<std::string> cell;
   std::string other;
   if (reader.peek() == '{') {
     reader.read_object([&](const std::string& found) {
-      reader.read_cell(found == (key.empty() ? default_key : key) ? cell : other);
+      reader.read_cell(found == (key.empty() ? "label" : key) ? cell.emplace() : other);
     });
   } else {
-    reader.read_cell(key.empty() ? cell : other);
+    reader.read_cell(key.empty() ? cell.emplace() : other);
   }
   if (reader.peek() != '\0') throw BadJson("there is more behind its value", reader.offset());
   return cell;
@@ -112,24 +113,12 @@ std::string json_cell(std::string_view json, const std::string& key, const char*
 /// Empty if there is none.
 std::string json_label(const storage::LargeFile& shard, const Member& member,
                        const std::string& key) {
-  std::string cell;
   try {
-    cell = json_cell(read_text(shard, member), key, "label");
+    const std::string cell = json_cell(read_text(shard, member), key).value_or("");
+    return cell.starts_with(kNoTextMark) ? "" : cell.substr(cell.starts_with(kListMark) ? 1 : 0);
   } catch (const BadJson& error) {
     fail<SampleError>("{} is not JSON: {}", member.name, error.what());
   }
-  if (cell.starts_with(kNoTextMark)) return "";
-  std::string label;
-  for_each_item(
-      std::string_view(cell).substr(cell.starts_with(kListMark) ? 1 : 0),
-      [&](std::string_view item) {
-        // JSON has one kind of number, so 2.0 is a whole one.
-        const auto number =
-            item.find_first_of(".eE") == std::string_view::npos ? std::nullopt : number_in(item);
-        label += (number ? fmt::format("{}", *number) : std::string(item)) + kItemSeparator;
-      });
-  label.pop_back();
-  return label;
 }
 
 void add_label(const storage::LargeFile& shard, const Sample& sample, const MemberChoice& choice,
@@ -181,6 +170,9 @@ proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice&
     scan.add_extents(image->size_bytes);
     if (!choice.text.empty()) {
       const Member& text = needed_member(sample, ExtensionAndKey(choice.text).extension, "text");
+      // A key that is misspelt shows at once.
+      if (scan.extents_size() == 2 && choice.text.find(':') != std::string::npos)
+        caption_in(read_text(shard, text), choice.text);
       scan.add_extents(text.offset_bytes);
       scan.add_extents(text.size_bytes);
     }
@@ -203,8 +195,8 @@ std::string caption_in(std::string_view content, const std::string& text) {
   const auto [extension, key] = ExtensionAndKey(text);
   if (key.empty()) return std::string(without_bom(content));
   try {
-    std::string cell = json_cell(without_bom(content), key, "");
-    if (!cell.empty() && !is_reserved(cell[0])) return cell;
+    const auto cell = json_cell(without_bom(content), key);
+    if (cell && (cell->empty() || !is_reserved(cell->front()))) return cell == "NaN" ? "" : *cell;
   } catch (const BadJson& error) {
     fail<SampleError>("its .{} is not JSON: {}", extension, error.what());
   }

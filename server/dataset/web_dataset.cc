@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "common/cells.h"
 #include "common/text.h"
 #include "proto/protocol.pb.h"
 #include "server/dataset/concat_index.h"
@@ -14,6 +15,16 @@
 
 namespace stoker::dataset {
 namespace {
+
+bool has_list_of_names(const std::string& labels) {
+  bool has_any = false;
+  for_each_entry(labels, [&](std::string_view label, std::int64_t /*sample*/) {
+    if (has_any || label.find(kItemSeparator) == std::string_view::npos) return;
+    has_any = true;
+    for_each_item(label, [&](std::string_view item) { has_any = has_any && !value_in(item); });
+  });
+  return has_any;
+}
 
 class WebDataset final : public Dataset {
  public:
@@ -129,6 +140,7 @@ class WebDataset final : public Dataset {
       fingerprint_ = digest_of(fingerprint_, scan.names(), scan.extents());
     }
     if (names_.empty()) fail<ConfigError>("{} is empty: no sample has an image", name());
+    texts.is_multi_hot = has_json_labels && has_list_of_names(texts.entries);
     if (!texts.entries.empty()) parse_labels(texts, labels_);
     samples_ = std::make_unique<ListedSamples>(labels_, size());
     schema_.fields = label_fields(*samples_);

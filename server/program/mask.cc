@@ -39,7 +39,8 @@ std::string color_text(std::int32_t color) {
 
 class ClassMap {
  public:
-  explicit ClassMap(const proto::MaskValues& values) : are_colors_(values.are_colors()) {
+  ClassMap(const proto::MaskValues& values, bool is_jpeg)
+      : are_colors_(values.are_colors()), is_jpeg_(is_jpeg) {
     for (int i = 0; i < values.stored_size(); ++i) classes_[values.stored(i)] = values.classes(i);
   }
 
@@ -62,11 +63,14 @@ class ClassMap {
     if (classes_.empty()) return value;
     const auto found = classes_.find(value);
     if (found != classes_.end()) return found->second;
-    fail<SampleError>("it has the {}, which mask_values lacks; add that",
-                      are_colors_ ? "colour " + color_text(value) : fmt::format("value {}", value));
+    fail<SampleError>(
+        "it has the {}, which mask_values lacks; {}",
+        are_colors_ ? "colour " + color_text(value) : fmt::format("value {}", value),
+        is_jpeg_ ? "JPEG blurs a mask's values, so map all of them, or use PNG" : "add that");
   }
 
   bool are_colors_;
+  bool is_jpeg_;
   std::unordered_map<std::int32_t, std::int32_t> classes_;
 };
 
@@ -113,7 +117,7 @@ ImageView read_mask(Bytes file, const MaskRequest& request) {
 
   const bool is_narrow = fits_byte(request.fill) && std::ranges::all_of(classes, fits_byte);
   const PackedImage out = PackedImage::in(mask_scratch.classes, {width, height, is_narrow ? 1 : 4});
-  const ClassMap map(request.values);
+  const ClassMap map(request.values, std::string_view(codec::format_of(file)) == "JPEG");
   if (channels == 1) map.apply<1>(stored, out);
   if (channels == 3) map.apply<3>(stored, out);
   if (channels == 4) map.apply<4>(stored, out);

@@ -89,7 +89,7 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
         *options_.threads, workers));
   }
   if (!sampling.may_be_sharded_later) warn_of_repeated_shuffle();
-  progress_ = Progress(sharding_.is_sharded);
+  progress_ = Progress(sharding_.shares_epochs);
 }
 
 void Engine::warn_of_repeated_shuffle() {

@@ -44,6 +44,8 @@ class Engine {
   /// The augmentation of passes that are bound from now on follows from this, and not from the
   /// loader's seed and epoch.
   void set_pass_seed(std::uint64_t seed) { pass_seed_ = seed; }
+  /// For a sampler whose seed is known to be the same on all ranks.
+  void mix_by_order_seed() { sharding_.order.set_mixes_by_seed(sharding_.order.has_mixture()); }
   /// Each pass that would begin at its epoch's start begins after so many batches.
   void skip_batches(std::int64_t count) { skipped_batches_ = count; }
   std::string state() const;

@@ -70,7 +70,7 @@ Progress::Mark read_state(const std::string& json, std::uint64_t fingerprint, Sh
   Progress::Mark mark{{state.epoch(), state.consumed()}, state.finished()};
   if (state.has_sampled_digest() && is_own_order) mark.sampled_digest = state.sampled_digest();
   if (state.has_batches_digest() && is_own_order) mark.batches_digest = state.batches_digest();
-  if (state.has_following_epoch() && !sharding.is_sharded)
+  if (state.has_following_epoch() && !sharding.shares_epochs)
     mark.following_epoch = state.following_epoch();
   return mark;
 }

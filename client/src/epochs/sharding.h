@@ -32,6 +32,8 @@ struct Sharding {
   std::uint64_t augment_seed = 0;
   std::uint64_t augment_salt = 0;
   bool is_sharded = false;
+  /// Ranks must stay in one epoch, whatever one of them peeks at.
+  bool shares_epochs = false;
   /// So many ranks each shuffle the whole dataset.
   int repeating_ranks = 1;
   /// What must be the same for a resume state's position to keep its meaning.

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/predicate.hpp>
 #include <charconv>
 
 #include "common/fail.h"
@@ -68,6 +69,10 @@ bool has_named_titles(const ListSpec& spec, const Cells& row) {
     has_all = has_all && std::ranges::count(row, title) + std::ranges::count(row, argument) > 0;
   });
   return has_all;
+}
+
+bool has_word_among(std::string_view title, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](auto word) { return boost::icontains(title, word); });
 }
 
 PathPattern::PathPattern(std::string_view pattern) {
@@ -158,6 +163,9 @@ std::size_t Columns::find_title(const char* parameter, std::string_view title) c
 
 std::size_t Columns::find_number(const char* parameter, std::size_t number) const {
   if (number < size()) return number;
+  // Such as a year.
+  const std::string title = std::to_string(number);
+  if (std::ranges::count(outline_.titles, title) > 0) return find_title(parameter, title);
   fail<ConfigError>("it has no column {} for {}=, counting from 0; {}", number, parameter, all());
 }
 

@@ -23,6 +23,9 @@ std::optional<std::size_t> number_named(std::string_view argument);
 bool has_named_titles(const ListSpec& spec, const Cells& row);
 bool names_titles(const ListSpec& spec);
 
+/// Whether the title has one of those in it, in any case.
+bool has_word_among(std::string_view title, std::initializer_list<std::string_view> words);
+
 /// Makes a path of a row: one column's cell, or a pattern such as "{id:06d}.png" filled in.
 class PathPattern {
  public:

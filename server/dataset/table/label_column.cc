@@ -1,6 +1,7 @@
 #include "server/dataset/table/label_column.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/cells.h"
 #include "common/fail.h"
@@ -8,6 +9,28 @@
 #include "server/dataset/table/label_doubts.h"
 
 namespace stoker::dataset {
+
+namespace {
+
+/// Of a list as pandas writes it into a CSV file, such as ['a', 'b'] or [1 0]. None for other text.
+std::optional<std::string> items_spelled_in(std::string_view cell) {
+  if (!cell.ends_with(']')) return std::nullopt;
+  std::string items;
+  std::string_view rest = cell.substr(1, cell.size() - 2);
+  while (rest.remove_prefix(std::min(rest.find_first_not_of(", "), rest.size())), !rest.empty()) {
+    const bool is_quoted = rest[0] == '\'' || rest[0] == '"';
+    const std::size_t end =
+        is_quoted ? rest.find(rest[0], 1) : std::min(rest.find_first_of(", "), rest.size());
+    if (is_quoted ? end == std::string_view::npos : !value_in(rest.substr(0, end)))
+      return std::nullopt;
+    items.append(is_quoted ? rest.substr(1, end - 1) : rest.substr(0, end))
+        .push_back(kItemSeparator);
+    rest.remove_prefix(end + (is_quoted ? 1 : 0));
+  }
+  return items.substr(0, items.size() - 1);
+}
+
+}  // namespace
 
 void check_text_cell(std::string_view cell, const Columns& columns, std::size_t column,
                      bool may_be_list) {
@@ -72,13 +95,19 @@ void LabelColumns::append_cell(std::string_view cell, std::size_t column) {
     fail<ConfigError>("a cell runs over several lines (column {}); is a quotation mark not closed?",
                       columns_.name(column));
   }
-  const bool is_list = cell.starts_with(kListMark);
-  cell.remove_prefix(is_list ? 1 : 0);
+  const bool may_spell_list = outline_.is_text_list && cell.starts_with('[') &&
+                              (!is_guessed_ || texts_.is_multi_hot) &&
+                              std::ranges::count(spec_.classes(), cell) == 0;
+  const std::optional<std::string> spelled = may_spell_list ? items_spelled_in(cell) : std::nullopt;
+  const bool is_list = spelled || cell.starts_with(kListMark);
+  if (is_list) cell = spelled ? std::string_view(*spelled) : cell.substr(1);
   has_any_ = has_any_ || !cell.empty();
   if (is_list) {
-    const bool has_names = !spec_.classes().empty() ||
-                           !value_in(cell.substr(0, cell.find(kItemSeparator))).has_value();
+    bool has_names = !spec_.classes().empty();
+    for_each_item(cell, [&](std::string_view item) { has_names = has_names || !value_in(item); });
     texts_.is_multi_hot = texts_.is_multi_hot || (has_names && present_.size() == 1);
+    has_lists_ = true;
+    has_empty_list_ = has_empty_list_ || cell.empty();
     texts_.entries.append(cell);
   } else if (!spec_.label_separator().empty()) {
     append_names(cell);
@@ -126,6 +155,10 @@ std::vector<std::string> LabelColumns::finish(std::function<std::string(std::int
         "column {} is empty in every row, so there are no labels; if that is meant, pass label=[]",
         columns_.name(taken_[0]))};
   }
+  if (has_empty_list_ && !texts_.is_multi_hot) {
+    fail<ConfigError>("{}: the label's lists differ in length, and one is empty{}", spec_.file(),
+                      remedy());
+  }
   texts_.where = std::move(where);
   texts_.in_column = [&](std::size_t item) {
     if (taken_.empty()) return std::string();
@@ -149,17 +182,24 @@ std::vector<std::string> LabelColumns::finish(std::function<std::string(std::int
       if (std::string doubt = doubt_about(guess); !doubt.empty()) return {std::move(doubt)};
     }
   }
+  const auto is_missing = [](const std::string& name) {
+    return std::isnan(value_in(name).value_or(0));
+  };
+  if (const auto gap = std::ranges::find_if(listing.classes(), is_missing);
+      gap != listing.classes().end()) {
+    warnings.push_back(fmt::format(
+        "{} is a class, but may stand for a missing label; if it is a name, pass classes=",
+        in_quotes(*gap)));
+  }
   warn_of_lookalikes(listing, warnings);
   return warnings;
 }
 
 std::string LabelColumns::remedy() const {
-  if (!is_guessed_) {
-    return taken_.size() == 1 && !outline_.is_text_list && !texts_.is_multi_hot &&
-                   texts_.entries.find(kItemSeparator) != std::string::npos
-               ? "; if the lists hold the numbers of classes, pass label_separator=','"
-               : "";
+  if (has_lists_ && taken_.size() == 1 && !texts_.is_multi_hot) {
+    return "; if the lists hold the numbers of classes, pass label_separator=','";
   }
+  if (!is_guessed_) return "";
   return fmt::format(
       ". The label's columns were guessed; name them with label=, which lets numbers be missing, "
       "or pass text= or mask=; {}",

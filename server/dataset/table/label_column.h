@@ -46,6 +46,8 @@ class LabelColumns {
   std::vector<std::size_t> present_;
   LabelTexts texts_;
   bool has_any_ = false;
+  bool has_lists_ = false;
+  bool has_empty_list_ = false;
 };
 
 }  // namespace stoker::dataset

@@ -46,13 +46,28 @@ std::string_view combination_in(const LabelGuess& guess, char separator) {
   std::set<std::string_view> parts;
   std::string_view example;
   for (int i = 0; i < std::min(classes.size(), kMaxClasses); ++i) {
-    if (example.empty() && classes[i].find(separator) != std::string::npos) example = classes[i];
+    if (example.empty() && trimmed(classes[i]).find(separator) != std::string::npos)
+      example = classes[i];
     for_each_item(
         classes[i], [&](std::string_view part) { parts.insert(trimmed(part)); }, separator);
   }
+  // So many are longer than another class, and have it among their parts.
+  const std::set<std::string_view> names(classes.begin(),
+                                         classes.begin() + std::min(classes.size(), kMaxClasses));
+  const auto extensions = std::ranges::count_if(names, [&](std::string_view name) {
+    bool has_class = false;
+    for_each_item(
+        name,
+        [&](std::string_view part) {
+          has_class = has_class || (part != name && names.contains(trimmed(part)));
+        },
+        separator);
+    return has_class;
+  });
   // Names have more words among them than there are names, and combinations fewer.
   const bool is_likely =
       separator == '|' || separator == ';' || std::ssize(parts) < classes.size() ||
+      4 * extensions >= classes.size() ||
       is_among(guess.columns.title(guess.taken[0]), {"labels", "tags", "genres"}) ||
       std::ranges::all_of(parts, [](auto part) { return number_in(part).has_value(); });
   return is_likely ? example : std::string_view();
@@ -61,14 +76,19 @@ std::string_view combination_in(const LabelGuess& guess, char separator) {
 bool has_captions(const LabelGuess& guess) {
   const auto& classes = guess.listing.classes();
   std::int64_t spaces = 0;
-  for (const std::string& name : classes) spaces += std::ranges::count(name, ' ');
+  std::int64_t bytes = 0;
+  for (const std::string& name : classes) {
+    spaces += std::ranges::count(name, ' ');
+    bytes += std::ssize(name);
+  }
   const bool is_so_titled =
       is_among(guess.columns.title(guess.taken[0]),
                {"caption", "text", "title", "description", "sentence", "prompt", "comment"});
   // Five captions may share an image, but few images a caption.
   const bool are_distinct = 2 * std::int64_t{classes.size()} > guess.listing.labels_size();
-  return is_so_titled ? spaces > 0 || are_distinct
-                      : are_distinct && spaces >= 2 * std::int64_t{classes.size()};
+  if (is_so_titled) return spaces > 0 || are_distinct;
+  const std::int64_t count = classes.size();
+  return spaces >= 4 * count || (are_distinct && (spaces >= 2 * count || bytes >= 24 * count));
 }
 
 }  // namespace
@@ -79,10 +99,13 @@ std::string doubt_about_columns(const LabelGuess& guess) {
     return is_among(columns.title(column), {"label", "labels", "class", "target", "category"});
   };
   const auto is_no_label = [&](std::size_t column) {
-    return is_among(columns.title(column), {"split", "fold", "kfold", "set", "subset", "is_valid"});
+    return is_among(columns.title(column), {"split", "fold", "kfold", "set", "subset", "is_valid",
+                                            "id", "index", "width", "height", "url"});
   };
   const auto may_be_label = [&](std::size_t column) {
-    return is_label(column) || has_repeats(guess.first_rows, column);
+    const bool is_guess_plausible = has_word_among(
+        columns.title(guess.taken[0]), {"label", "class", "diagnos", "grade", "breed", "species"});
+    return is_label(column) || (!is_guess_plausible && has_repeats(guess.first_rows, column));
   };
   if (guess.taken.empty()) return "";
   if (guess.taken.size() == 1 && is_label(guess.taken[0])) return "";
@@ -98,7 +121,7 @@ std::string doubt_about_columns(const LabelGuess& guess) {
     return is_among(name, {"train", "training", "val", "valid", "validation", "test"});
   });
   if (!has_splits && std::ranges::none_of(guess.taken, is_no_label)) return "";
-  return fmt::format("{}, which may be the split; name it with label=, or pass label=[]; {}",
+  return fmt::format("{}, which may be no label; name it with label=, or pass label=[]; {}",
                      guess_text(guess), columns.all());
 }
 
@@ -111,6 +134,10 @@ std::string doubt_about_classes(const LabelGuess& guess) {
                        guess_text(guess), in_quotes(example), remedy, column);
   };
   if (has_image_extension(classes[0])) return doubt(classes[0], "for masks, pass mask=" + column);
+  if (classes[0].starts_with('[') && classes[0].ends_with(']')) {
+    return fmt::format("{}, so {} is a class; if it is a list, pass label={}", guess_text(guess),
+                       in_quotes(classes[0]), column);
+  }
   if (has_captions(guess)) return doubt(classes[0], "for captions, pass text=" + column);
   for (const char separator : {'|', ';', ',', ' '}) {
     const std::string_view example = combination_in(guess, separator);

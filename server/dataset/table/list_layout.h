@@ -15,6 +15,8 @@ struct ListLayout {
   std::vector<std::string> header = {};
   /// One for each column. A header may lack the first.
   std::vector<std::string> titles = {};
+  /// Why the rows may be split wrongly. Empty if nothing suggests that.
+  std::string doubt = {};
 };
 
 /// From the beginning of a text list, as docs/datasets.md describes. Throws ConfigError.

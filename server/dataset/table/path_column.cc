@@ -1,6 +1,9 @@
 #include "server/dataset/table/path_column.h"
 
+#include <strings.h>
+
 #include <algorithm>
+#include <array>
 
 #include "common/cells.h"
 #include "common/fail.h"
@@ -34,6 +37,16 @@ std::vector<std::string> likely_folders(const std::string& root) {
   return folders;
 }
 
+/// A pattern makes an image's name of these too.
+bool is_summary(std::string_view cell) {
+  constexpr std::array<std::string_view, 8> kWords{"total", "totals", "grand total", "sum",
+                                                   "summe", "gesamt", "mean",        "average"};
+  if (cell.ends_with(':')) cell.remove_suffix(1);
+  return std::ranges::any_of(kWords, [&](std::string_view word) {
+    return word.size() == cell.size() && strncasecmp(word.data(), cell.data(), word.size()) == 0;
+  });
+}
+
 }  // namespace
 
 bool is_listed_file(const std::string& root, std::string_view path) {
@@ -42,11 +55,13 @@ bool is_listed_file(const std::string& root, std::string_view path) {
 
 std::optional<std::size_t> find_path_cell(const std::string& root, const Cells& cells,
                                           std::span<const std::size_t> taken) {
+  std::optional<std::size_t> rare;
   for (std::size_t column = 0; column < cells.size(); ++column) {
     if (std::ranges::count(taken, column) > 0) continue;
-    if (has_image_extension(cells[column]) || is_listed_file(root, cells[column])) return column;
+    if (has_folder_extension(cells[column]) || is_listed_file(root, cells[column])) return column;
+    if (!rare && has_image_extension(cells[column])) rare = column;
   }
-  return std::nullopt;
+  return rare;
 }
 
 PathColumn::PathColumn(const char* parameter, PathPattern pattern, const std::string& root,
@@ -73,6 +88,13 @@ std::string PathColumn::why_no_files() const {
   const Cells cells = first_rows_.front().cells();
   std::string path;
   pattern_.fill(cells, path);
+  if (std::ranges::any_of(path, is_reserved)) {
+    return fmt::format(
+        "column {} holds a list, a dict or bytes, and no path; a table has a row for each image, "
+        "and {}= names its column; {}",
+        columns_.name(pattern_.fields().front().column), parameter_, columns_.all());
+  }
+  if (const std::string found = remedy_for_words(path); !found.empty()) return found;
   if (const std::string found = remedy(); !found.empty()) {
     return fmt::format("there is no file {}, but {}; {}", resolved(root_, path), found,
                        columns_.all());
@@ -86,15 +108,48 @@ std::string PathColumn::why_no_files() const {
   return fmt::format("there is no file {}, nor any of the next; check root", resolved(root_, path));
 }
 
+std::string PathColumn::remedy_for_words(std::string_view path) const {
+  for (const char separator : {'|', ' '}) {
+    std::vector<std::size_t> files;
+    std::size_t words = 0;
+    const auto try_word = [&](std::string_view word) {
+      if (word.empty()) return;
+      if (is_listed_file(root_, word) ||
+          is_listed_file(root_, word.substr(word.starts_with('/') ? 1 : 0)))
+        files.push_back(words);
+      ++words;
+    };
+    for_each_item(path, try_word, separator);
+    if (files.empty() || words < 2) continue;
+    if (separator == '|')
+      return fmt::format(
+          "{} has several columns; name them by their titles, with image= and label= or text=",
+          in_quotes(path));
+    return fmt::format("{} is no path, but several columns; pass image={}{}", in_quotes(path),
+                       files[0], files.size() > 1 ? fmt::format(" and mask={}", files[1]) : "");
+  }
+  return "";
+}
+
 std::string PathColumn::remedy() const {
   constexpr std::size_t kMaxColumns = 8;
   const Cells cells = first_rows_.front().cells();
+  const auto tried_rows = first_rows_.first(std::min<std::size_t>(first_rows_.size(), 3));
+  // Beside an image's name, a label such as 1 is no id, although 1.jpg may exist.
+  const bool may_have_ids = std::ranges::none_of(cells, has_image_extension);
   for (const std::string& folder : likely_folders(root_)) {
     for (std::size_t column = 0; column < std::min(cells.size(), kMaxColumns); ++column) {
-      for (const char* extension :
+      for (const std::string_view extension :
            {"", ".jpg", ".png", ".jpeg", ".JPEG", ".JPG", ".tif", ".tiff"}) {
-        const std::string path = fmt::format("{}{}{}", folder, cells[column], extension);
-        if (!is_listed_file(root_, path)) continue;
+        const auto path_in = [&](const KeptRow& row) {
+          return fmt::format("{}{}{}", folder, cell_in(row.cells(), column), extension);
+        };
+        const auto has_file = [&](const KeptRow& row) {
+          return is_listed_file(root_, path_in(row));
+        };
+        if ((!extension.empty() && !may_have_ids) || !std::ranges::all_of(tried_rows, has_file))
+          continue;
+        const std::string path = path_in(tried_rows[0]);
         const std::string field = columns_.title(column).empty()
                                       ? std::to_string(column)
                                       : std::string(columns_.title(column));
@@ -123,7 +178,8 @@ void PathColumn::append(const Cells& cells, std::string& paths) {
   pattern_.fill(cells, path_);
   if (drops_slash_ && path_.starts_with('/')) path_.erase(0, 1);
   // A total or a remark would add a class, and so renumber the others.
-  const bool is_no_name = has_extensions_ && !has_image_extension(path_);
+  const bool is_no_name = (has_extensions_ && !has_image_extension(path_)) ||
+                          is_summary(cell_in(cells, pattern_.fields().front().column));
   const bool has_break = path_.find('\n') != std::string::npos;
   if ((is_no_name || has_break || !is_utf8(path_)) && !is_listed_file(root_, path_)) {
     fail<ConfigError>("{} is {} (column {})", in_quotes(path_),

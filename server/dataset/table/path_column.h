@@ -24,8 +24,9 @@ class PathColumn {
   void append(const Cells& cells, std::string& paths);
 
  private:
-  /// Says which arguments would find the files, if any do.
+  /// These say which arguments would find the files, if any do.
   std::string remedy() const;
+  std::string remedy_for_words(std::string_view path) const;
   void check_cells(const Cells& cells) const;
 
   const char* parameter_;

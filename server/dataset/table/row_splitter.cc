@@ -37,7 +37,8 @@ std::size_t path_end(std::string_view line, bool takes_last_name) {
   std::size_t end = 0;
   for (std::string_view rest = line; !rest.empty() && (end == 0 || takes_last_name);) {
     const std::string_view word = first_word(rest);
-    if (has_image_extension(word)) end = word.end() - line.begin();
+    if (end == 0 ? has_image_extension(word) : has_folder_extension(word))
+      end = word.end() - line.begin();
     rest = trimmed(rest.substr(word.size()));
   }
   return end > 0 ? end : first_word(line).size();
@@ -113,7 +114,8 @@ std::optional<std::size_t> RowSplitter::take_quoted(std::string_view text, std::
 bool RowSplitter::has_other_rows(std::string_view cell) const {
   const char separator = dialect_.separator;
   std::size_t at = first_from(cell, 0, is_line_break);
-  if (separator == '\t') return cell.find('\t', at) != std::string_view::npos;
+  if (separator == '\t' || separator == '|')
+    return cell.find(separator, at) != std::string_view::npos;
   while (at++ < cell.size()) {
     const std::size_t end =
         first_from(cell, at, [=](char byte) { return byte == separator || is_line_break(byte); });

@@ -12,7 +12,7 @@ namespace stoker::dataset {
 struct Dialect {
   /// A space stands for any run of blanks.
   char separator = ',';
-  /// Between tabs: a cell whose quotes are not CSV's is taken as it stands.
+  /// A cell whose quotes are not CSV's is taken as it stands.
   bool allows_stray_quotes = false;
   /// Between spaces: a row begins with a path, which may hold spaces.
   bool begins_with_path = true;

@@ -46,6 +46,8 @@ class Table {
     const char* unit = "line";
     bool is_text_list = false;
     bool has_decimal_commas = false;
+    /// A warning, if the rows may be split wrongly.
+    std::string doubt = {};
   };
 
   virtual ~Table() = default;

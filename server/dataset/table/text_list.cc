@@ -35,7 +35,8 @@ class TextList final : public Table {
     outline_ = {.form = form_with(layout_.dialect.separator),
                 .titles = layout_.titles,
                 .is_text_list = true,
-                .has_decimal_commas = layout_.dialect.separator == ';'};
+                .has_decimal_commas = layout_.dialect.separator == ';',
+                .doubt = layout_.doubt};
     text_.skip(layout_.skipped_bytes);
   }
 

@@ -1,6 +1,7 @@
 """Each format gives Pillow's pixels, whatever the file is called."""
 
 import io
+import itertools
 import warnings
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image, ImageOps
 import stoker
 from support.files import folder_of, picture, public_data
 from support.pixels import planes
+from support.processes import run
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* has 16-bit or 32-bit gray")
 
@@ -110,7 +112,26 @@ def test_the_corpus_gives_pillows_pixels(tmp_path, mode):
     assert wrong == []
 
 
-def test_a_gifs_first_frame_may_lie_anywhere_on_its_screen(tmp_path):
+def test_deep_avif(tmp_path):
+    files = []
+    for mode in ("RGB", "RGBA"):
+        source = saved(tmp_path / f"{mode}.png", "PNG", mode, {})
+        for depth, planes_kept, matrix in itertools.product(
+            (10, 12), (400, 420, 422, 444), (1, 4, 6, 9)
+        ):
+            files.append(tmp_path / f"{mode}-{depth}-{planes_kept}-{matrix}.avif")
+            options = "-s", 10, "-d", depth, "-y", planes_kept, "--cicp", f"1/13/{matrix}"
+            run("avifenc", *options, source, files[-1])
+    dataset = stoker.ImageFolder(folder_of(tmp_path / "set", *files))
+    wrong = [
+        file.name
+        for (image, _), file in zip(dataset, files, strict=True)
+        if not np.array_equal(image, pillows(file, "RGB"))
+    ]
+    assert wrong == []
+
+
+def test_gifs_that_pillow_does_not_write(tmp_path):
     picture(0, 9, 7).save(tmp_path / "plain", "GIF", transparency=5)
     content = (tmp_path / "plain").read_bytes()
     frame = content.index(b",\0\0\0\0\x09\0\x07\0")
@@ -118,6 +139,9 @@ def test_a_gifs_first_frame_may_lie_anywhere_on_its_screen(tmp_path):
     for file, screen in zip(files, (b"\x14\0\x10\0", content[6:10]), strict=True):
         moved = content[10 : frame + 1] + b"\x03\0\x02\0" + content[frame + 5 :]
         file.write_bytes(content[:6] + screen + moved)
+    files += tmp_path / "stray byte", tmp_path / "no end"
+    files[2].write_bytes(content[:frame] + b"\0" + content[frame:])
+    files[3].write_bytes(content[:-2])
     dataset = stoker.ImageFolder(folder_of(tmp_path / "set", *files))
     for sample, file in enumerate(files):
         assert np.array_equal(dataset[sample][0], pillows(file, "RGB"))

@@ -3,6 +3,7 @@
 import collections
 import pickle
 
+import accelerate
 import numpy as np
 import pytest
 import torch
@@ -14,7 +15,7 @@ from torchvision import transforms as tv
 import stoker
 from stoker import transforms as T
 from support.batches import AUGMENT, indices, interleaved, rows, valid_indices
-from support.files import make_folder, paths_in, truncate
+from support.files import make_folder, make_idx, paths_in, truncate
 from support.processes import daemons
 
 pytestmark = pytest.mark.filterwarnings("ignore:this loader runs in Python")
@@ -67,19 +68,23 @@ def test_python_and_the_daemon_have_one_order_which_follows_the_seed(mix):
         return [tokens(loader), tokens(loader)]
 
     assert epochs(seed=1) == epochs(seed=1, execution="python", num_workers=1) != epochs(seed=2)
-    assert list(map(len, epochs(seed="torch"))) == [51, 51]
+    torch.manual_seed(0)
+    first, second = epochs(seed="torch"), epochs(seed="torch")
+    torch.manual_seed(0)
+    assert epochs(seed="torch") == first != second
 
 
 def test_indexing_gives_the_first_unshuffled_epoch(mix):
     indexed = [int(sample[0]) for sample in pickle.loads(pickle.dumps(mix))]
     assert indexed == tokens(stoker.DataLoader(mix, 8))
     assert indexed[-1] == mix[-1][0]
-    assert tokens(stoker.DataLoader(Subset(mix, [4, 2]))) == [indexed[4], indexed[2]]
+    with pytest.warns(UserWarning, match="the same samples in every epoch"):
+        assert tokens(stoker.DataLoader(Subset(mix, [4, 2]))) == [indexed[4], indexed[2]]
 
 
 @pytest.mark.parametrize("execution", ["native", "python"])
 def test_a_sampler_chooses_positions_of_each_epoch(mix, execution):
-    whole = stoker.DataLoader(mix, 8, seed=3)
+    whole = stoker.DataLoader(mix, 8)
     chosen = stoker.DataLoader(mix, sampler=[5, -1, 0], seed=3, execution=execution)
     for _ in range(2):
         assert tokens(chosen) == np.array(tokens(whole))[[5, -1, 0]].tolist()
@@ -91,6 +96,49 @@ def test_accelerate_keeps_the_walk(mix):
     plain = stoker.DataLoader(mix, 8, True, seed=3)
     prepared = Accelerator(cpu=True).prepare(stoker.DataLoader(mix, 8, True, seed=3))
     assert [tokens(prepared), tokens(prepared)] == [tokens(plain), tokens(plain)]
+
+
+def test_ranks_agree_under_samplers_of_their_own(corpus, monkeypatch):
+    mix = stoker.Mix([corpus(0, 40), corpus(40, 20)], [2, 1])
+    loaders = []
+    for rank in range(2):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "2")
+        sampler = torch.utils.data.SubsetRandomSampler(range(rank, 60, 2))
+        loaders.append(stoker.DataLoader(mix, 4, sampler=sampler, seed=rank))
+    next(iter(loaders[0]))
+    for _ in range(2):
+        assert sorted(tokens(loaders[0]) + tokens(loaders[1])) == list(range(60))
+
+
+@pytest.mark.parametrize("seed", [None, "torch"])
+def test_accelerates_ranks_agree_and_list_no_epoch(corpus, seed):
+    Accelerator(cpu=True)
+    datasets = [corpus(0, 40), corpus(40, 20)]
+
+    def prepared(rank, length):
+        torch.manual_seed(10 + rank)
+        loader = stoker.DataLoader(stoker.Mix(datasets, [2, 1], length), 5, True, seed=seed)
+        return accelerate.data_loader.prepare_data_loader(loader, None, 2, rank)
+
+    assert sorted(tokens(prepared(0, 60)) + tokens(prepared(1, 60))) == list(range(60))
+    assert len(next(iter(prepared(1, 10**11)))[0]) == 5
+
+
+def test_what_the_daemon_cannot_join_runs_in_python(tmp_path):
+    root = make_folder(tmp_path / "folder", 3)
+    images, labels, _ = make_idx(tmp_path, 5, 8)
+    plain = T.Compose([T.CenterCrop(8), T.ToTensor()])
+    first = stoker.ImageFolder(root, plain, mode="L")
+    scaled = stoker.ImageFolder(root, T.Compose([plain, T.Normalize(0.5, 2)]), mode="L")
+    arrays = [
+        stoker.Idx(images, labels, plain),
+        stoker.ImageFolder(root, T.Compose([T.Grayscale(), plain])),
+    ]
+    for datasets in ([first, scaled], arrays):
+        (batch,) = stoker.DataLoader(stoker.Mix(datasets, [1, 1], 6), 6)
+        joined = torch.utils.data.ConcatDataset(datasets)
+        assert torch.equal(batch[0], torch.stack([joined[i][0] for i in batch.indices.tolist()]))
 
 
 def test_under_install_it_gives_what_torch_gives(mix):
@@ -194,10 +242,14 @@ def test_a_damaged_sample_is_skipped(tmp_path):
     assert sorted(valid_indices(loader)) == [number for number in range(12) if number != 7]
 
 
-def test_classes_that_disagree_draw_a_warning(tmp_path):
-    datasets = [stoker.ImageFolder(make_folder(tmp_path / str(n), 6, classes=n)) for n in (2, 3)]
-    with pytest.warns(UserWarning, match="different classes"):
-        stoker.DataLoader(stoker.Mix(datasets, [1, 1]))
+@pytest.mark.parametrize("execution", ["native", "python"])
+@pytest.mark.parametrize("library", [stoker, torchvision.datasets])
+def test_unlike_classes_and_an_unused_dataset_draw_a_warning_each(tmp_path, library, execution):
+    datasets = [library.ImageFolder(make_folder(tmp_path / str(n), 6, classes=n)) for n in (2, 3)]
+    with pytest.warns(UserWarning, match="Mix") as caught:
+        stoker.DataLoader(stoker.Mix(datasets, [99, 1]), execution=execution)
+    messages = " ".join(str(warning.message) for warning in caught)
+    assert (messages.count("different classes"), messages.count("1 of the Mix is never")) == (1, 1)
 
 
 def test_what_cannot_be_mixed_is_named(mix, corpus, folder, tmp_path):

@@ -101,7 +101,8 @@ def test_a_label_among_other_columns(listed, text, guess, named):
 @pytest.mark.parametrize(
     "text",
     [
-        "a.jpg,tiger\nb.jpg,tiger cat\nc.jpg,Persian cat\n",
+        "a.jpg,tiger shark\nb.jpg,tiger cat\nc.jpg,Persian cat\n",
+        "patient,image,diagnosis\n7,a.jpg,1\n7,b.jpg,0\n",
         "id,file,breed\n17,a.jpg,great dane\n18,b.jpg,great dane\n",
         "file,x,y\na.jpg,1,2\n",
     ],

@@ -218,11 +218,12 @@ def test_a_value_that_is_not_mapped_is_damage(pairs):
             (".jpg", "_segmentation"),
         ),
         (["i/a/1.jpg", "i/a/1_seg.png"], "i", (None, "_seg.png")),
+        (["i/1.JPG", "i/1.PNG"], "i", (None, ".png")),
         (["i/1.tif", "i/1_mask.tif"], "i", (".tif", "_mask.tif")),
         (["i/21_training.tif", "m/21_manual1.gif"], "m", ("_training.tif", "_manual1.gif")),
         (["i/1.png", "m/1.png", "i/1.gif", "m/overview.gif"], "m", (None, None)),
     ],
-    ids=["ISIC", "ADE20K", "one folder", "DRIVE", "stray GIFs"],
+    ids=["ISIC", "ADE20K", "by extension", "one folder", "DRIVE", "stray GIFs"],
 )
 def test_layouts_as_they_are_shipped(tmp_path, files, masks, suffixes):
     for number, name in enumerate(files):
@@ -238,3 +239,8 @@ def test_layouts_as_they_are_shipped(tmp_path, files, masks, suffixes):
 def test_a_suffix_that_no_file_has_is_named(pairs):
     with pytest.raises(stoker.ConfigError, match=r"mask_suffix '_m.png'; the first is 'city/a.v1"):
         len(stoker.SegmentationFolder(*pairs, mask_suffix="_m.png"))
+
+
+def test_one_folder_without_suffixes_draws_a_warning(pairs):
+    with pytest.warns(UserWarning, match=r"is its own mask.*mask_suffix="):
+        len(stoker.SegmentationFolder(pairs[0], pairs[0]))

@@ -7,6 +7,7 @@ import io
 import json
 import math
 import pickle
+import re
 import sys
 from pathlib import Path
 
@@ -156,6 +157,7 @@ PAIRS = [("photos/007.png", 3), ("photos/1e3.png", 1)]
         [[Path(path), np.int32(label)] for path, label in PAIRS],
         [(path, torch.tensor(label)) for path, label in PAIRS],
         np.array(PAIRS),
+        pd.DataFrame(PAIRS).to_records(index=False),
         pd.DataFrame(PAIRS),
         pl.DataFrame(PAIRS, orient="row").lazy(),
     ],
@@ -183,6 +185,42 @@ def test_a_list_of_paths_and_the_old_name_of_the_argument(root):
         ("1 photos/007.png\n2 photos/1e3.png\n", {"image": 1, "label": 0}, [1, 2]),
         ("path kind\nphotos/007.png tabby cat\nphotos/007.png dog\n", {"label": "kind"}, [1, 0]),
         ("photos/007.png tabby cat\nphotos/007.png dog\n", {"label": 1}, [1, 0]),
+        (
+            "007 Boeing 707\n007 A300\n007 Boeing 727\n",
+            {"image": "photos/{0}.png", "label": 1},
+            [1, 0, 2],
+        ),
+        ("image label\nphotos/007.png A 7\nphotos/007.png B 7\n", {"label": "label"}, [0, 1]),
+        (
+            "image label\nphotos/007.png 1 7\nphotos/007.png 2 7\n",
+            {"label": "label", "label_separator": " "},
+            [[1, 0, 1], [0, 1, 1]],
+        ),
+        (
+            "photos/007.png 1,2 0\nphotos/007.png 2 1\n",
+            {"label": 1, "label_separator": ","},
+            [[1, 1], [0, 1]],
+        ),
+        ("photos/007.png hello 5\n", {"text": 1, "label": 2}, [5]),
+        ("id class path\n1 4 photos/007.png\n", {"label": "class"}, [4]),
+        (
+            "007,a;b\n007,a;c\n",
+            {"image": "photos/{0}.png", "label_separator": ";"},
+            [[1, 1, 0], [1, 0, 1]],
+        ),
+        ("id,2020,2021\n007,5,6\n", {"image": "photos/{0}.png", "label": 1}, [5]),
+        ('"file" "y"\n"1" "photos/007.png" 8\n', {"image": "file", "label": "y"}, [8]),
+        ('"file"\t"y"\n"1"\t"photos/007.png"\t8\n', {"label": "y"}, [8]),
+        ('f| y| t\nphotos/007.png| 3| " Hi " he says\n', {"label": "y", "text": "t"}, [3]),
+        ("f,2020\nphotos/007.png,3\n", {"label": 2020}, [3]),
+        ("from,f,y\nx/1.gif,photos/007.png,3\n", {}, [3]),
+        ("f,m\nphotos/007.png,[0.5 2]\n", {"label": "m"}, [[0.5, 2]]),
+        (
+            "f,m\nphotos/007.png,\"['a, b', 'NA']\"\nphotos/007.png,[]\n",
+            {"label": "m", "classes": ["NA", "a, b"]},
+            [[1, 1], [0, 0]],
+        ),
+        ('{"f": "photos/007.png", "l": true}', {"label": "l", "classes": [True, False]}, [0]),
         ("photos/007.png 5 1 9\n", {"label": [3, 1]}, [[9, 5]]),
         ("2\nBald Young\nphotos/007.png -1  1\nphotos/1e3.png 1 -1\n", {"label": "Young"}, [1, -1]),
         ("photos/007.png 10 2\nphotos/007.png 2\n", {"label_separator": " "}, [[1, 1], [1, 0]]),
@@ -235,6 +273,21 @@ def test_quotes_in_captions_between_tabs_stay_and_join_no_rows(root):
         ),
         ("f,x,y\nA,1,2\n\nA,1,z\n", {"label": ["x", "y"]}, r"line 4: 'z' is not a .*column 'y'"),
         ("f,l\nA,1\nA,\nA,2 kg\n", {"label": "l"}, "line 4: '2 kg' is not a number"),
+        ("f,l\nA,NA\nA,NA\nA,1.5\nA,?\n", {"label": "l"}, r"line 5: '\?' is not a number"),
+        ("id,l\n007,cat\nTotal,2\n", {"image": "photos/{id}.png"}, "line 3: .* remove the row"),
+        (
+            '{"f": "A", "l": "cat"}\n{"f": "A", "l": NaN}',
+            {"label": "l"},
+            "line 2: the label is empty",
+        ),
+        (
+            '{"f": "A", "l": [3]}\n{"f": "A", "l": []}',
+            {"label": "l"},
+            "one is empty.*label_separator",
+        ),
+        ('{"images": [{"file_name": "A"}]}', {}, "'images' holds a list.*a row for each image"),
+        ("/A /masks/007.png\n", {}, "pass image=0 and mask=1"),
+        ("1 A\n", {}, "pass image=1"),
         ("f,l\nA,cat\nA,\n", {"label": "l"}, r"line 3: the label is empty \(column 'l'\)"),
         ('f,t,l\nA,"a\nb",1\nA,c,inf\nA,d,2\n', {"label": "l"}, "line 4: 'inf' is not a number"),
         ("f,t,l\nA,a dog, a cat,1\n", {"text": "t"}, "line 2: it has 4 cells, and the first row 3"),
@@ -259,7 +312,7 @@ def test_quotes_in_captions_between_tabs_stay_and_join_no_rows(root):
     ids=lambda value: str(value)[:30].encode(errors="replace").decode(),
 )
 def test_a_fault_names_file_line_and_column(root, text, columns, message):
-    content = text.replace("A", "photos/007.png").replace("Pphotos/007.pngR", "PAR")
+    content = re.sub(r"\bA\b", "photos/007.png", text)
     with pytest.raises(stoker.ConfigError, match=r"table\.csv.*" + message) as raised:
         len(stoker.ImageList(saved(root, content.encode(errors="surrogateescape")), **columns))
     assert len(str(raised.value)) < 500
@@ -274,6 +327,30 @@ def test_two_encodings_of_a_name_draw_a_warning_in_the_users_code(root, pair):
         assert classes(*pair) == list(pair)
     assert caught[0].filename == __file__
     assert len(classes("caf\u00e8", "caf\u00e9", "cafe")) == 3
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "message"),
+    [
+        ("A cat train\nA dog test\n", {"label": 1}, "all words from column 1 on"),
+        ("f,l\nA,cat\nA,NA\n", {"label": "l"}, "'NA' is a class, but may stand for a missing"),
+        ('A," cat"\nA,cat\n', {}, "two classes"),
+        ("mask,image\nmasks/007.png,A\n", {}, "the image is taken from column 'mask'"),
+        ("f,l\nA,scab rust\nA,healthy\nA,scab\n", {}, "label_separator=' '"),
+        ("A,a photo of a dog\n" * 4, {}, "text=1"),
+        ("A,一只狗在草地上快乐地奔跑\n", {}, "text=1"),
+        ("f,width,height\nA,3,4\n", {}, "may be no label"),
+        ('A,"[1, 0]"\n', {}, "if it is a list, pass label=1"),
+    ],
+)
+def test_what_is_doubtful_draws_a_warning(root, text, columns, message):
+    with pytest.warns(UserWarning, match=message):
+        len(stoker.ImageList(saved(root, re.sub(r"\bA\b", "photos/007.png", text)), **columns))
+
+
+def test_a_column_of_masks_is_not_taken_for_the_images(root):
+    dataset = stoker.ImageList(saved(root, "mask,f,l\nmasks/007.png,photos/007.png,1"), label="l")
+    assert dataset.samples == [(f"{root}/photos/007.png", 1)]
 
 
 def test_a_fault_in_a_frame_names_its_row(root):
@@ -293,6 +370,7 @@ def test_a_fault_in_a_frame_names_its_row(root):
         ({"table": 5}, "table is 5"),
         ({"table": {"f": ["a"], "l": []}}, "all of one length"),
         ({"table": [{"f": "a"}, "b"]}, "so must all be"),
+        ({"table": pd.DataFrame({1: ["a"], 2: [0], 3: [0]}), "label": 2}, "titled 2 is number 1"),
         ({"label": -1}, "label is -1"),
         ({"image": 1.5}, "image is 1.5"),
         ({"label_separator": ""}, "label_separator is ''"),

@@ -198,6 +198,8 @@ def test_json_is_read_as_python_writes_it(tmp_path):
 
     assert shard(2**53 + 1, 2.0, True).targets == [2**53 + 1, 2, 1]
     assert np.array_equal(shard(0.5, np.nan).targets, [0.5, np.nan], equal_nan=True)
+    assert shard("1.10", "1.1", "a", "b", "c").classes == ["1.1", "1.10", "a", "b", "c"]
+    assert shard(["b", "a"], ["b"]).targets == [[1, 1], [0, 1]]
     assert shard('"猫"\\', "😀").classes == ['"猫"\\', "😀"]
 
 
@@ -207,10 +209,11 @@ def test_json_is_read_as_python_writes_it(tmp_path):
         ({"text": "txt"}, (3, "a cat")),
         ({"label": "json:y", "text": "json:caption"}, (5, "un chat\ufffd")),
         ({"label": "none", "text": "txt"}, ("a cat",)),
+        ({"label": [], "text": "json:alt"}, ("",)),
     ],
 )
 def test_a_label_and_a_caption_together(tmp_path, members, expected):
-    meta = json.dumps({"y": 5, "caption": "un chat\ud83d"})
+    meta = json.dumps({"y": 5, "alt": None, "caption": "un chat\ud83d"})
     shard = write_tar(
         tmp_path / "a.tar", {"a.png": 0, "a.cls": "3", "a.txt": "a cat", "a.json": meta}
     )
@@ -219,7 +222,7 @@ def test_a_label_and_a_caption_together(tmp_path, members, expected):
     assert tuple(entry[0] for entry in entries) == dataset[0][1:] == expected
     with pytest.raises(stoker.ConfigError, match=r"no .caption beside it.*text="):
         len(stoker.WebDataset(shard, text="caption"))
-    with pytest.raises(stoker.SampleError, match="no text under title"):
+    with pytest.raises(stoker.ConfigError, match="no text under title"):
         stoker.WebDataset(shard, text="json:title")[0]
 
 

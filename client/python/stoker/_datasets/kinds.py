@@ -158,8 +158,10 @@ class ImageList(MaskedFiles):
         if not is_file or is_parquet(self._csv):
             named = [*labels, *(self._columns[name] for name in ("image", "text", "mask"))]
             guesses_label = label is None and (label_separator or (text is None and mask is None))
-            needed = [] if image is None or guesses_label else list(filter(None, named))
-            self._table = encode_table(self._csv if is_file else table, needed)
+            takes_all = image is None or bool(guesses_label)
+            self._table = encode_table(
+                self._csv if is_file else table, list(filter(None, named)), takes_all
+            )
             self._is_read_here = True
         super().__init__(transform, mode, exif_transpose)
 
@@ -200,6 +202,7 @@ class WebDataset(ImageFiles):
         exif_transpose: bool = False,
     ) -> None:
         self._shards = _patterns("shards", shards)
+        label = "none" if isinstance(label, list | tuple) and not label else label
         self._image, self._label, self._text = (
             str(name or "").lstrip(".") for name in (image, label, text)
         )

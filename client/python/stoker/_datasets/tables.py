@@ -24,14 +24,19 @@ def is_parquet(path: str) -> bool:
     return path.lower().endswith((".parquet", ".pq"))
 
 
-def encode_table(table: Any, arguments: Sequence[str]) -> bytes:
-    """Of the columns that these arguments may name, or of all if there are none."""
+def encode_table(table: Any, arguments: Sequence[str], takes_all: bool) -> bytes:
+    """Of all columns, or of those that these arguments may name."""
     source = _source_of(table)
+    for number, title in enumerate(source.titles):
+        if type(title) is int and title != number and f"#{title}" in arguments:
+            raise ConfigError(
+                f"the column titled {title} is number {number}; pass {number}, or '{title}' as text"
+            )
     titles = [str(title).strip() for title in source.titles]
     columns = [
         number
         for number in range(source.width)
-        if not arguments or any(_may_name(each, number, titles) for each in arguments)
+        if takes_all or any(_may_name(each, number, titles) for each in arguments)
     ]
     writer = _core.TableWriter(list(map(_text_bytes, titles)), columns or [0], _simplified)
     for chunk in source.chunks(columns or [0]) if source.width else ():
@@ -108,6 +113,8 @@ def _source_of(table: Any) -> _Source:
             len(table),
             lambda column, span: _arrow_cells(table.column(column)[span]),
         )
+    if is_one_of("numpy", "ndarray") and table.dtype.names:
+        return _source_of({name: table[name] for name in table.dtype.names})
     if isinstance(table, Mapping):
         columns = [
             cells if isinstance(cells, list) else list(cells)
@@ -202,6 +209,6 @@ def _parquet(path: str) -> _Source:
 def write_table(path: str, *arguments: str) -> None:
     """The `stoker` command reads Parquet by calling this in a process of its own."""
     try:
-        sys.stdout.buffer.write(encode_table(path, arguments))
+        sys.stdout.buffer.write(encode_table(path, arguments, not arguments))
     except ConfigError as error:
         sys.exit(str(error))

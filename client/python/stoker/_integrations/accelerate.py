@@ -65,7 +65,7 @@ def _whole_order(loader: DataLoader, world_size: int, data_seed: int | None) -> 
         # The processes may have seeded torch apart, and must agree.
         seed = data_seed if data_seed is not None else seed if world_size == 1 else 0
     if settings.sampler_kind != FOREIGN:
-        return WholeOrder.of_engine(engine, seed)
+        return WholeOrder.of_engine(engine, seed, loader.dataset)
     sampler = loader._first_arguments.without_plain_batch_sampler().sampler
     is_seeded_by_loader = draws_afresh(sampler) and not settings.has_torchs_seeds
     return WholeOrder.of_sampler(sampler, seed) if is_seeded_by_loader else None

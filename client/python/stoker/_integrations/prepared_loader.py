@@ -6,9 +6,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from stoker import _core
+from stoker._datasets.mix import Mix
 from stoker._loader.data_loader import DataLoader
 from stoker._settings.arguments import LoaderArguments
 from stoker._settings.samplers import with_seed
+from stoker._translation.parts import behaves_as
 
 # A wrapper takes one batch ahead, so this many are a look at the first.
 _PEEK_BATCHES = 2
@@ -23,8 +25,11 @@ class WholeOrder:
         self._draw, self._size = draw, size
 
     @staticmethod
-    def of_engine(engine: _core.Engine, seed: int) -> "WholeOrder":
+    def of_engine(engine: _core.Engine, seed: int, dataset: Any) -> "WholeOrder":
         size = engine.dataset_size()
+        if behaves_as(dataset, Mix):
+            # The engine mixes, so a list of billions is not needed.
+            return WholeOrder(functools.partial(_positions, size), size, seed)
         return WholeOrder(functools.partial(_whole_epoch, engine.ordering(), size), size, seed)
 
     @staticmethod
@@ -36,6 +41,10 @@ class WholeOrder:
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._draw(self.seed, self.epoch))
+
+
+def _positions(size: int, *_: int) -> range:
+    return range(size)
 
 
 def _whole_epoch(ordering: bytes, size: int, seed: int, epoch: int) -> list[int]:
@@ -62,6 +71,8 @@ class PreparedLoader(DataLoader):
         seeds = {name: source.state_dict()[name] for name in ("augment_seed", "order_seed")}
         seeds |= {"order_seed": str(order.seed)} if order is not None else {}
         super().load_state_dict(self.state_dict() | seeds)
+        if order is not None:
+            self._driver.engine.mix_by_order_seed()
 
     def wrap_in(self, wrapper: Any, *earlier: Any) -> None:
         self.wrappers = wrapper, *earlier

@@ -14,6 +14,7 @@ from stoker._datasets.mix import Mix
 from stoker._loader.epoch_watch import EpochWatch
 from stoker._loader.explanation import Explanation
 from stoker._loader.loops import Loop
+from stoker._loader.mix_warnings import warn_about_mix
 from stoker._loader.output import make_output
 from stoker._loader.python_runner import PythonRunner
 from stoker._loader.recent_use import note_pass
@@ -43,6 +44,7 @@ class Driver:
         self.translator = Translator(self.settings, arguments.execution)
         self.translator.refresh(arguments)
         self.engine = self.translator.engine
+        warn_about_mix(arguments.dataset, self.translator.fallback_reason is None)
         self.python = PythonRunner(self.settings, arguments.execution, arguments.output, dtype)
         self.python.refresh(arguments, self.engine, self.translator.fallback_reason)
         batching = arguments.without_plain_batch_sampler()

@@ -156,7 +156,9 @@ def with_torchs_sampler(arguments: LoaderArguments) -> LoaderArguments:
     return arguments.replace(shuffle=None, sampler=sampler)
 
 
-def _with_torchs_order(settings: EngineSettings, sampler: Any) -> EngineSettings:
+def _with_torchs_order(
+    settings: EngineSettings, sampler: Any, arguments: LoaderArguments
+) -> EngineSettings:
     if not torch:
         raise ConfigError("seed='torch' needs PyTorch, which is not installed")
     if settings.replicas != 1:
@@ -165,6 +167,10 @@ def _with_torchs_order(settings: EngineSettings, sampler: Any) -> EngineSettings
         return settings
     if is_torchs(sampler, "RandomSampler"):
         return dataclasses.replace(settings, sampler_kind=FOREIGN, shuffle=0)
+    if isinstance(arguments.dataset, Mix):
+        # Its order goes on from pass to pass, and so is drawn once.
+        drawn = torch.randint(2**62, (), generator=arguments.generator, device="cpu")
+        return dataclasses.replace(settings, default_seed=int(drawn))
     return dataclasses.replace(settings, sampler_kind=TORCH_DISTRIBUTED)
 
 
@@ -172,7 +178,7 @@ def engine_settings(arguments: LoaderArguments) -> EngineSettings:
     settings = _read_settings(arguments)
     sampler = arguments.without_plain_batch_sampler().sampler
     if settings.has_torchs_seeds:
-        return _with_torchs_order(settings, sampler)
+        return _with_torchs_order(settings, sampler, arguments)
     if settings.seed is None and settings.sampler_kind == FOREIGN and draws_afresh(sampler):
         # As in torch, each loader's draws are new.
         return dataclasses.replace(settings, sampler_seed=int(torch.randint(2**62, ())))

@@ -10,7 +10,7 @@ import numpy as np
 
 from stoker import _core
 from stoker._checks import dtype_name, dtype_number
-from stoker._datasets.base import NativeDataset
+from stoker._datasets.base import ImageFiles, NativeDataset
 from stoker._errors import ConfigError
 from stoker._torch import torch
 from stoker.transforms._reader import Untranslatable, is_unpatched, label_of, with_library
@@ -53,6 +53,11 @@ class Part:
         if (target_transform := getattr(dataset, "target_transform", None)) is not None:
             raise Untranslatable(f"the target_transform {label_of(target_transform)}")
         return part
+
+    @property
+    def has_files(self) -> bool:
+        is_own = isinstance(self.dataset, NativeDataset)
+        return isinstance(self.dataset, ImageFiles) if is_own else not self.arrays
 
     def transform(self) -> Any:
         is_own = isinstance(self.dataset, NativeDataset)

@@ -22,11 +22,11 @@ def batching_reasons(arguments: LoaderArguments) -> Iterator[str]:
         yield f"the collate_fn {with_library(arguments.collate_fn)}"
 
 
-def _parts_in(dataset: Any) -> list[Any]:
+def parts_in(dataset: Any) -> list[Any]:
     if torch and behaves_as(dataset, torch.utils.data.Subset):
-        return _parts_in(dataset.dataset)
+        return parts_in(dataset.dataset)
     if behaves_as(dataset, Mix) or (torch and behaves_as(dataset, torch.utils.data.ConcatDataset)):
-        return [part for inner in dataset.datasets for part in _parts_in(inner)]
+        return [part for inner in dataset.datasets for part in parts_in(inner)]
     return [dataset]
 
 
@@ -48,7 +48,7 @@ def _refusal(attempt: Callable[[Any], object], argument: Any) -> list[str]:
 
 def all_reasons(arguments: LoaderArguments) -> list[str]:
     reasons = list(batching_reasons(arguments))
-    for part in _parts_in(arguments.dataset):
+    for part in parts_in(arguments.dataset):
         reasons += _refusal(Part.of, part)
         held = getattr(part, "__dict__", {})
         reader = StepReader()
@@ -62,7 +62,7 @@ def all_reasons(arguments: LoaderArguments) -> list[str]:
 def opens_no_files(arguments: LoaderArguments) -> bool:
     """Whether that is known without making a sample."""
     try:
-        parts = map(Part.of, _parts_in(arguments.dataset))
+        parts = map(Part.of, parts_in(arguments.dataset))
         return not any(batching_reasons(arguments)) and all(
             part.arrays
             or (isinstance(part.dataset, NativeDataset) and not part.dataset._has_plain_files)
@@ -77,9 +77,9 @@ def has_no_images(dataset: Any) -> bool:
     plain = (list, tuple, range, np.ndarray, torch.Tensor, torch.utils.data.TensorDataset)
     return all(
         type(part) in plain or (isinstance(part, NativeDataset) and not part._has_images)
-        for part in _parts_in(dataset)
+        for part in parts_in(dataset)
     )
 
 
 def own_parts(dataset: Any) -> list[NativeDataset]:
-    return [part for part in _parts_in(dataset) if isinstance(part, NativeDataset)]
+    return [part for part in parts_in(dataset) if isinstance(part, NativeDataset)]

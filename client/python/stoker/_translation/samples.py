@@ -72,6 +72,8 @@ def _read_mix(mix: Mix, on_error: str, before: Samples | None) -> Samples:
     ]
     parts = [part for member in members for part in member.parts]
     _common_decoding(parts)
+    if len({part.has_files for part in parts if part.has_images}) > 1:
+        raise Untranslatable("a Mix of image files and arrays of images")
     handles = [member.handle for member in members]
     if before and handles == [member.handle for member in before.members]:
         return Samples(before.handle, parts, None, mix, members)

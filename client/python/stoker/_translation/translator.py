@@ -103,6 +103,11 @@ class Translator:
         ]
         mixers = read_mixers(arguments.batch_transform) if parts[0].has_images else None
         handle.set_transforms(steps)
+        if self._samples.mix is not None:
+            try:
+                handle.check_transforms()
+            except ConfigError as error:
+                raise Untranslatable(f"transforms that the daemon refuses ({error})") from error
         request = (handle, steps, mixers)
         if request != self._last_request:
             self._refusal = None
