@@ -56,7 +56,7 @@ set(vector_sources image/color.cc codec/jpeg/idct.cc codec/jpeg/lanes.cc codec/j
 set_source_files_properties(${vector_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # These leave their vectors to the compiler.
 set_source_files_properties(codec/jpeg/automaton.cc ops/erase_mix.cc ops/filter.cc ops/histogram.cc ops/warp.cc
-  dataset/tokens.cc program/mask.cc
+  codec/avif_colors.cc dataset/tokens.cc program/mask.cc
   PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3;-fno-trapping-math>")
 # The kernels need vectors of a fixed size, of 128 bits or more.
 target_compile_definitions(stoker_image PUBLIC

@@ -1,10 +1,7 @@
 #include <avif/avif.h>
 
-#include <algorithm>
-#include <cstring>
-#include <utility>
-
 #include "common/fail.h"
+#include "server/codec/avif_colors.h"
 #include "server/codec/formats.h"
 #include "server/system/memory_claim.h"
 
@@ -31,51 +28,6 @@ AvifDecoder parse_avif(Bytes file) {
   return decoder;
 }
 
-/// Pillow's libavif drops the low bits first wherever libyuv has only an 8-bit conversion. Older
-/// versions take another way then, with other levels.
-bool is_narrowed_first(const avifImage& image, bool has_alpha) {
-  const auto matrix = image.matrixCoefficients;
-  const bool has_usual_matrix =
-      matrix == AVIF_MATRIX_COEFFICIENTS_BT709 || matrix == AVIF_MATRIX_COEFFICIENTS_UNSPECIFIED ||
-      matrix == AVIF_MATRIX_COEFFICIENTS_BT470BG || matrix == AVIF_MATRIX_COEFFICIENTS_BT601 ||
-      matrix == AVIF_MATRIX_COEFFICIENTS_BT2020_NCL;
-  if (image.depth == 8 || !has_usual_matrix) return false;
-  if (image.yuvFormat == AVIF_PIXEL_FORMAT_YUV400) return has_alpha;
-  return !has_alpha || (image.depth == 12 && image.yuvFormat != AVIF_PIXEL_FORMAT_YUV420);
-}
-
-/// The planes of the result lie in `out`.
-avifImage narrowed(const avifImage& deep, Buffer& out) {
-  avifImage image = deep;
-  image.depth = 8;
-  avifPixelFormatInfo format{};
-  avifGetPixelFormatInfo(deep.yuvFormat, &format);
-  std::uint8_t* next = out.resize(std::size_t{4} * deep.width * deep.height);
-  const auto narrow = [&](std::uint8_t*& plane, std::uint32_t& row_bytes, int shift_x,
-                          int shift_y) {
-    if (plane == nullptr) return;
-    const std::uint32_t width = (deep.width + shift_x) >> shift_x;
-    const std::uint8_t* row = std::exchange(plane, next);
-    for (std::uint32_t y = 0; y < (deep.height + shift_y) >> shift_y; ++y, row += row_bytes) {
-      const auto* levels = reinterpret_cast<const std::uint16_t*>(row);
-      next = std::transform(levels, levels + width, next,
-                            [&](std::uint16_t level) { return level >> (deep.depth - 8); });
-    }
-    row_bytes = width;
-  };
-  narrow(image.alphaPlane, image.alphaRowBytes, 0, 0);
-  narrow(image.yuvPlanes[0], image.yuvRowBytes[0], 0, 0);
-  for (const int plane : {1, 2})
-    narrow(image.yuvPlanes[plane], image.yuvRowBytes[plane], format.chromaShiftX,
-           format.chromaShiftY);
-  return image;
-}
-
-/// In place.
-void widen_to_four_bytes(std::uint8_t* pixels, std::size_t count) {
-  for (std::size_t i = count; i-- > 0;) std::memmove(pixels + 4 * i, pixels + 3 * i, 3);
-}
-
 }  // namespace
 
 Shape decode_avif(Bytes file, Reading /*reading*/, Buffer& out) {
@@ -89,22 +41,18 @@ Shape decode_avif(Bytes file, Reading /*reading*/, Buffer& out) {
   if (checked_shape(image.width, image.height) != declared)
     check_avif(AVIF_RESULT_ISPE_SIZE_MISMATCH);
 
-  // The layout decides which arithmetic the library uses, so it is the one that Pillow asks for.
-  const bool has_alpha = decoder->alphaPresent != 0;
-  const bool is_gray = image.yuvFormat == AVIF_PIXEL_FORMAT_YUV400;
-  if (is_gray && image.matrixCoefficients == AVIF_MATRIX_COEFFICIENTS_IDENTITY)
+  if (image.yuvFormat == AVIF_PIXEL_FORMAT_YUV400 &&
+      image.matrixCoefficients == AVIF_MATRIX_COEFFICIENTS_IDENTITY) {
     image.matrixCoefficients = AVIF_MATRIX_COEFFICIENTS_BT601;
-  Buffer planes;
-  if (is_narrowed_first(image, has_alpha)) image = narrowed(image, planes);
+  }
+  if (convert_as_pillow(image, decoder->alphaPresent != 0, pixels)) return declared;
   avifRGBImage rgb{};
   avifRGBImageSetDefaults(&rgb, &image);
   rgb.depth = 8;
-  rgb.format = has_alpha ? AVIF_RGB_FORMAT_RGBA : AVIF_RGB_FORMAT_RGB;
-  rgb.avoidLibYUV = static_cast<avifBool>(is_gray && !has_alpha);
+  rgb.avoidLibYUV = static_cast<avifBool>(image.alphaPremultiplied == 0);
   rgb.pixels = pixels;
-  rgb.rowBytes = image.width * avifRGBImagePixelSize(&rgb);
+  rgb.rowBytes = 4 * image.width;
   check_avif(avifImageYUVToRGB(&image, &rgb));
-  if (!has_alpha) widen_to_four_bytes(pixels, declared.pixels());
   return declared;
 }
 

@@ -9,8 +9,17 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, features
 
+# An older Pillow has no AVIF.
+FORMATS = [
+    "JPEG",
+    "PNG",
+    "WEBP",
+    "TIFF",
+    "GIF",
+    "AVIF" if "avif" in features.get_supported() else "BMP",
+]
 (when,) = sys.argv[1:]
 if when == "never":
     sys.modules["torch"] = None
@@ -27,13 +36,11 @@ folder = (
 )
 
 with tempfile.TemporaryDirectory() as root:
-    paths = [
-        Path(root, str(n // 6), f"{n:02}.{('jpg', 'png', 'webp', 'tif')[n % 4]}") for n in range(24)
-    ]
+    paths = [Path(root, str(n // 6), f"{n:02}.png") for n in range(24)]
     for number, path in enumerate(paths):
         path.parent.mkdir(exist_ok=True)
         coarse = np.random.default_rng(number).integers(0, 256, (9, 9, 3), np.uint8)
-        Image.fromarray(coarse).resize((320, 240)).save(path)
+        Image.fromarray(coarse).resize((320, 240)).save(path, FORMATS[number % 6])
 
     for images, _ in (batches := list(stoker.DataLoader(folder(root, T.CenterCrop((240, 320)))))):
         expected = np.asarray(Image.open(paths.pop(0)).convert("RGB")).transpose(2, 0, 1)

@@ -112,16 +112,17 @@ def test_the_corpus_gives_pillows_pixels(tmp_path, mode):
     assert wrong == []
 
 
-def test_deep_avif(tmp_path):
-    files = []
-    for mode in ("RGB", "RGBA"):
-        source = saved(tmp_path / f"{mode}.png", "PNG", mode, {})
-        for depth, planes_kept, matrix in itertools.product(
-            (10, 12), (400, 420, 422, 444), (1, 4, 6, 9)
-        ):
-            files.append(tmp_path / f"{mode}-{depth}-{planes_kept}-{matrix}.avif")
-            options = "-s", 10, "-d", depth, "-y", planes_kept, "--cicp", f"1/13/{matrix}"
-            run("avifenc", *options, source, files[-1])
+@pytest.mark.parametrize("mode", ["RGB", "RGBA"])
+@pytest.mark.parametrize("depth", [8, 10, 12])
+def test_each_layout_and_matrix_of_avif(tmp_path, mode, depth):
+    files, random = [], np.random.default_rng(depth)
+    layouts = itertools.product((400, 420, 422, 444), (1, 4, 6, 9), ("full", "limited"))
+    for sampling, matrix, levels in [*layouts, (444, 0, "full")]:
+        noise = random.integers(0, 256, (*random.integers(1, 12, 2), len(mode)), np.uint8)
+        Image.fromarray(noise).save(tmp_path / "noise.png")
+        files.append(tmp_path / f"{sampling}-{matrix}-{levels}.avif")
+        options = "-s", 10, "-d", depth, "-y", sampling, "-r", levels, "--cicp", f"1/13/{matrix}"
+        run("avifenc", *options, tmp_path / "noise.png", files[-1])
     dataset = stoker.ImageFolder(folder_of(tmp_path / "set", *files))
     wrong = [
         file.name
