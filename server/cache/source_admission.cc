@@ -54,6 +54,13 @@ bool SourceCache::can_pack(const Loaded& loaded) const {
   return !known || known->version != loaded.status.version;
 }
 
+/// Two visits of one source may both have read its file.
+bool SourceCache::was_packed_meanwhile(const Loaded& loaded) const {
+  if (!packed_ || !loaded.digests.takes_packed) return false;
+  const auto known = cache_.find(packed_, loaded.key);
+  return known && known->version == loaded.status.version && known->size_bytes > 0;
+}
+
 bool SourceCache::has_room_to_pack(const Loaded& loaded) const {
   return cache_.would_admit(packed_, max_packed_bytes(loaded));
 }
@@ -75,7 +82,7 @@ SourceCache::Addition SourceCache::admit(const Loaded& loaded, bool is_jpeg,
   const bool has_file = loaded.pixels == nullptr && loaded.packed.empty();
   const bool is_packable = has_file && is_jpeg && can_pack(loaded);
   if (!keeps_pixels()) {
-    if (!has_file) return {};
+    if (!has_file || was_packed_meanwhile(loaded)) return {};
     const bool is_kept =
         policy_.daemons == 1 || plan().keeps_borrowed(loaded.key, loaded.bytes.size(),
                                                       is_packable ? Form::kPacked : Form::kFile,

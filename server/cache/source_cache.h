@@ -97,6 +97,7 @@ class SourceCache {
   /// The file's size stands in for the mean until that is known.
   RoomPlan::Situation situation(std::size_t file_bytes) const;
   bool can_pack(const Loaded& loaded) const;
+  bool was_packed_meanwhile(const Loaded& loaded) const;
   bool has_room_to_pack(const Loaded& loaded) const;
   bool is_time_to_fill(const Loaded& loaded, const RoomPlan::Choice& choice) const;
 
