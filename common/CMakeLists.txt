@@ -8,6 +8,7 @@ add_library(stoker_common STATIC
   json.cc
   launcher.cc
   listing.cc
+  location.cc
   mapping.cc
   mixture.cc
   mounts.cc

@@ -4,16 +4,10 @@
 #include <cstring>
 
 #include "common/fail.h"
+#include "common/location.h"
 #include "proto/dataset.pb.h"
 
 namespace stoker {
-namespace {
-
-std::string below(const std::string& root, const char* path) {
-  return path[0] == '/' ? path : root + "/" + path;
-}
-
-}  // namespace
 
 EntryIndex::EntryIndex(const std::string& text) {
   for_each_entry(text, [&](std::string_view entry, std::int64_t number) {
@@ -47,12 +41,12 @@ ListedSamples::ListedSamples(const proto::Listing& listing, std::int64_t samples
 }
 
 std::string ListedSamples::path(std::int64_t sample) const {
-  return below(listing_.root(), paths_[sample]);
+  return location_below(listing_.root(), paths_[sample]);
 }
 
 std::string ListedSamples::mask_path(std::int64_t sample) const {
-  return below(listing_.mask_root().empty() ? listing_.root() : listing_.mask_root(),
-               masks_[sample]);
+  return location_below(listing_.mask_root().empty() ? listing_.root() : listing_.mask_root(),
+                        masks_[sample]);
 }
 
 std::vector<float> ListedSamples::values(std::int64_t sample) const {

@@ -60,7 +60,7 @@ class ListedSamples {
   /// Of a label that is floats, and otherwise 0.
   std::int64_t columns() const { return columns_; }
 
-  /// These two are absolute.
+  /// These two are locations.
   std::string path(std::int64_t sample) const;
   std::string mask_path(std::int64_t sample) const;
   std::string caption(std::int64_t sample) const { return has_captions() ? captions_[sample] : ""; }

@@ -20,4 +20,7 @@ inline constexpr std::int64_t kMaxStandInSearch = 10'000;
 /// A Python dataset is known by its length alone.
 std::uint64_t python_fingerprint(std::int64_t size);
 
+/// The most that a dataset's patterns may name.
+inline constexpr std::size_t kMaxMatchedFiles = 1 << 20;
+
 }  // namespace stoker

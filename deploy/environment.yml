@@ -11,6 +11,7 @@ dependencies:
   - libarchive
   - libavif
   - libboost-devel
+  - libcurl
   - libdeflate
   - libexif
   - libhwloc

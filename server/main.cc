@@ -11,6 +11,7 @@
 #include "common/fail.h"
 #include "common/json.h"
 #include "common/service_socket.h"
+#include "server/remote/object_storage.h"
 #include "server/service/daemon.h"
 #include "server/service/machine.h"
 #include "server/storage/storage.h"
@@ -24,7 +25,7 @@ void prepare_process() {
   // Slurm's warning signals reach every step, and trainers still need batches to reach a
   // checkpoint.
   for (const int ignored : {SIGUSR1, SIGUSR2, SIGXCPU, SIGALRM}) std::signal(ignored, SIG_IGN);
-  for (const int ignored : {SIGPIPE, SIGTTOU}) std::signal(ignored, SIG_IGN);
+  for (const int ignored : {SIGPIPE, SIGTTOU, SIGXFSZ}) std::signal(ignored, SIG_IGN);
   system::CrashNote::install();
   rlimit files{};
   getrlimit(RLIMIT_NOFILE, &files);
@@ -66,6 +67,15 @@ int run(int argc, char** argv) {
       ->transform(CLI::AsSizeValue(false).description(""))
       ->type_name("BYTES")
       ->envname("STOKER_CACHE_SIZE");
+  app.add_option("--disk-cache", options.disk.folder,
+                 "A folder on this node's own disk, in which files are kept between jobs too")
+      ->type_name("DIR")
+      ->envname("STOKER_DISK_CACHE");
+  app.add_option("--disk-cache-size", options.disk.size_bytes,
+                 "Such as 500G. Default: half of what is free there")
+      ->transform(CLI::AsSizeValue(false).description(""))
+      ->type_name("BYTES")
+      ->envname("STOKER_DISK_CACHE_SIZE");
   int peer_threads = 1;
   app.add_option("--peer-threads", peer_threads,
                  "Threads that move files between daemons. Default: 1")
@@ -85,7 +95,7 @@ int run(int argc, char** argv) {
   CLI11_PARSE(app, argc, argv);
   split_address(control, options);
   if (is_describing) {
-    std::puts(to_json(service::describe_machine()).c_str());
+    std::puts(to_json(service::describe_machine(options.disk)).c_str());
     return EXIT_SUCCESS;
   }
 
@@ -96,6 +106,9 @@ int run(int argc, char** argv) {
   }
   prepare_process();
   storage::mount_module();
+  remote::mount_all();
+  if (options.disk.size_bytes && options.disk.folder.empty())
+    spdlog::warn("--disk-cache-size has no effect without --disk-cache");
   if (!is_private && !is_alone) options.launch = cluster::Launch::from_environment();
   options.launch.peer_threads = peer_threads;
   const int cpus = system::usable_cpus();

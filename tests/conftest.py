@@ -7,16 +7,23 @@ from support import files, processes
 
 # Before any test module imports those libraries.
 os.environ.update(NO_ALBUMENTATIONS_UPDATE="1", HF_HUB_DISABLE_TELEMETRY="1")
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", no_proxy="127.0.0.1", NO_PROXY="127.0.0.1")
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _private_surroundings(tmp_path_factory):
-    """Tests must find neither the user's daemons nor the job that they run in."""
+    """Tests must find neither the user's daemons and keys nor the job that they run in."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         for name in list(os.environ):
-            if name.startswith("SLURM_") or name in ("STOKER_SERVICE", "RANK", "WORLD_SIZE"):
+            is_users = name.startswith(("SLURM_", "AWS_", "STOKER_DISK_", "STOKER_HTTP_"))
+            if is_users or name in ("STOKER_SERVICE", "RANK", "WORLD_SIZE"):
                 patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        # A test that forgets its own endpoint gets nowhere.
+        patch.setenv("AWS_ENDPOINT_URL", "http://127.0.0.1:1")
+        for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+            patch.setenv(name, os.devnull)
         yield
 
 

@@ -9,7 +9,7 @@ python=$tools/venv/bin/python
 unset PYTHONDONTWRITEBYTECODE
 
 install_packages "${build_packages[@]}" dataset-fashion-mnist libavif-bin libbenchmark-dev \
-  libgmock-dev libgtest-dev procps python3-dev python3-venv
+  libgmock-dev libgtest-dev openssl procps python3-dev python3-venv
 
 # Takes a folder's name and packages. Installing those would start a server, or change the
 # machine's MPI.
@@ -31,6 +31,11 @@ install_for_slow_tests() {
 
 unpack_packages prometheus prometheus
 PATH=$PATH:$tools/prometheus/usr/bin
+
+# The tests of S3 skip without it.
+if [[ ! -x $tools/seaweedfs/bin/weed ]] && command -v micromamba >/dev/null; then
+  micromamba create -q -y -p "$tools/seaweedfs" -c conda-forge seaweedfs=4.18
+fi
 
 if ! cmp -s "$root/tests/requirements.txt" "$tools/venv/requirements.txt"; then
   python3 -m venv "$tools/venv"

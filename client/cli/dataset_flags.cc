@@ -9,6 +9,7 @@
 
 #include "client/src/description/paths.h"
 #include "common/fail.h"
+#include "common/location.h"
 
 namespace stoker {
 namespace {
@@ -43,7 +44,16 @@ MaskValues mask_values_in(const std::vector<std::string>& pairs) {
   return values;
 }
 
+/// Of a prefix, only its name tells.
+bool is_folder(const fs::path& path) {
+  if (!is_s3_url(path.native())) return fs::is_directory(path);
+  const bool is_bucket = origin_of(path.native()) == path.native();
+  return is_bucket || (!path.has_extension() && !path.native().ends_with("-ubyte"));
+}
+
+/// A prefix is taken to have them.
 bool has_subfolders(const fs::path& folder) {
+  if (is_url(folder.native())) return true;
   std::error_code ignored;
   return std::ranges::any_of(fs::directory_iterator(folder, ignored), [&](const auto& entry) {
     return !entry.path().filename().native().starts_with('.') && entry.is_directory(ignored);
@@ -56,7 +66,8 @@ class FlagReader {
   explicit FlagReader(DatasetFlags flags) : flags_(std::move(flags)) {}
 
   Dataset read(const fs::path& path) {
-    Dataset dataset = fs::is_directory(path) ? read_folder(path) : read_file(path);
+    if (names_url(path)) existing(path);
+    Dataset dataset = is_folder(path) ? read_folder(path) : read_file(path);
     if (flags_ != DatasetFlags()) {
       fail<ConfigError>(
           "a flag does not apply to {}; see `stoker check --help` for what each is for",
@@ -84,7 +95,8 @@ class FlagReader {
   }
 
   Dataset read_file(const fs::path& path) {
-    const std::string name = boost::to_lower_copy(path.filename().string());
+    const std::string name =
+        boost::to_lower_copy(fs::path(without_query(path.native())).filename().string());
     const auto ends_in = [&](std::initializer_list<const char*> endings) {
       return std::ranges::any_of(endings,
                                  [&](const char* ending) { return name.ends_with(ending); });

@@ -26,6 +26,7 @@ class Doctor {
     if (const auto machine = ask_daemon()) {
       check_cpus(*machine);
       check_memory(*machine);
+      check_disk_cache(*machine);
       check_mpi(*machine);
     }
     check_gpus();
@@ -80,6 +81,28 @@ class Doctor {
                     machine.memory_available_bytes() / 1e9, machine.memory_limit_bytes() / 1e9,
                     machine.cache_bytes() / 1e9),
         "Ask for more with sbatch's --mem: each loader's ring takes about 0.3 GB.");
+  }
+
+  void check_disk_cache(const proto::Machine& machine) {
+    constexpr const char* kName = "disk cache";
+    constexpr const char* kRemedy = "Point STOKER_DISK_CACHE at a folder on the node's own disk.";
+    const proto::DiskCacheStatus& disk = machine.disk_cache();
+    if (!machine.has_disk_cache()) {
+      return add(kName, "ok",
+                 "none; for data larger than memory, name a folder in STOKER_DISK_CACHE");
+    }
+    if (!disk.problem().empty())
+      return add(kName, "problem", disk.folder() + ": " + disk.problem(), kRemedy);
+    const std::string finding =
+        fmt::format("{} holds {:.1f} GB of at most {:.1f}, and {:.1f} are free", disk.folder(),
+                    disk.size_bytes() / 1e9, disk.capacity_bytes() / 1e9, disk.free_bytes() / 1e9);
+    if (disk.is_on_shared_file_system())
+      return add(kName, "problem", finding + ", but on a shared file system", kRemedy);
+    if (disk.is_in_memory())
+      return add(kName, "note", finding + ", but in memory, which counts against the job's",
+                 kRemedy);
+    add_if(disk.capacity_bytes() > disk.size_bytes() + disk.free_bytes(), kName, "note", finding,
+           "The disk will be full first; lower STOKER_DISK_CACHE_SIZE to leave room for others.");
   }
 
   void check_mpi(const proto::Machine& machine) {

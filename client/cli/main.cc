@@ -69,6 +69,8 @@ class CommandLine {
     for (const auto& [name, type, help] :
          {std::tuple{"--threads", "N", "Each daemon's workers"},
           {"--cache-size", "BYTES", "Each daemon's cache, such as 20G"},
+          {"--disk-cache", "DIR", "A folder on each node's own disk, for files to be kept in"},
+          {"--disk-cache-size", "BYTES", "The most that it holds, such as 500G"},
           {"--peer-threads", "INT", "Each daemon's threads for files from and to the others"},
           {"--control", "HOST:PORT", "0.0.0.0:0 lets a login node ask"},
           {"--stats-csv", "FILE", "Add a row for each stream every second"}}) {

@@ -30,6 +30,25 @@ std::string describe_node(const proto::Status& node) {
       "within {:.0f}\n",
       cache.index_bytes() / 1e6, cache.file_bytes() / 1e6, cache.packed_bytes() / 1e6,
       cache.pixel_bytes() / 1e6, cache.capacity_bytes() / 1e6);
+  if (const proto::DiskCacheStatus& disk = node.disk_cache(); node.has_disk_cache()) {
+    text +=
+        fmt::format("    disk cache: {:.0f} MB within {:.0f} in {}; {:.0f} read, {:.0f} written",
+                    disk.size_bytes() / 1e6, disk.capacity_bytes() / 1e6, printable(disk.folder()),
+                    disk.bytes_read() / 1e6, disk.bytes_written() / 1e6);
+    if (disk.damaged_entries() > 0)
+      text += fmt::format(", {:.0f} entries damaged", disk.damaged_entries());
+    text += disk.problem().empty()
+                ? "\n"
+                : "; nothing is added, since " + printable(disk.problem()) + "\n";
+  }
+  if (const proto::RemoteStatus& remote = node.remote(); node.has_remote()) {
+    text += fmt::format(
+        "    remote: {:.0f} MB in {} requests, {} retried; of late {:.0f} ms to the first byte and "
+        "{:.0f} to the last\n",
+        remote.bytes() / 1e6, with_commas(remote.requests()), with_commas(remote.retries()),
+        1e3 * remote.latency_seconds(),
+        1e3 * (remote.latency_seconds() + remote.transfer_seconds()));
+  }
   const proto::Totals& recent = node.flow().recent();
   if (recent.python_samples() > 0) {
     const double scale = 1e3 / recent.python_samples();
@@ -61,8 +80,8 @@ std::string describe_node(const proto::Status& node) {
 std::vector<std::string> stream_row(const proto::Status& node, const proto::StreamStatus& stream) {
   const proto::Flow& flow = stream.flow();
   const proto::Totals& recent = flow.recent();
-  const double cached =
-      recent.pixel_hits() + recent.packed_hits() + recent.file_hits() + recent.files_borrowed();
+  const double cached = recent.pixel_hits() + recent.packed_hits() + recent.file_hits() +
+                        recent.disk_hits() + recent.files_borrowed();
   const double loads = cached + recent.files_read();
   return {node.host(),
           std::to_string(stream.pid()),

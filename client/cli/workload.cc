@@ -12,6 +12,7 @@
 #include "client/src/description/sequence.h"
 #include "common/environment.h"
 #include "common/fail.h"
+#include "common/location.h"
 
 namespace stoker {
 namespace {
@@ -57,7 +58,8 @@ std::string read_parquet(const proto::Dataset::ImageList& spec) {
 /// Of a dataset that a spec alone names. It completes the spec.
 DatasetState::Held read_held(proto::Dataset& spec) {
   DatasetState::Held held;
-  const std::string file = boost::to_lower_copy(spec.image_list().file());
+  const std::string file =
+      boost::to_lower_copy(std::string(without_query(spec.image_list().file())));
   if (file.ends_with(".parquet") || file.ends_with(".pq"))
     held.content = adopt_table(read_parquet(spec.image_list()), spec);
   if (!spec.has_mix()) return held;

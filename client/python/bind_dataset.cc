@@ -10,6 +10,7 @@
 #include "client/src/description/dataset_state.h"
 #include "client/src/description/fields.h"
 #include "client/src/description/paths.h"
+#include "common/location.h"
 #include "common/mixture.h"
 #include "common/samples.h"
 
@@ -149,6 +150,32 @@ void bind_mixture(nb::module_& module) {
       .def("sample_at", indexed_sample);
 }
 
+/// A file behind a URL, which the daemon reads for this process.
+struct RemoteFile {
+  std::string url;
+  Caller caller{std::nullopt, Timeouts::from(std::nullopt)};
+  std::shared_ptr<Connection> connection = connect_to_daemon(caller);
+
+  proto::FileRange read(std::int64_t offset_bytes, std::int64_t size_bytes) const {
+    proto::ClientMessage message;
+    message.mutable_read_range()->set_url(url);
+    message.mutable_read_range()->set_offset_bytes(offset_bytes);
+    message.mutable_read_range()->set_size_bytes(size_bytes);
+    return std::move(
+        *connection->ask(message, caller.timeouts.listing, "read the table").mutable_file_range());
+  }
+};
+
+void bind_remote_file(nb::module_& module) {
+  nb::class_<RemoteFile>(module, "RemoteFile")
+      .def("__init__", [](RemoteFile* self, const Path& url) { new (self) RemoteFile{url}; })
+      .def("size", [](const RemoteFile& file) { return file.read(0, 0).file_bytes(); })
+      .def("read", [](const RemoteFile& file, std::int64_t offset_bytes, std::int64_t size_bytes) {
+        const proto::FileRange range = file.read(offset_bytes, size_bytes);
+        return nb::bytes(range.content().data(), range.content().size());
+      });
+}
+
 }  // namespace
 
 void bind_dataset(nb::module_& module) {
@@ -161,6 +188,9 @@ void bind_dataset(nb::module_& module) {
   module.def("python_fingerprint", python_fingerprint);
   module.def("existing", [](const Path& path) { return decode_path(existing(path)); });
   module.def("matching", [](const Paths& patterns) { return texts(matching(patterns)); });
+  module.def("names_url", names_url);
+  module.def("parent_of", [](const Path& path) { return decode_path(parent_of(path)); });
+  bind_remote_file(module);
   bind_mixture(module);
   nb::class_<Dataset>(module, "Dataset")
       .def_static("stored", stored, "kind"_a, "fields"_a, "mode"_a, "mask_fill"_a,

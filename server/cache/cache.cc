@@ -8,7 +8,14 @@
 #include <cstring>
 #include <utility>
 
+#include "server/cache/disk_cache.h"
+
 namespace stoker::cache {
+namespace {
+
+constexpr std::size_t kFreeDiskTableBytes = std::size_t{96} << 20;
+
+}  // namespace
 
 struct Cache::Group : Arena {
   Group(Tier tier, std::string name, std::uint64_t variant)
@@ -74,6 +81,10 @@ Cache::Cache(std::size_t capacity_bytes, std::function<std::int64_t()> spare_byt
       tables_(std::make_unique<Tables>()) {}
 
 Cache::~Cache() = default;
+
+void Cache::add_disk(const DiskOptions& options) {
+  disk_ = std::make_unique<DiskCache>(options, kFreeDiskTableBytes + limit_bytes_ / 2);
+}
 
 Cache::Handle Cache::open(Tier tier, const std::string& name, std::uint64_t variant) {
   Handle user;
@@ -194,7 +205,12 @@ void Cache::note_whole(std::uint64_t key, std::uint64_t version) {
 
 void Cache::tidy() {
   const std::int64_t spare_bytes = spare_bytes_();
+  const std::size_t table_bytes = std::max(disk_ ? disk_->table_bytes() : 0, kFreeDiskTableBytes);
+  const std::size_t limit_bytes =
+      limit_bytes_ - std::min(table_bytes - kFreeDiskTableBytes, limit_bytes_);
   const std::lock_guard lock(mutex_);
+  capacity_bytes_ = std::min(capacity_bytes_, limit_bytes);
+  while (used_bytes() > capacity_bytes_) evict_for(nullptr);
   groups_.remove_if([](Group& group) {
     if (!group.is_idle()) return false;
     ++group.idle_checks;
@@ -203,9 +219,9 @@ void Cache::tidy() {
   });
   if (spare_bytes < 0) {
     shrink_to(used_bytes() - std::min<std::size_t>(used_bytes(), -spare_bytes));
-  } else if (capacity_bytes_ < limit_bytes_ && ++calm_checks_ >= kCalmChecks) {
+  } else if (capacity_bytes_ < limit_bytes && ++calm_checks_ >= kCalmChecks) {
     calm_checks_ = 0;
-    capacity_bytes_ = std::clamp(used_bytes() + spare_bytes / 2, capacity_bytes_, limit_bytes_);
+    capacity_bytes_ = std::clamp(used_bytes() + spare_bytes / 2, capacity_bytes_, limit_bytes);
     for (Group& group : groups_) group.is_closed = group.is_full = false;
   }
 }

@@ -21,6 +21,9 @@
 
 namespace stoker::cache {
 
+class DiskCache;
+struct DiskOptions;
+
 /// The daemon's one memory budget for all that it keeps between epochs. Thread-safe.
 class Cache {
  public:
@@ -37,6 +40,11 @@ class Cache {
   /// `spare_bytes` tells how much more the machine can give, or by how much it is short.
   Cache(std::size_t capacity_bytes, std::function<std::int64_t()> spare_bytes);
   ~Cache();
+
+  /// Before any stream opens. What its table takes beyond a little comes out of the capacity.
+  void add_disk(const DiskOptions& options);
+  /// Null if there is none.
+  DiskCache* disk() const { return disk_.get(); }
 
   /// `name` is a dataset's. `variant` tells apart the ways in which its pixels are prepared.
   Handle open(Tier tier, const std::string& name, std::uint64_t variant = 0);
@@ -96,6 +104,7 @@ class Cache {
 
   const std::function<std::int64_t()> spare_bytes_;
   const std::size_t limit_bytes_;
+  std::unique_ptr<DiskCache> disk_;
 
   mutable std::mutex mutex_;
   std::condition_variable turn_ended_;

@@ -34,6 +34,8 @@ struct Loaded {
   system::Origin origin = system::Origin::kMemory;
   /// The client has handed it over, and will again.
   bool is_from_client = false;
+  /// Another daemon owns it.
+  bool is_anothers = false;
 
   /// Holds the one of the next three that is set.
   std::shared_ptr<const void> holder;
@@ -45,7 +47,8 @@ struct Loaded {
   /// The memory that this takes outside the cache.
   std::size_t size_bytes = 0;
 
-  /// For another daemon's source: the seek index that it has lent, and where a new one is to go.
+  /// The seek index that its owner has lent or the disk has had, and where a new one is to go if
+  /// the source is another daemon's.
   std::uint64_t index_digest = 0;
   std::string index_marks;
   std::function<void(std::uint64_t digest, Bytes marks)> share_index;
@@ -58,7 +61,7 @@ struct Loaded {
   }
   /// For one that waits to be used: lets the cache free what it has given.
   void let_go_of_cache() {
-    if (is_from_cache()) unheld = std::exchange(holder, nullptr);
+    if (is_from_cache() && size_bytes == 0) unheld = std::exchange(holder, nullptr);
   }
   /// Undoes that. False if the cache has freed it meanwhile.
   bool hold_again() { return holder || (holder = unheld.lock()); }

@@ -17,14 +17,13 @@ std::size_t max_packed_bytes(const Loaded& loaded) {
 
 }  // namespace
 
-bool SourceCache::keeps_file_at_once(std::uint64_t key) const {
-  if (!files_ || !owns(key)) return false;
+bool SourceCache::keeps_file_at_once() const {
   if (policy_.daemons > 1 || !packed_) return true;
   return keeps_pixels() && plan().keeps_files(situation(0));
 }
 
 void SourceCache::put_file(const Loaded& loaded) const {
-  const Cache::Handle& tier = files_for(loaded.key);
+  const Cache::Handle& tier = files_for(loaded);
   if (tier && !loaded.is_from_cache() && !loaded.is_from_client &&
       loaded.status.version != storage::kNoVersion) {
     cache_.put(tier, item_for(loaded, loaded.key), loaded.bytes);

@@ -1,7 +1,8 @@
-// Finding and reading. source_admission.cc has what is added.
+// Finding and reading. source_admission.cc has what is added, and source_disk.cc the disk tier.
 
 #include "server/cache/source_cache.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "server/system/memory_claim.h"
@@ -28,6 +29,16 @@ struct ReadFile : storage::FileContent {
       spare() = std::move(buffer);
   }
 };
+
+/// The one that has that byte.
+storage::Source block_of(const storage::Source& slice, std::int64_t offset_bytes) {
+  const std::int64_t start = offset_bytes - offset_bytes % std::int64_t{storage::kBlockBytes};
+  const std::size_t rest_bytes = slice.file->size_bytes() - start;
+  auto block =
+      storage::Source::range_of(slice.file, {start, std::min(storage::kBlockBytes, rest_bytes)});
+  block.placement = slice.placement;
+  return block;
+}
 
 }  // namespace
 
@@ -60,6 +71,10 @@ SourceCache::SourceCache(Cache& cache, Policy policy) : cache_(cache), policy_(s
   packed_ = open(Tier::kPacked, 0);
   prefixes_ = open(Tier::kPixels, policy_.variants.prefix);
   decoded_ = open(Tier::kPixels, policy_.variants.decoded);
+  if (files_ && cache.disk() != nullptr) {
+    on_disk_ =
+        cache.disk()->open(policy_.group, policy_.visited_samples * policy_.sources_per_sample);
+  }
 }
 
 template <class Accept>
@@ -76,26 +91,31 @@ bool SourceCache::find(std::uint64_t key, PixelDigests digests, const Accept& ac
          (digests.decoded != 0 && offer(decoded_, digests.decoded, Origin::kCachedPixels)) ||
          (digests.takes_packed && offer(packed_, 0, Origin::kCachedPacked)) ||
          offer(files_, 0, Origin::kCachedFile) ||
-         (!owns(key) && offer(borrowed_, 0, Origin::kCachedFile));
+         (policy_.daemons > 1 && offer(borrowed_, 0, Origin::kCachedFile));
+}
+
+bool SourceCache::trusts(Sighting& sighting, std::uint64_t version, std::size_t size_bytes,
+                         const storage::Source& source, Ticks max_age, Loaded& loaded) const {
+  if (!freshness_.trusts(sighting, source, loaded.key, ticks_now(), max_age)) return false;
+  const storage::Identity known =
+      source.identity.value_or(storage::Identity{static_cast<std::int64_t>(size_bytes)});
+  loaded.status = {storage::Kind::kFile, known, version, sighting.device, true};
+  loaded.seen = sighting.last_time();
+  loaded.is_trusted = true;
+  return true;
 }
 
 std::shared_ptr<const Item> SourceCache::if_current(const std::weak_ptr<const Item>& found,
                                                     const storage::Source& source, Ticks max_age,
                                                     Loaded& loaded) const {
-  const Ticks now = ticks_now();
   if (loaded.status.kind == storage::Kind::kMissing) {
     auto item = found.lock();
     if (!item) return nullptr;
-    if (freshness_.trusts(item->sighting, source, loaded.key, now, max_age)) {
-      const storage::Identity known = source.identity.value_or(storage::Identity{item->size_bytes});
-      loaded.status = {storage::Kind::kFile, known, item->version, item->sighting.device, true};
-      loaded.seen = item->sighting.last_time();
-      loaded.is_trusted = true;
+    if (trusts(item->sighting, item->version, item->size_bytes, source, max_age, loaded))
       return item;
-    }
     item.reset();
+    loaded.seen = ticks_now();
     loaded.status = source.status();
-    loaded.seen = now;
   }
   auto item = found.lock();
   if (!item) return nullptr;
@@ -109,7 +129,17 @@ std::shared_ptr<const Item> SourceCache::if_current(const std::weak_ptr<const It
 }
 
 Loaded SourceCache::load(const storage::Source& source, PixelDigests digests, Ticks max_age) const {
+  return load_whole(source, digests, max_age, false);
+}
+
+Loaded SourceCache::load_plain(const storage::Source& source, Ticks max_age) const {
+  return source.is_slice ? load_slice(source, max_age) : load_whole(source, {}, max_age, true);
+}
+
+Loaded SourceCache::load_whole(const storage::Source& source, PixelDigests digests, Ticks max_age,
+                               bool is_plain) const {
   Loaded loaded{.key = source.key(), .digests = digests};
+  loaded.is_anothers = is_anothers(source, loaded.key);
   const auto accept = [&](const Found& found) {
     const auto item = if_current(found.item, source, max_age, loaded);
     if (!item) return false;
@@ -123,42 +153,88 @@ Loaded SourceCache::load(const storage::Source& source, PixelDigests digests, Ti
   };
   if (find(loaded.key, digests, accept)) return loaded;
 
-  const bool keeps_file = !source.content && keeps_file_at_once(loaded.key);
-  const auto turn = keeps_file ? cache_.take_turn(loaded.key) : nullptr;
-  // Another thread may have read it meanwhile.
-  loaded.status = {};
-  if (keeps_file && find(loaded.key, {}, accept)) return loaded;
-  loaded = read(source);
-  loaded.digests = digests;
+  const bool is_own = files_ && !source.content && !loaded.is_anothers;
+  const bool keeps_file = is_own && (is_plain || keeps_file_at_once());
+  const auto waited_before = system::thread_stats.storage_wait;
+  bool is_on_disk = !source.content && load_from_disk(source, max_age, loaded);
+  std::shared_ptr<void> turn;
+  if (!is_on_disk && (keeps_file || (is_own && on_disk_))) {
+    turn = cache_.take_turn(loaded.key);
+    // Another thread may have read it meanwhile.
+    loaded.status = {};
+    if (find(loaded.key, {}, accept)) return loaded;
+    is_on_disk = load_from_disk(source, max_age, loaded);
+  }
+  auto waited = system::thread_stats.storage_wait - waited_before;
+  if (!is_on_disk) {
+    const bool was_anothers = loaded.is_anothers;
+    loaded = read_directly(source);
+    loaded.digests = digests;
+    loaded.is_anothers = was_anothers;
+    is_on_disk = is_own && put_on_disk(loaded);
+    // What counts for the plan is what the next read will cost.
+    if (!is_on_disk) waited = system::thread_stats.storage_wait - waited_before;
+  }
+  if (prefixes_ && !is_plain) plan().note_read(waited, loaded.status.is_shared && !is_on_disk);
   if (keeps_file) put_file(loaded);
   return loaded;
 }
 
-Loaded SourceCache::read(const storage::Source& source) const {
-  const auto waited_before = system::thread_stats.storage_wait;
-  Loaded loaded = read_directly(source);
-  if (prefixes_)
-    plan().note_read(system::thread_stats.storage_wait - waited_before, loaded.status.is_shared);
+Loaded SourceCache::load_slice(const storage::Source& source, Ticks max_age) const {
+  const auto [offset_bytes, size_bytes] = *source.range;
+  const bool is_own = !is_anothers(source, 0);
+  if (!files_ || !(has(source, {}) || (is_own && has_room(storage::kBlockBytes))) ||
+      source.file->version() == storage::kNoVersion) {
+    return read_directly(source);
+  }
+  const auto copy = std::make_shared<Buffer>();
+  Loaded loaded{.key = source.key(),
+                .status = source.status(),
+                .seen = ticks_now(),
+                .holder = copy,
+                .bytes = {copy->resize(size_bytes), size_bytes},
+                .size_bytes = size_bytes};
+  for (std::size_t done = 0; done < size_bytes;) {
+    const std::int64_t at = offset_bytes + static_cast<std::int64_t>(done);
+    const storage::Source block = block_of(source, at);
+    const Loaded whole = load_whole(block, {}, max_age, true);
+    const Bytes rest = whole.bytes.subspan(at - block.range->offset_bytes);
+    const Bytes part = rest.first(std::min(rest.size(), size_bytes - done));
+    std::ranges::copy(part, copy->data() + done);
+    done += part.size();
+    loaded.origin = std::max(loaded.origin, whole.origin);
+  }
   return loaded;
 }
 
+bool SourceCache::has_room(std::size_t size_bytes) const {
+  return (on_disk_ && cache_.disk()->may_have_room(on_disk_)) ||
+         (files_ && cache_.would_admit(files_, size_bytes));
+}
+
+bool SourceCache::has(const storage::Source& source, PixelDigests digests) const {
+  const std::uint64_t key =
+      source.is_slice ? block_of(source, source.range->offset_bytes).key() : source.key();
+  return find(key, digests, [](const Found&) { return true; }) ||
+         (on_disk_ && cache_.disk()->has(key));
+}
+
 bool SourceCache::is_worth_borrowing(const storage::Source& source, PixelDigests digests) const {
-  if (source.content) return false;
-  const std::uint64_t key = source.key();
-  return !owns(key) && !find(key, digests, [](const Found&) { return true; });
+  return policy_.daemons > 1 && !source.content && is_anothers(source, source.key()) &&
+         !has(source, digests);
 }
 
 Loaded SourceCache::lend(const storage::Source& source, bool with_file, Ticks max_age) const {
-  const std::uint64_t key = source.key();
   Loaded loaded;
   try {
-    if (with_file && (cache_.find(files_, key) || !cache_.is_full(files_))) {
-      loaded = load(source, {}, max_age);
+    if (with_file && (has(source, {}) || !cache_.is_full(files_) ||
+                      (on_disk_ && cache_.disk()->may_have_room(on_disk_)))) {
+      loaded = source.is_slice ? load_slice(source, max_age) : load(source, {}, max_age);
     }
   } catch (const std::exception&) {
     return {};
   }
-  if (const auto index = find_index(key)) {
+  if (const auto index = find_index(source.key())) {
     loaded.index_digest = index->version;
     loaded.index_marks = text_of(index->bytes());
   }
@@ -167,10 +243,6 @@ Loaded SourceCache::lend(const storage::Source& source, bool with_file, Ticks ma
 
 std::shared_ptr<const Item> SourceCache::find_index(std::uint64_t key) const {
   return indexes_ ? cache_.find(indexes_, key) : nullptr;
-}
-
-void SourceCache::put_index(std::uint64_t key, std::uint64_t digest, Bytes marks) const {
-  cache_.put(indexes_, {key, digest}, marks);
 }
 
 }  // namespace stoker::cache

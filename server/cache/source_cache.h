@@ -5,12 +5,15 @@
 
 #include "server/cache/cache.h"
 #include "server/cache/cached_pixels.h"
+#include "server/cache/disk_cache.h"
 #include "server/cache/loaded.h"
 
 namespace stoker::cache {
 
 /// The daemon that caches a source's file and index for all.
-inline int owner_of(std::uint64_t key, int daemons) { return static_cast<int>(key % daemons); }
+inline int owner_of(const storage::Source& source, std::uint64_t key, int daemons) {
+  return static_cast<int>(source.placement.value_or(key) % daemons);
+}
 
 /// How much of the cache one stream uses.
 struct Policy {
@@ -25,6 +28,8 @@ struct Policy {
   /// This rank keeps the files that it owns among so many daemons, and others where it has room.
   int rank = 0;
   int daemons = 1;
+  /// Its file and its index, and any mask, caption or rows.
+  int sources_per_sample = 2;
 };
 
 /// The header of an item that is made from what was loaded.
@@ -42,6 +47,12 @@ class SourceCache {
   /// The step that may wait for storage. What is cached counts only if the source has not changed.
   Loaded load(const storage::Source& source, PixelDigests digests,
               Ticks max_age = Freshness::kLongestTrust) const;
+  /// For a source that is only ever kept as it is, such as a mask or a row.
+  Loaded load_plain(const storage::Source& source, Ticks max_age = Freshness::kLongestTrust) const;
+  /// Of bytes that were read anyway: keeps them on the disk, or else in memory, if there is room.
+  void keep(const storage::Source& source, Bytes content) const;
+  /// In any form, though perhaps of an old version.
+  bool has(const storage::Source& source, PixelDigests digests) const;
   /// Whether the source is another daemon's, and not at hand.
   bool is_worth_borrowing(const storage::Source& source, PixelDigests digests) const;
   /// For another daemon: the index if there is one, and the file unless it would not be cached.
@@ -71,6 +82,8 @@ class SourceCache {
 
   Cache& cache() const { return cache_; }
   const Policy& policy() const { return policy_; }
+  bool keeps_files() const { return files_ != nullptr; }
+  bool has_disk() const { return on_disk_ != nullptr; }
   bool keeps_pixels() const { return decoded_ && policy_.visited_samples > 0; }
 
  private:
@@ -80,8 +93,17 @@ class SourceCache {
     std::weak_ptr<const Item> item;
   };
 
-  bool owns(std::uint64_t key) const { return owner_of(key, policy_.daemons) == policy_.rank; }
-  const Cache::Handle& files_for(std::uint64_t key) const { return owns(key) ? files_ : borrowed_; }
+  bool is_anothers(const storage::Source& source, std::uint64_t key) const {
+    return owner_of(source, key, policy_.daemons) != policy_.rank;
+  }
+  const Cache::Handle& files_for(const Loaded& loaded) const {
+    return loaded.is_anothers ? borrowed_ : files_;
+  }
+  Loaded load_whole(const storage::Source& source, PixelDigests digests, Ticks max_age,
+                    bool is_plain) const;
+  Loaded load_slice(const storage::Source& source, Ticks max_age) const;
+  /// Whether one more file would be kept, in memory or on the disk.
+  bool has_room(std::size_t size_bytes) const;
   /// Calls `accept` with each form that is cached, from the best on, until it is true.
   template <class Accept>
   bool find(std::uint64_t key, PixelDigests digests, const Accept& accept) const;
@@ -89,8 +111,14 @@ class SourceCache {
   std::shared_ptr<const Item> if_current(const std::weak_ptr<const Item>& found,
                                          const storage::Source& source, Ticks max_age,
                                          Loaded& loaded) const;
-  Loaded read(const storage::Source& source) const;
-  bool keeps_file_at_once(std::uint64_t key) const;
+  /// Whether the source may count as unchanged unasked. `loaded` then gets that status.
+  bool trusts(Sighting& sighting, std::uint64_t version, std::size_t size_bytes,
+              const storage::Source& source, Ticks max_age, Loaded& loaded) const;
+  /// `loaded` is as for if_current().
+  bool load_from_disk(const storage::Source& source, Ticks max_age, Loaded& loaded) const;
+  void load_index_from_disk(Loaded& loaded) const;
+  bool put_on_disk(const Loaded& loaded) const;
+  bool keeps_file_at_once() const;
   void put_file(const Loaded& loaded) const;
 
   RoomPlan& plan() const;
@@ -111,6 +139,7 @@ class SourceCache {
   Cache::Handle packed_;
   Cache::Handle prefixes_;
   Cache::Handle decoded_;
+  DiskCache::Handle on_disk_;
 };
 
 }  // namespace stoker::cache

@@ -54,9 +54,9 @@ Borrower::Borrower(Peers peers, Options options)
 std::shared_ptr<Borrower::Loan> Borrower::want(storage::Source source,
                                                std::function<void()> when_denied) {
   const std::uint64_t key = source.key();
-  auto loan =
-      std::make_shared<Loan>(Loan{shared_from_this(), std::move(source), key,
-                                  cache::owner_of(key, peers_.daemons), std::move(when_denied)});
+  const int owner = cache::owner_of(source, key, peers_.daemons);
+  auto loan = std::make_shared<Loan>(
+      Loan{shared_from_this(), std::move(source), key, owner, std::move(when_denied)});
   const std::lock_guard lock(mutex_);
   unasked_.push_back(loan);
   ask_soon();
@@ -185,6 +185,7 @@ void Borrower::ask_owner(int owner, const Loans& loans) {
     loan->request = asked;
     asked->push_back(loan);
     to_proto(loan->source, *borrow.add_sources());
+    borrow.add_are_slices(loan->source.is_slice);
     const auto& shard = loan->source.file;
     borrow.add_shard_versions(shard ? shard->status().version : storage::kNoVersion);
   }
@@ -238,6 +239,7 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
     loan->storage_part = reply.lent().storage_seconds() / std::max(taken.count(), 1e-6);
     loan->is_settled = lent.is_attached();
     loaded.key = loan->key;
+    loaded.is_anothers = true;
     loaded.is_trusted = lent.is_trusted();
     loaded.seen = loan->asked_ticks - cache::Ticks(lent.age_ticks());
     loan->result = std::move(loaded);

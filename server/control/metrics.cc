@@ -53,6 +53,7 @@ void add_totals(const std::string& prefix, const proto::Totals& totals, const st
   for (const auto& [source, count] : {std::pair{"pixel_cache", totals.pixel_hits()},
                                       {"packed_cache", totals.packed_hits()},
                                       {"file_cache", totals.file_hits()},
+                                      {"disk_cache", totals.disk_hits()},
                                       {"peer", totals.files_borrowed()},
                                       {"storage", totals.files_read()}}) {
     add("loads", "Samples, by where they came from.", count, label("source", source));
@@ -125,6 +126,21 @@ void add_daemon(const proto::Status& node, Families& out) {
                                          {"packed", cache.packed_bytes()},
                                          {"pixel", cache.pixel_bytes()}}) {
     out.add("cache_bytes", "What the cache holds.", labels + label("tier", tier), size_bytes);
+  }
+  if (const proto::DiskCacheStatus& disk = node.disk_cache(); node.has_disk_cache()) {
+    out.add("disk_cache_capacity_bytes", "What the disk cache may hold.", labels,
+            disk.capacity_bytes());
+    out.add("disk_cache_bytes", "What the disk cache holds.", labels, disk.size_bytes());
+    out.add("disk_cache_damaged_total", "Entries that failed their checksum.", labels,
+            disk.damaged_entries());
+  }
+  if (const proto::RemoteStatus& remote = node.remote(); node.has_remote()) {
+    out.add("remote_requests_total", "Requests to HTTP servers and S3.", labels, remote.requests());
+    out.add("remote_retries_total", "Those that failed, and were made again.", labels,
+            remote.retries());
+    out.add("remote_bytes_total", "Bytes from HTTP servers and S3.", labels, remote.bytes());
+    out.add("remote_latency_seconds", "Of late, until an answer's first byte.", labels,
+            remote.latency_seconds());
   }
   out.add("lent_bytes_total", "Bytes sent to other daemons.", labels, node.peers().bytes_lent());
   out.add("late_loans_total", "Samples read directly because their owner was too slow.", labels,

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/location.h"
 #include "server/control/python_verdict.h"
 #include "server/system/rolling_counters.h"
 
@@ -78,21 +79,77 @@ std::string cache_remedy(const proto::Status& node, const char* less) {
     return fmt::format(" Or wait: the cache is still filling, and later epochs {}.", less);
   }
   const double loads = recent.pixel_hits() + recent.packed_hits() + recent.file_hits() +
-                       recent.files_borrowed() + recent.files_read();
+                       recent.disk_hits() + recent.files_borrowed() + recent.files_read();
   if (recent.pixel_hits() > kFullShare * loads) return "";
   return fmt::format(" Or give the cache more memory (--cache-size), so that later epochs {}.",
                      less);
 }
 
-proto::Verdict blame_storage(const proto::Status& node, const std::string& waiting) {
+std::string disk_remedy(const proto::Status& node) {
+  constexpr double kFullShare = 0.9;
+  const proto::DiskCacheStatus& disk = node.disk_cache();
+  if (!node.has_disk_cache()) return "Keep the files on the nodes' own disks with --disk-cache.";
+  if (!disk.problem().empty())
+    return fmt::format("Mend the disk cache, which takes nothing since {}.", disk.problem());
+  if (disk.size_bytes() > kFullShare * disk.capacity_bytes())
+    return "The disk cache is full: raise --disk-cache-size.";
+  const proto::Totals& recent = node.flow().recent();
+  if (recent.disk_hits() > recent.files_read()) return "Put the disk cache on a faster disk.";
+  return "The disk cache has room, so later epochs read from there.";
+}
+
+/// None if the waiting is not for HTTP or S3.
+std::optional<proto::Verdict> blame_remote(const proto::Status& node, const std::string& waiting,
+                                           Period period) {
+  constexpr double kRecentSeconds = 10;
+  // A busy link or server also delays the first byte, though an idle one varies several times over.
+  constexpr double kQueuedTimes = 8;
+  const proto::RemoteStatus& remote = node.remote();
+  if (!node.has_remote() || (period == Period::kRecent && remote.idle_seconds() > kRecentSeconds) ||
+      (node.has_slow_call() && !is_url(node.slow_call().path()))) {
+    return std::nullopt;
+  }
+  const double latency = remote.latency_seconds();
+  const double request = latency + remote.transfer_seconds();
+  const std::string keep = disk_remedy(node) + cache_remedy(node, "read less or nothing");
+  if (remote.retry_seconds() > request) {
+    return verdict("storage",
+                   fmt::format("The server's errors are the bottleneck: {}, while requests are "
+                               "tried again. The last fault: {}.{}",
+                               waiting, remote.last_fault(), slow_call_of(node)),
+                   "Check the server, and its limit on requests. " + keep);
+  }
+  if (remote.transfer_seconds() > latency ||
+      request > kQueuedTimes * std::max(remote.unloaded_latency_seconds(), 0.01)) {
+    return verdict(
+        "storage",
+        fmt::format("The bandwidth to the server is the bottleneck: {}, while {:.1f} MB/s "
+                    "arrive. A request takes {:.0f} ms, of which its transfer {:.0f}.",
+                    waiting, remote.bytes_per_second() / 1e6, 1e3 * request,
+                    1e3 * remote.transfer_seconds()),
+        "Use a faster link or server, or smaller files. " + keep);
+  }
+  return verdict(
+      "storage",
+      fmt::format("The server's latency is the bottleneck: {}. A request waits {:.0f} ms "
+                  "for its first byte, and takes only {:.0f} more.",
+                  waiting, 1e3 * latency, 1e3 * remote.transfer_seconds()),
+      "Use a server nearer to the nodes, or tar shards, which are fetched in large "
+      "pieces while they are indexed. " +
+          keep);
+}
+
+proto::Verdict blame_storage(const proto::Status& node, const std::string& waiting, Period period) {
   constexpr double kHungSeconds = 5;
   const bool is_hung = node.slow_call().is_pending() && node.slow_call().seconds() > kHungSeconds;
+  const bool is_retrying = node.remote().retry_seconds() > node.remote().latency_seconds();
+  if (auto remote = !is_hung || is_retrying ? blame_remote(node, waiting, period) : std::nullopt)
+    return *remote;
   return verdict(
       "storage",
       fmt::format("Storage is the bottleneck: {}, while files are read.{}", waiting,
                   slow_call_of(node)),
-      is_hung ? kCheckStorage
-              : "Copy the files to local disks." + cache_remedy(node, "read less or nothing"));
+      is_hung ? kCheckStorage : disk_remedy(node) + cache_remedy(node, "read less or nothing"));
 }
 
 std::string more_cores_remedy(const proto::Status& node) {
@@ -125,7 +182,8 @@ proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& to
   return result;
 }
 
-proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& totals) {
+proto::Verdict blame_loader(const proto::Status& node, Period period) {
+  const proto::Totals& totals = totals_for(node, period);
   const std::string waiting =
       fmt::format("trainers wait {:.0f}% of the time", 100 * system::waiting_share(totals));
   const double worst =
@@ -145,7 +203,7 @@ proto::Verdict blame_loader(const proto::Status& node, const proto::Totals& tota
         fmt::format("The network is the bottleneck: {}, while other nodes' files arrive.", waiting),
         "Have MPI use the fast interconnect, or use shuffle=\"node\", which needs no traffic.");
   }
-  if (worst == totals.blamed_on_storage()) return blame_storage(node, waiting);
+  if (worst == totals.blamed_on_storage()) return blame_storage(node, waiting, period);
   if (worst == totals.blamed_on_latency()) {
     return verdict(
         "copy",
@@ -163,10 +221,10 @@ proto::Verdict find_bottleneck(const proto::Status& node, Period period) {
                    kCheckStorage);
   }
   if (period == Period::kRecent && is_stalled_by_storage(node)) {
-    return blame_storage(node, "a loader stands still");
+    return blame_storage(node, "a loader stands still", period);
   }
   if (!is_active_of_late(node) && node.slow_call().is_pending() && node.slow_call().seconds() > 1) {
-    return blame_storage(node, "no trainer has a batch");
+    return blame_storage(node, "no trainer has a batch", period);
   }
   if (!is_active_of_late(node)) period = Period::kWholeRun;
   const proto::Totals& totals = totals_for(node, period);
@@ -180,7 +238,7 @@ proto::Verdict find_bottleneck(const proto::Status& node, Period period) {
         "See that stats()[\"pinned\"] is true, and bind each trainer to its GPU's NUMA "
         "node. Smaller images copy faster.");
   }
-  if (system::waiting_share(totals) >= kHarmlessShare) return blame_loader(node, totals);
+  if (system::waiting_share(totals) >= kHarmlessShare) return blame_loader(node, period);
   return verdict("trainer",
                  fmt::format("The trainer is the bottleneck, as it should be: it waits for batches "
                              "{:.1f}% of the time.",

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/location.h"
 #include "server/dataset/column.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/registry.h"
@@ -22,12 +23,14 @@ class Arrays final : public Dataset {
       fail<ConfigError>("there are {} arrays, not from 1 to {}", columns_.size(), kMaxColumns);
     }
     schema_.pins_files = pins_files;
+    schema_.record_ranges = pins_files ? static_cast<int>(columns_.size()) : 0;
     if (has_images) read_first_as_images();
     for (const auto& column : columns_) {
       if (column->rows() != size()) {
         fail<ConfigError>("{} has {} rows, but {} has {}", column->name(), column->rows(), name(),
                           size());
       }
+      schema_.is_remote = schema_.is_remote || (pins_files && is_url(column->name()));
       fingerprint_ = digest_of(fingerprint_ ^ column->digest(), column->row().shape) | 1;
       if (has_images && column == columns_.front()) continue;
       Field& field = schema_.fields.emplace_back(column->row());
@@ -44,14 +47,19 @@ class Arrays final : public Dataset {
     return fmt::format("row {} of {}", sample, name());
   }
 
-  Record read_record(std::int64_t sample) const override {
+  storage::Source record_range(std::int64_t sample, int range) const override {
+    return range < std::ssize(columns_) ? columns_[range]->range_of(sample) : storage::Source();
+  }
+
+  Record read_record(std::int64_t sample, LoadedRanges loaded) const override {
     Record record{.fields = std::string(fields_bytes_, '\0')};
     auto* out = reinterpret_cast<std::uint8_t*>(record.fields.data());
     for (const auto& column : std::span(columns_).last(schema_.fields.size())) {
-      column->read(sample, out);
+      column->read(sample, loaded_range(loaded, &column - columns_.data()), out);
       out += column->row().size_bytes();
     }
-    if (schema_.images == Schema::Images::kRaw) read_pixels(sample, record);
+    if (schema_.images == Schema::Images::kRaw)
+      read_pixels(sample, loaded_range(loaded, 0), record);
     return record;
   }
 
@@ -77,7 +85,7 @@ class Arrays final : public Dataset {
                          static_cast<int>(sides[2])};
   }
 
-  void read_pixels(std::int64_t sample, Record& record) const {
+  void read_pixels(std::int64_t sample, const std::uint8_t* loaded, Record& record) const {
     const Shape& shape = schema_.raw_shape;
     const auto keeper = std::make_shared<Buffer>();
     const PackedImage image = PackedImage::in(*keeper, shape);
@@ -85,10 +93,10 @@ class Arrays final : public Dataset {
     record.raw_image = image.view();
     if (shape.channels == 1 || is_planar_) {
       record.raw_image.plane_bytes = shape.pixels();
-      return columns_[0]->read(sample, image.data);
+      return columns_[0]->read(sample, loaded, image.data);
     }
     thread_local Buffer stored;
-    columns_[0]->read(sample, stored.resize(3 * shape.pixels()));
+    columns_[0]->read(sample, loaded, stored.resize(3 * shape.pixels()));
     split_channels({stored.data(), std::ptrdiff_t{3} * shape.width, 3}, image);
   }
 

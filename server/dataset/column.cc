@@ -22,7 +22,7 @@ class HeldColumn final : public Column {
     }
   }
 
-  void read(std::int64_t row, std::uint8_t* out) const override {
+  void read(std::int64_t row, const std::uint8_t* /*loaded*/, std::uint8_t* out) const override {
     std::memcpy(out, &data_[row * row_bytes_], row_bytes_);
   }
   std::uint64_t digest() const override { return digest_of(0, data_); }
@@ -34,7 +34,7 @@ class HeldColumn final : public Column {
 
 class NpyColumn final : public Column {
  public:
-  NpyColumn(std::unique_ptr<storage::LargeFile> file, StoredArray array)
+  NpyColumn(std::shared_ptr<const storage::LargeFile> file, StoredArray array)
       : Column(file->path(), array.dtype, array.shape),
         file_(std::move(file)),
         array_(std::move(array)),
@@ -43,9 +43,16 @@ class NpyColumn final : public Column {
     if (array_.is_fortran_order && array_.shape.size() > 1) mapping_ = file_->map();
   }
 
-  void read(std::int64_t row, std::uint8_t* out) const override {
+  storage::Source range_of(std::int64_t row) const override {
+    if (mapping_) return {};
+    return storage::Source::slice_of(file_, {offset_of(row), row_bytes_});
+  }
+
+  void read(std::int64_t row, const std::uint8_t* loaded, std::uint8_t* out) const override {
     try {
-      if (mapping_) {
+      if (loaded != nullptr) {
+        std::copy_n(loaded, row_bytes_, out);
+      } else if (mapping_) {
         const storage::CallTimer timer(file_->path());
         file_->check_unchanged();
         const std::size_t step_bytes = element_bytes(array_.dtype);
@@ -53,8 +60,7 @@ class NpyColumn final : public Column {
                out);
         file_->check_unchanged();
       } else {
-        file_->read(array_.offset_bytes + row * static_cast<std::int64_t>(row_bytes_), row_bytes_,
-                    out);
+        file_->read(offset_of(row), row_bytes_, out);
       }
     } catch (const SampleError& error) {
       fail<SampleError>("{}: {}", name(), error.what());
@@ -65,6 +71,10 @@ class NpyColumn final : public Column {
   bool is_current() const override { return file_->is_current(); }
 
  private:
+  std::int64_t offset_of(std::int64_t row) const {
+    return array_.offset_bytes + row * static_cast<std::int64_t>(row_bytes_);
+  }
+
   /// In Fortran's order, a row's elements are strewn over the whole file. Returns the output's end.
   std::uint8_t* gather(const std::uint8_t* in, std::size_t axis, std::size_t stride_bytes,
                        std::uint8_t* out) const {
@@ -75,7 +85,7 @@ class NpyColumn final : public Column {
     return out;
   }
 
-  std::unique_ptr<storage::LargeFile> file_;
+  std::shared_ptr<const storage::LargeFile> file_;
   StoredArray array_;
   std::size_t row_bytes_;
   std::uint64_t digest_;
@@ -99,7 +109,8 @@ Column::Column(std::string name, DType dtype, std::span<const std::int64_t> shap
 
 std::unique_ptr<Column> open_npy_column(const std::string& path) {
   return opening(path, [&] {
-    auto file = std::make_unique<storage::LargeFile>(path);
+    auto file = std::make_shared<storage::LargeFile>(path);
+    file->require_ranges();
     StoredArray array = read_npy_header(*file);
     return std::make_unique<NpyColumn>(std::move(file), std::move(array));
   });

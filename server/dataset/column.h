@@ -17,8 +17,10 @@ class Column {
   const std::string& name() const { return name_; }
   std::int64_t rows() const { return rows_; }
   const Field& row() const { return row_; }
-  /// In C's order and the machine's byte order. Throws SampleError.
-  virtual void read(std::int64_t row, std::uint8_t* out) const = 0;
+  /// In C's order and the machine's byte order. `loaded` is its range, or null. Throws SampleError.
+  virtual void read(std::int64_t row, const std::uint8_t* loaded, std::uint8_t* out) const = 0;
+  /// As Dataset::record_range().
+  virtual storage::Source range_of(std::int64_t /*row*/) const { return {}; }
   virtual std::uint64_t digest() const = 0;
   virtual bool is_current() const { return false; }
 

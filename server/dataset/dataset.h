@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ class MessageLite;
 namespace stoker::proto {
 class Description;
 class MaskValues;
+class ShardScan;
 }  // namespace stoker::proto
 
 namespace stoker::dataset {
@@ -47,6 +49,10 @@ struct Schema {
   bool has_captions = false;
   /// It reads from large files, as those were when it was opened.
   bool pins_files = false;
+  /// Some of its files are behind URLs.
+  bool is_remote = false;
+  /// The most ranges that a record is made from.
+  int record_ranges = 0;
 
   bool has_files() const { return images == Images::kFiles; }
   bool reads_storage() const { return has_files() || pins_files; }
@@ -65,6 +71,9 @@ struct Record {
   std::size_t size_bytes() const { return fields.size() + raw_image.shape.size_bytes(); }
 };
 
+/// The bytes of a record's ranges. Those that are null or missing have yet to be read.
+using LoadedRanges = std::span<const Bytes>;
+
 /// Maps the numbers of a fixed list of samples to their sources and labels.
 /// Immutable, so any thread may use it. Reads throw SampleError with the
 /// cause but no path.
@@ -80,7 +89,9 @@ class Dataset {
   virtual std::string name() const = 0;
   /// The sample's file, or for one without, how to name it to the user.
   virtual std::string path(std::int64_t sample) const = 0;
-  virtual Record read_record(std::int64_t sample) const = 0;
+  virtual Record read_record(std::int64_t sample, LoadedRanges loaded) const = 0;
+  /// For those who would cache or borrow it. It has no file if the sample has no such range.
+  virtual storage::Source record_range(std::int64_t /*sample*/, int /*range*/) const { return {}; }
 
   /// Where the schema has image files, and masks.
   virtual storage::Source image(std::int64_t sample) const { return {path(sample)}; }
@@ -94,12 +105,20 @@ class Dataset {
   /// For a snapshot: all that makes up a listing of files, in parts.
   using WritePart = std::function<void(const google::protobuf::MessageLite&)>;
   virtual void write_listing(const WritePart& /*write*/) const {}
+  /// Of tar files.
+  virtual void copy_shard_scans(
+      const std::function<void(const proto::ShardScan&)>& /*copy*/) const {}
   /// Whether the file system confirms at a glance that opening it again would give the same.
   virtual bool is_current() const { return false; }
 
  protected:
   Schema schema_;
 };
+
+/// Null if it has yet to be read.
+inline const std::uint8_t* loaded_range(LoadedRanges loaded, std::size_t range) {
+  return range < loaded.size() ? loaded[range].data() : nullptr;
+}
 
 /// The record of a sample whose one field is this label.
 inline Record labelled(std::int64_t label) {

@@ -1,6 +1,7 @@
 #include "server/dataset/file_list.h"
 
 #include "common/fail.h"
+#include "common/location.h"
 #include "proto/protocol.pb.h"
 #include "server/dataset/labels.h"
 
@@ -30,10 +31,12 @@ FileList::FileList(std::string name, proto::Listing listing, proto::MaskValues m
   schema_ = {.images = Schema::Images::kFiles,
              .fields = label_fields(samples_),
              .has_masks = samples_.has_masks(),
-             .has_captions = samples_.has_captions()};
+             .has_captions = samples_.has_captions(),
+             .is_remote = is_url(samples_.path(0)) ||
+                          (samples_.has_masks() && is_url(samples_.mask_path(0)))};
 }
 
-Record FileList::read_record(std::int64_t sample) const {
+Record FileList::read_record(std::int64_t sample, LoadedRanges /*loaded*/) const {
   Record record = label_record(samples_, sample);
   record.caption = samples_.caption(sample);
   return record;

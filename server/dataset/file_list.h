@@ -31,7 +31,7 @@ class FileList final : public Dataset {
   std::uint64_t fingerprint() const override { return fingerprint_; }
   std::string name() const override { return name_; }
   std::string path(std::int64_t sample) const override { return samples_.path(sample); }
-  Record read_record(std::int64_t sample) const override;
+  Record read_record(std::int64_t sample, LoadedRanges loaded) const override;
   storage::Source mask(std::int64_t sample) const override { return {samples_.mask_path(sample)}; }
   const proto::MaskValues& mask_values(std::int64_t /*sample*/) const override {
     return mask_values_;

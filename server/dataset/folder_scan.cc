@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/sort/spreadsort/string_sort.hpp>
 #include <map>
+#include <mutex>
 #include <span>
 
 #include "common/fail.h"
@@ -43,6 +44,8 @@ Folder read_folder(const std::string& path, bool is_root, NameTest is_images_nam
     listed = storage::list(path);
   } catch (const SampleError& error) {
     fail<ConfigError>("cannot list the folder {}: {}", path, error.what());
+  } catch (const storage::AccessError& error) {
+    throw ConfigError(error.what());
   }
   Folder folder{listed.status};
   for (auto& [name, kind] : listed.entries) {
@@ -66,11 +69,12 @@ class ClassScanner {
  public:
   ClassScanner(const std::string& root, FolderId root_id, NameTest is_images_name,
                Progress& progress)
-      : root_(root), is_images_name_(is_images_name), progress_(progress), ancestors_{root_id} {}
+      : root_(root), root_id_(root_id), is_images_name_(is_images_name), progress_(progress) {}
 
-  proto::ClassScan scan(const std::string& name) && {
+  /// With several threads, the folders are noted in no fixed order.
+  proto::ClassScan scan(const std::string& name, std::size_t threads = 1) && {
     scan_.set_name(name);
-    walk(name);
+    walk(name, {root_id_}, threads);
     std::string& paths = *scan_.mutable_paths();
     for (const auto& [folder, images] : images_) {
       for (const std::string& image : images) {
@@ -82,26 +86,33 @@ class ClassScanner {
   }
 
  private:
-  void walk(const std::string& relative) {
+  void walk(const std::string& relative, std::vector<FolderId> ancestors, std::size_t threads) {
     Folder folder = read_folder(root_ + "/" + relative, false, is_images_name_);
     progress_.samples += std::ssize(folder.images);
-    if (std::ranges::count(ancestors_, id_of(folder.status)) > 0) {
+    if (std::ranges::count(ancestors, id_of(folder.status)) > 0) {
       fail<ConfigError>("{}/{} links to a folder that holds it; remove the link", root_, relative);
     }
+    std::unique_lock lock(mutex_);
     proto::ClassScan::Folder& noted = *scan_.add_folders();
     noted.set_path(relative);
     noted.set_stamp(folder.status.version);
     images_[relative] = std::move(folder.images);
-    ancestors_.push_back(id_of(folder.status));
-    for (const std::string& name : folder.subfolders) walk(fmt::format("{}/{}", relative, name));
-    ancestors_.pop_back();
+    lock.unlock();
+    ancestors.push_back(id_of(folder.status));
+    const std::size_t count = folder.subfolders.size();
+    parallel_for(count, threads, [&](std::size_t i) {
+      walk(fmt::format("{}/{}", relative, folder.subfolders[i]), ancestors,
+           std::max<std::size_t>(threads / count, 1));
+    });
   }
 
   const std::string& root_;
+  FolderId root_id_;
   NameTest is_images_name_;
   Progress& progress_;
+  /// Guards the next two.
+  std::mutex mutex_;
   proto::ClassScan scan_;
-  std::vector<FolderId> ancestors_;
   /// By folder.
   std::map<std::string, std::vector<std::string>> images_;
 };
@@ -121,7 +132,8 @@ Tree scan_classes(const std::string& root, const std::vector<std::string>& names
   Tree tree(names.size());
   const FolderId root_id = id_of(storage::status_of(root));
   progress.total += std::ssize(names);
-  parallel_for(names.size(), [&](std::size_t i) {
+  if (is_url(root)) progress.is_remote = true;
+  parallel_for(names.size(), threads_for(root), [&](std::size_t i) {
     tree[i] = std::make_shared<proto::ClassScan>(
         ClassScanner(root, root_id, has_folder_extension, progress).scan(names[i]));
     ++progress.done;
@@ -130,12 +142,17 @@ Tree scan_classes(const std::string& root, const std::vector<std::string>& names
 }
 
 std::string list_images_below(const std::string& folder, Progress& progress) {
-  if (!folder.starts_with('/')) fail<ConfigError>("the path {} must be absolute", folder);
-  const proto::ClassScan scan =
-      ClassScanner("", {}, has_image_extension, progress).scan(folder.substr(1));
+  if (!is_location(folder)) fail<ConfigError>("the path {} must be absolute", folder);
+  if (is_url(folder)) progress.is_remote = true;
+  // The scanner joins its root and a name with a slash.
+  const std::size_t slash = folder.find('/');
+  const std::string root = folder.substr(0, slash);
+  const std::string name = folder.substr(slash + 1);
+  const proto::ClassScan scan = ClassScanner(root, {}, has_image_extension, progress)
+                                    .scan(name, is_url(folder) ? kRemoteThreads : 1);
   std::string below;
   for_each_entry(scan.paths(), [&](std::string_view path, std::int64_t /*number*/) {
-    below.append(path.substr(folder.size())).push_back('\0');
+    below.append(path.substr(name.size() + 1)).push_back('\0');
   });
   return below;
 }
@@ -169,7 +186,7 @@ void FolderScan::adopt(const Tree& candidates) {
   const auto is_same = [&](const proto::ClassScan::Folder& folder) {
     return storage::is_unchanged(root_ + "/" + folder.path(), folder.stamp());
   };
-  parallel_for(candidates.size(), [&](std::size_t i) {
+  parallel_for(candidates.size(), threads_for(root_), [&](std::size_t i) {
     auto* place = place_of(candidates[i]->name());
     if (place != nullptr && !*place && std::ranges::all_of(candidates[i]->folders(), is_same)) {
       *place = candidates[i];

@@ -158,7 +158,7 @@ class Idx final : public Dataset {
   std::string path(std::int64_t sample) const override {
     return fmt::format("image {} of {}", sample, images_.path());
   }
-  Record read_record(std::int64_t sample) const override {
+  Record read_record(std::int64_t sample, LoadedRanges /*loaded*/) const override {
     Record record = labelled(labels_.values()[sample]);
     record.raw_image = {&images_.values()[sample * shape_.pixels()], shape_.width, 0, shape_};
     return record;

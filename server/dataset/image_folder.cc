@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/fail.h"
+#include "common/location.h"
 #include "common/text.h"
 #include "proto/protocol.pb.h"
 
@@ -12,7 +13,7 @@ namespace stoker::dataset {
 
 ImageFolder::ImageFolder(std::string root, Tree tree)
     : root_(std::move(root)), tree_(std::move(tree)), fingerprint_(fingerprint_of(tree_)) {
-  schema_ = {.images = Schema::Images::kFiles, .fields = {{"label"}}};
+  schema_ = {.images = Schema::Images::kFiles, .fields = {{"label"}}, .is_remote = is_url(root_)};
   for (const auto& scan : tree_) {
     append_entries(scan->paths(), paths_);
     classes_.add(std::ssize(paths_) - classes_.size());

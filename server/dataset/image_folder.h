@@ -18,7 +18,7 @@ class ImageFolder final : public Dataset {
   std::int64_t size() const override { return std::ssize(paths_); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
   std::string name() const override { return root_; }
-  Record read_record(std::int64_t sample) const override {
+  Record read_record(std::int64_t sample, LoadedRanges /*loaded*/) const override {
     return labelled(classes_.place_of(sample).run);
   }
   std::string path(std::int64_t sample) const override { return root_ + "/" + paths_[sample]; }

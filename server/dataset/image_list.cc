@@ -195,6 +195,7 @@ std::shared_ptr<Dataset> open_image_list(const proto::Dataset& spec, const Openi
   const std::string& path = spec.image_list().file();
   return opening(path, [&] {
     const storage::LargeFile file(path);
+    if (file.is_remote()) how.progress.is_remote = true;
     if (file.size_bytes() > kMaxListBytes)
       fail<SampleError>("it is over the limit of {} GiB for a list", kMaxListBytes >> 30);
     const auto read = [&](std::int64_t offset_bytes, std::span<char> out) {

@@ -62,8 +62,11 @@ class Selection : public Dataset {
   std::uint64_t fingerprint() const override { return fingerprint_; }
   std::string name() const override { return name_; }
   std::string path(std::int64_t sample) const override { return ask(&Dataset::path, sample); }
-  Record read_record(std::int64_t sample) const override {
-    return ask(&Dataset::read_record, sample);
+  Record read_record(std::int64_t sample, LoadedRanges loaded) const override {
+    return ask(&Dataset::read_record, sample, loaded);
+  }
+  storage::Source record_range(std::int64_t sample, int range) const override {
+    return ask(&Dataset::record_range, sample, range);
   }
   storage::Source image(std::int64_t sample) const override { return ask(&Dataset::image, sample); }
   storage::Source mask(std::int64_t sample) const override { return ask(&Dataset::mask, sample); }
@@ -82,6 +85,9 @@ class Selection : public Dataset {
   void join_schema(const Dataset& part) {
     Schema other = part.schema();
     other.pins_files = schema_.pins_files = schema_.pins_files || other.pins_files;
+    other.is_remote = schema_.is_remote = schema_.is_remote || other.is_remote;
+    other.record_ranges = schema_.record_ranges =
+        std::max(schema_.record_ranges, other.record_ranges);
     if (other.raw_shape != schema_.raw_shape) {
       other.raw_shape = {.channels = other.raw_shape.channels};
       schema_.raw_shape = {.channels = schema_.raw_shape.channels};
@@ -97,10 +103,11 @@ class Selection : public Dataset {
     return index_.place_of(chosen_.empty() ? sample : chosen_[sample]);
   }
 
-  template <class Answer>
-  Answer ask(Answer (Dataset::*question)(std::int64_t) const, std::int64_t sample) const {
+  template <class Answer, class... More>
+  Answer ask(Answer (Dataset::*question)(std::int64_t, More...) const, std::int64_t sample,
+             More... more) const {
     const auto [part, index] = place_of(sample);
-    return (*parts_[part].*question)(index);
+    return (*parts_[part].*question)(index, more...);
   }
 
   std::string name_;
@@ -168,7 +175,7 @@ class PythonDataset final : public Dataset {
   std::uint64_t fingerprint() const override { return python_fingerprint(size_); }
   std::string name() const override { return kPythonDatasetName; }
   std::string path(std::int64_t sample) const override { return fmt::format("sample {}", sample); }
-  Record read_record(std::int64_t /*sample*/) const override {
+  Record read_record(std::int64_t /*sample*/, LoadedRanges /*loaded*/) const override {
     throw ConfigError("only the trainer can make it");
   }
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "common/fail.h"
+#include "server/storage/storage.h"
 
 namespace stoker::dataset {
 
@@ -13,6 +14,8 @@ auto opening(const std::string& path, const Action& action) {
     return action();
   } catch (const SampleError& error) {
     fail<ConfigError>("cannot read {}: {}", path, error.what());
+  } catch (const storage::AccessError& error) {
+    throw ConfigError(error.what());
   }
 }
 

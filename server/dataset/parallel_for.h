@@ -1,24 +1,24 @@
 #pragma once
 
-#include <algorithm>
-#include <atomic>
+#include <cstddef>
 #include <functional>
-#include <future>
-#include <vector>
+#include <string_view>
+
+#include "common/location.h"
 
 namespace stoker::dataset {
 
 /// A network file system answers several questions in the time of one.
-inline void parallel_for(std::size_t count, const std::function<void(std::size_t)>& action) {
-  constexpr std::size_t kThreads = 8;
-  std::atomic<std::size_t> next = 0;
-  const auto work = [&] {
-    for (std::size_t i = next++; i < count; i = next++) action(i);
-  };
-  std::vector<std::future<void>> helpers;
-  for (std::size_t i = 1; i < std::min(count, kThreads); ++i) helpers.push_back(std::async(work));
-  work();
-  for (auto& helper : helpers) helper.get();
+inline constexpr std::size_t kFileSystemThreads = 8;
+/// An object store takes far longer for each, and far more of them.
+inline constexpr std::size_t kRemoteThreads = 64;
+
+inline std::size_t threads_for(std::string_view location) {
+  return is_url(location) ? kRemoteThreads : kFileSystemThreads;
 }
+
+/// After an exception it begins no more, and throws that of the lowest number.
+void parallel_for(std::size_t count, std::size_t threads,
+                  const std::function<void(std::size_t)>& action);
 
 }  // namespace stoker::dataset

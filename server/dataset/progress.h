@@ -11,6 +11,8 @@ struct Progress {
   /// In any one unit, such as bytes or folders. The total stays 0 if the end is not in sight.
   std::atomic<std::int64_t> done = 0;
   std::atomic<std::int64_t> total = 0;
+  /// It waits for HTTP servers or object stores.
+  std::atomic<bool> is_remote = false;
 };
 
 }  // namespace stoker::dataset

@@ -8,10 +8,14 @@
 
 namespace stoker::dataset {
 
+class ShardIndexer;
+
 struct Opening {
   /// Of a job's daemons only the leader may save what it has listed.
   bool is_leader;
   Progress& progress;
+  /// Without one, this daemon reads all remote shards itself, and keeps nothing of them.
+  const ShardIndexer* indexer = nullptr;
 };
 
 /// Lists a dataset as it is now, on this node alone. It blocks, and throws ConfigError.

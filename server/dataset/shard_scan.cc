@@ -9,9 +9,11 @@
 #include "common/cells.h"
 #include "common/fail.h"
 #include "common/text.h"
+#include "server/dataset/digest.h"
 #include "server/dataset/folder_scan.h"
 #include "server/dataset/labels.h"
 #include "server/dataset/python_json.h"
+#include "server/dataset/sequential_reader.h"
 #include "server/dataset/tar.h"
 
 namespace stoker::dataset {
@@ -24,19 +26,40 @@ struct Member : TarMember {
 };
 using Sample = std::vector<Member>;
 
-/// In the order of their first members, without hidden ones.
-std::vector<Sample> samples_in(const storage::LargeFile& shard) {
+/// A tar file's members, and the contents of those that were read on the way.
+struct Shard {
+  const storage::LargeFile& file;
+  std::vector<Sample> samples;
+  /// By offset.
+  std::unordered_map<std::int64_t, std::string> texts;
+};
+
+/// Where its extension begins. None for a member that is hidden, or has none.
+std::optional<std::size_t> dot_in(const std::string& name) {
+  const std::size_t base = name.rfind('/') + 1;
+  const std::size_t dot = name.find('.', base);
+  return dot == base || dot == std::string::npos ? std::nullopt : std::optional(dot);
+}
+
+/// In the order of their first members.
+std::vector<Sample> samples_in(const TarFile& file) {
   std::vector<Sample> samples;
   std::unordered_map<std::string, std::size_t> by_key;
-  for (const TarMember& member : list_tar(shard)) {
-    const std::size_t base = member.name.rfind('/') + 1;
-    const std::size_t dot = member.name.find('.', base);
-    if (dot == base || dot == std::string::npos) continue;
+  for (const TarMember& member : list_tar(file)) {
+    const std::size_t dot = dot_in(member.name).value_or(0);
+    if (dot == 0) continue;
     const auto [place, is_new] = by_key.emplace(member.name.substr(0, dot), samples.size());
     if (is_new) samples.emplace_back();
     samples[place->second].push_back({member, member.name.substr(dot + 1)});
   }
   return samples;
+}
+
+Shard list_members(const storage::LargeFile& file) {
+  const auto read = [&](std::int64_t offset_bytes, std::size_t size_bytes) {
+    return file.read(offset_bytes, size_bytes);
+  };
+  return {file, samples_in({file.size_bytes(), read})};
 }
 
 template <class Test>
@@ -86,11 +109,14 @@ const Member& needed_member(const Sample& sample, const std::string& extension,
                     extension, parameter);
 }
 
-std::string read_text(const storage::LargeFile& shard, const Member& member) {
+std::string read_text(const Shard& shard, const Member& member) {
   if (member.size_bytes > kMaxLabelBytes) {
     fail<SampleError>("{} is over the limit of {} bytes for a label", member.name, kMaxLabelBytes);
   }
-  const std::string text = shard.read(member.offset_bytes, member.size_bytes);
+  const auto known = shard.texts.find(member.offset_bytes);
+  const std::string text = known != shard.texts.end()
+                               ? known->second
+                               : shard.file.read(member.offset_bytes, member.size_bytes);
   return boost::trim_copy(std::string(without_bom(text)));
 }
 
@@ -111,8 +137,7 @@ std::optional<std::string> json_cell(std::string_view json, const std::string& k
 }
 
 /// Empty if there is none.
-std::string json_label(const storage::LargeFile& shard, const Member& member,
-                       const std::string& key) {
+std::string json_label(const Shard& shard, const Member& member, const std::string& key) {
   try {
     const std::string cell = json_cell(read_text(shard, member), key).value_or("");
     return cell.starts_with(kNoTextMark) ? "" : cell.substr(cell.starts_with(kListMark) ? 1 : 0);
@@ -121,7 +146,7 @@ std::string json_label(const storage::LargeFile& shard, const Member& member,
   }
 }
 
-void add_label(const storage::LargeFile& shard, const Sample& sample, const MemberChoice& choice,
+void add_label(const Shard& shard, const Sample& sample, const MemberChoice& choice,
                proto::ShardScan& scan) {
   const auto [extension, key] = ExtensionAndKey(choice.label);
   const Member& member = needed_member(sample, extension, "label");
@@ -133,10 +158,8 @@ void add_label(const storage::LargeFile& shard, const Sample& sample, const Memb
   scan.mutable_labels()->append(text).push_back('\0');
 }
 
-}  // namespace
-
-std::string guess_label(const storage::LargeFile& shard, const MemberChoice& choice) {
-  for (const Sample& sample : samples_in(shard)) {
+std::string label_suggested_by(const Shard& shard, const MemberChoice& choice) {
+  for (const Sample& sample : shard.samples) {
     if (find_member(sample, choice.image) == nullptr) continue;
     if (find_member(sample, "cls") != nullptr) return "cls";
     const Member* json = find_member(sample, "json");
@@ -150,9 +173,9 @@ std::string guess_label(const storage::LargeFile& shard, const MemberChoice& cho
   return "";
 }
 
-proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice& choice) {
+proto::ShardScan scan_of(const Shard& shard, const MemberChoice& choice) {
   proto::ShardScan scan;
-  for (const Sample& sample : samples_in(shard)) {
+  for (const Sample& sample : shard.samples) {
     const Member* image = find_member(sample, choice.image);
     for (const Member& member : sample) {
       const bool is_image = has_folder_extension(member.name);
@@ -189,6 +212,77 @@ proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice&
     }
   }
   return scan;
+}
+
+/// Holds what may be a label, and has what may be an image or a caption kept.
+Shard stream_members(const storage::LargeFile& file, const MemberChoice& choice,
+                     const KeepMember& keep) {
+  // Larger ones would cost more memory here than a second request costs time.
+  constexpr std::int64_t kMaxKeptBytes = 16 << 20;
+  constexpr std::int64_t kMaxTextsBytes = 256 << 20;
+  const bool is_guessed = choice.label.empty();
+  const MemberChoice settled = choice.with_label(is_guessed ? "txt" : choice.label);
+  const std::string label = ExtensionAndKey(settled.label).extension;
+  const std::string text = ExtensionAndKey(settled.text).extension;
+  SequentialReader reader(file);
+  Shard shard{file};
+  std::int64_t texts_bytes = 0;
+  const auto take = [&](const TarMember& member) {
+    const auto dot = dot_in(member.name);
+    if (!dot || member.size_bytes > kMaxKeptBytes) return;
+    const auto is = [&](std::string_view extension) {
+      return boost::iequals(std::string_view(member.name).substr(*dot + 1), extension);
+    };
+    const bool is_image =
+        choice.image.empty() ? has_image_extension(member.name) : is(choice.image);
+    const bool is_label = is(label) || (is_guessed && (is("cls") || is("json")));
+    if (!is_image && !is_label && !is(text)) return;
+    std::string content = reader.read(member.offset_bytes, member.size_bytes);
+    if (is_image || is(text)) keep({member.offset_bytes, content.size()}, bytes_of(content));
+    if (!is_label || texts_bytes > kMaxTextsBytes) return;
+    texts_bytes += member.size_bytes;
+    shard.texts.emplace(member.offset_bytes, std::move(content));
+  };
+  shard.samples =
+      samples_in({file.size_bytes(), std::bind_front(&SequentialReader::read, &reader), take});
+  return shard;
+}
+
+std::uint64_t remote_stamp(const storage::LargeFile& shard, const std::string& label) {
+  return digest_of(shard.status().version, label);
+}
+
+}  // namespace
+
+MemberChoice MemberChoice::with_label(const std::string& name) const {
+  const bool is_caption = text.empty() && (name == "txt" || name.ends_with(".txt"));
+  return is_caption ? MemberChoice{image, "none", name} : MemberChoice{image, name, text};
+}
+
+std::string guess_label(const storage::LargeFile& shard, const MemberChoice& choice) {
+  return label_suggested_by(list_members(shard), choice);
+}
+
+proto::ShardScan scan_shard(const storage::LargeFile& shard, const MemberChoice& choice) {
+  return scan_of(list_members(shard), choice);
+}
+
+proto::ShardScan scan_remote_shard(const storage::LargeFile& shard, const MemberChoice& choice,
+                                   const KeepMember& keep) {
+  const Shard members =
+      shard.is_remote() ? stream_members(shard, choice, keep) : list_members(shard);
+  const std::string label =
+      choice.label.empty() ? label_suggested_by(members, choice) : choice.label;
+  proto::ShardScan scan = scan_of(members, choice.with_label(label));
+  scan.set_label(label);
+  scan.set_stamp(remote_stamp(shard, label));
+  return scan;
+}
+
+bool is_remote_scan_of(const proto::ShardScan& scan, const storage::LargeFile& shard,
+                       const std::string& label) {
+  return scan.stamp() == remote_stamp(shard, scan.label()) &&
+         (label.empty() || scan.label() == label);
 }
 
 std::string caption_in(std::string_view content, const std::string& text) {

@@ -79,7 +79,7 @@ proto::Snapshot take_snapshot(const Dataset& dataset) {
   std::size_t pending_bytes = 0;
   std::atomic<bool> is_whole = true;
   const auto compress_pending = [&] {
-    parallel_for(frames.size() - compressed, [&](std::size_t i) {
+    parallel_for(frames.size() - compressed, kFileSystemThreads, [&](std::size_t i) {
       if (!compress(frames[compressed + static_cast<int>(i)])) is_whole = false;
     });
     compressed = frames.size();

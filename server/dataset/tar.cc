@@ -17,12 +17,12 @@ using namespace std::string_view_literals;
 struct Input {
   static constexpr std::size_t kBlockBytes = 8192;
 
-  static la_ssize_t read(archive* reader, void* self, const void** data) {
+  static la_ssize_t read(archive* /*reader*/, void* self, const void** data) {
     Input& input = *static_cast<Input*>(self);
     try {
       input.block = input.file.read(input.offset_bytes, kBlockBytes);
-    } catch (const std::exception& error) {
-      archive_set_error(reader, EIO, "%s", error.what());
+    } catch (...) {
+      input.error = std::current_exception();
       return ARCHIVE_FATAL;
     }
     input.offset_bytes += std::ssize(input.block);
@@ -34,12 +34,13 @@ struct Input {
     return size_bytes;
   }
 
-  const storage::LargeFile& file;
+  const TarFile& file;
   std::int64_t offset_bytes = 0;
   std::string block;
+  std::exception_ptr error;
 };
 
-void refuse_compressed(const storage::LargeFile& file) {
+void refuse_compressed(const TarFile& file) {
   const std::string start = file.read(0, 8);
   for (const auto magic : {"\x1f\x8b"sv, "BZh91AY"sv, "\xfd\x37zXZ"sv, "\x28\xb5\x2f\xfd"sv}) {
     if (start.starts_with(magic)) {
@@ -52,12 +53,13 @@ void refuse_compressed(const storage::LargeFile& file) {
 
 }  // namespace
 
-std::vector<TarMember> list_tar(const storage::LargeFile& file) {
-  if (file.size_bytes() == 0) throw SampleError("the file is empty");
+std::vector<TarMember> list_tar(const TarFile& file) {
+  if (file.size_bytes == 0) throw SampleError("the file is empty");
   refuse_compressed(file);
   Input input{file};
   const std::unique_ptr<archive, int (*)(archive*)> reader(archive_read_new(), archive_read_free);
   const auto check = [&](int result) {
+    if (input.error) std::rethrow_exception(input.error);
     if (result >= ARCHIVE_WARN && result != ARCHIVE_RETRY) return result;
     const char* cause = archive_error_string(reader.get());
     fail<SampleError>("it is not a whole tar file: {}", cause != nullptr ? cause : "damaged");
@@ -76,7 +78,7 @@ std::vector<TarMember> list_tar(const storage::LargeFile& file) {
     if (archive_entry_sparse_count(entry) > 0 || archive_entry_filetype(entry) == AE_IFLNK) {
       fail<SampleError>("{} is sparse or a symbolic link; pack it with tar -h, without -S", name);
     }
-    if (member.size_bytes < 0 || member.size_bytes > file.size_bytes() - member.offset_bytes) {
+    if (member.size_bytes < 0 || member.size_bytes > file.size_bytes - member.offset_bytes) {
       fail<SampleError>("it is truncated within {}", name);
     }
     end_bytes = member.offset_bytes + member.size_bytes;
@@ -87,13 +89,15 @@ std::vector<TarMember> list_tar(const storage::LargeFile& file) {
       member.name = name;
     } else if (archive_entry_filetype(entry) != AE_IFREG) {
       continue;
+    } else if (file.on_member) {
+      file.on_member(member);
     }
     by_name[member.name] = members.size();
     members.push_back(std::move(member));
   }
   // A writer that was killed stops between two members, and leaves out the closing blocks.
   constexpr std::int64_t kRecordBytes = 512;
-  if (file.size_bytes() - end_bytes < kRecordBytes) {
+  if (file.size_bytes - end_bytes < kRecordBytes) {
     throw SampleError("it is truncated: the end of the archive is missing");
   }
   return members;

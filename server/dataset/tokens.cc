@@ -3,6 +3,7 @@
 
 #include "server/dataset/concat_index.h"
 #include "server/dataset/digest.h"
+#include "server/dataset/large_files.h"
 #include "server/dataset/npy.h"
 #include "server/dataset/opening.h"
 #include "server/dataset/parallel_for.h"
@@ -64,9 +65,8 @@ StoredArray layout_of_bin(const storage::LargeFile& file, std::optional<DType> g
 }
 
 struct TokenFile {
-  TokenFile(const std::string& path, std::optional<DType> given)
-      : file(path),
-        array(is_npy(file) ? read_npy_header(file) : layout_of_bin(file, given)),
+  TokenFile(const storage::LargeFile& file, std::optional<DType> given)
+      : array(is_npy(file) ? read_npy_header(file) : layout_of_bin(file, given)),
         widen(widener_for(array.dtype)),
         digest(digest_of_ends(file)) {
     if (array.shape.size() != 1) {
@@ -78,7 +78,6 @@ struct TokenFile {
     }
   }
 
-  storage::LargeFile file;
   StoredArray array;
   Widen widen;
   std::uint64_t digest;
@@ -88,20 +87,23 @@ struct TokenFile {
 class Tokens final : public Dataset {
  public:
   explicit Tokens(const proto::Dataset::Tokens& spec)
-      : seq_len_(spec.seq_len()), files_(spec.files_size()), fingerprint_(seq_len_) {
+      : seq_len_(spec.seq_len()),
+        files_({spec.files().begin(), spec.files().end()}),
+        layouts_(files_.size()),
+        fingerprint_(seq_len_) {
     if (seq_len_ < 1 || seq_len_ > kMaxSeqLen) {
       fail<ConfigError>("seq_len is {}, but must be from 1 to {}", seq_len_, kMaxSeqLen);
     }
-    if (files_.empty() || !proto::DType_IsValid(spec.dtype())) {
+    if (files_.size() == 0 || !proto::DType_IsValid(spec.dtype())) {
       throw ConfigError("Tokens needs at least one file, and a known dtype");
     }
     const auto dtype =
         spec.has_dtype() ? std::optional(static_cast<DType>(spec.dtype())) : std::nullopt;
-    parallel_for(files_.size(), [&](std::size_t i) {
-      const std::string& path = spec.files(static_cast<int>(i));
-      files_[i] = opening(path, [&] { return std::make_unique<TokenFile>(path, dtype); });
+    parallel_for(files_.size(), files_.threads(), [&](std::size_t i) {
+      const storage::LargeFile& file = *files_[i];
+      layouts_[i] = opening(file.path(), [&] { return std::make_unique<TokenFile>(file, dtype); });
     });
-    for (const auto& file : files_) {
+    for (const auto& file : layouts_) {
       index_.add(std::max<std::int64_t>(file->array.shape[0] - 1, 0) / seq_len_);
       fingerprint_ = digest_of(fingerprint_ ^ file->digest, file->array.shape) | 1;
     }
@@ -110,26 +112,37 @@ class Tokens final : public Dataset {
     }
     schema_ = {
         .fields = {{"input", DType::kInt64, {seq_len_}}, {"target", DType::kInt64, {seq_len_}}},
-        .pins_files = true};
+        .pins_files = true,
+        .is_remote = files_.is_remote(),
+        .record_ranges = 1};
   }
 
   std::int64_t size() const override { return index_.size(); }
   std::uint64_t fingerprint() const override { return fingerprint_; }
-  std::string name() const override { return files_[0]->file.path(); }
+  std::string name() const override { return files_[0]->path(); }
   std::string path(std::int64_t sample) const override {
     const auto [file, window] = index_.place_of(sample);
-    return fmt::format("window {} of {}", window, files_[file]->file.path());
+    return fmt::format("window {} of {}", window, files_[file]->path());
   }
 
-  Record read_record(std::int64_t sample) const override {
+  storage::Source record_range(std::int64_t sample, int range) const override {
+    if (range > 0) return {};
     const auto [index, window] = index_.place_of(sample);
-    const TokenFile& tokens = *files_[index];
-    const auto token_bytes = static_cast<std::int64_t>(element_bytes(tokens.array.dtype));
-    const std::size_t stored_bytes = (seq_len_ + 1) * token_bytes;
+    return storage::Source::slice_of(files_[index], range_of(*layouts_[index], window));
+  }
+
+  Record read_record(std::int64_t sample, LoadedRanges loaded) const override {
+    const auto [index, window] = index_.place_of(sample);
+    const TokenFile& tokens = *layouts_[index];
+    const std::size_t token_bytes = element_bytes(tokens.array.dtype);
+    const auto [offset_bytes, stored_bytes] = range_of(tokens, window);
     thread_local Buffer scratch;
     std::uint8_t* stored = scratch.resize(stored_bytes);
-    tokens.file.read(tokens.array.offset_bytes + window * seq_len_ * token_bytes, stored_bytes,
-                     stored);
+    if (const std::uint8_t* given = loaded_range(loaded, 0)) {
+      std::copy_n(given, stored_bytes, stored);
+    } else {
+      files_[index]->read(offset_bytes, stored_bytes, stored);
+    }
     tokens.array.fix_byte_order(stored, stored_bytes);
 
     Record record{.fields = std::string(2 * seq_len_ * sizeof(std::int64_t), '\0')};
@@ -138,14 +151,18 @@ class Tokens final : public Dataset {
     return record;
   }
 
-  bool is_current() const override {
-    return std::ranges::all_of(files_,
-                               [](const auto& tokens) { return tokens->file.is_current(); });
-  }
+  bool is_current() const override { return files_.is_current(); }
 
  private:
+  storage::Range range_of(const TokenFile& tokens, std::int64_t window) const {
+    const auto token_bytes = static_cast<std::int64_t>(element_bytes(tokens.array.dtype));
+    return {tokens.array.offset_bytes + window * seq_len_ * token_bytes,
+            static_cast<std::size_t>((seq_len_ + 1) * token_bytes)};
+  }
+
   std::int64_t seq_len_;
-  std::vector<std::unique_ptr<TokenFile>> files_;
+  LargeFiles files_;
+  std::vector<std::unique_ptr<TokenFile>> layouts_;
   ConcatIndex index_;
   std::uint64_t fingerprint_;
 };

@@ -6,11 +6,7 @@
 #include "server/dataset/concat_index.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/labels.h"
-#include "server/dataset/opening.h"
-#include "server/dataset/parallel_for.h"
-#include "server/dataset/registry.h"
-#include "server/dataset/saved_listing.h"
-#include "server/dataset/shard_scan.h"
+#include "server/dataset/shard_index.h"
 #include "server/system/memory_claim.h"
 
 namespace stoker::dataset {
@@ -29,30 +25,21 @@ bool has_list_of_names(const std::string& labels) {
 class WebDataset final : public Dataset {
  public:
   WebDataset(const proto::Dataset::WebDataset& spec, const Opening& how)
-      : files_(spec.shards_size()) {
-    if (files_.empty()) throw ConfigError("WebDataset needs at least one shard");
-    parallel_for(files_.size(), [&](std::size_t i) {
-      const std::string& path = spec.shards(static_cast<int>(i));
-      files_[i] = opening(path, [&] { return std::make_shared<storage::LargeFile>(path); });
-    });
-    MemberChoice choice{spec.image(), spec.label(), spec.text()};
-    // The first shards may be empty.
-    for (const auto& file : files_) {
-      if (!choice.label.empty()) break;
-      choice.label = opening(file->path(), [&] { return guess_label(*file, choice); });
-    }
-    const bool lacks_labels = spec.label().empty() && choice.label == "none";
-    const std::string key = fmt::format("{} as {} and {}{}{}", name(), choice.image,
-                                        lacks_labels ? "no label found" : choice.label,
-                                        choice.text.empty() ? "" : " with ", choice.text);
-    if (choice.text.empty() && (choice.label == "txt" || choice.label.ends_with(".txt"))) {
-      choice.text = std::exchange(choice.label, "none");
-    }
+      : files_({spec.shards().begin(), spec.shards().end()}) {
+    if (files_.size() == 0) throw ConfigError("WebDataset needs at least one shard");
+    const MemberChoice given{spec.image(), spec.label(), spec.text()};
+    ShardIndex index = index_shards(files_, name(), given, how);
+    scans_ = std::move(index.scans);
+    const MemberChoice choice = given.with_label(index.label);
     text_ = choice.text;
-    schema_ = {
-        .images = Schema::Images::kFiles, .has_captions = !text_.empty(), .pins_files = true};
-    index_shards(choice, key, how);
-    if (lacks_labels) warn_of_unused_labels();
+    schema_ = {.images = Schema::Images::kFiles,
+               .has_captions = !text_.empty(),
+               .pins_files = true,
+               .is_remote = files_.is_remote(),
+               .record_ranges = text_.empty() ? 0 : 1};
+    is_placed_by_shard_ = files_.is_remote() && how.indexer != nullptr &&
+                          std::cmp_greater_equal(files_.size(), how.indexer->daemons());
+    if (spec.label().empty() && index.label == "none") warn_of_unused_labels();
     *labels_.mutable_classes() = spec.classes();
     number_samples(choice.label.find("json") != std::string::npos);
     if (spec.classes().empty()) warn_of_lookalikes(labels_, warnings_);
@@ -68,7 +55,11 @@ class WebDataset final : public Dataset {
     return fmt::format("{}/{}", files_[index_.place_of(sample).run]->path(), names_[sample]);
   }
 
-  Record read_record(std::int64_t sample) const override {
+  storage::Source record_range(std::int64_t sample, int range) const override {
+    return range < schema_.record_ranges ? member_of(sample, 1) : storage::Source();
+  }
+
+  Record read_record(std::int64_t sample, LoadedRanges loaded) const override {
     Record record = label_record(*samples_, sample);
     if (!schema_.has_captions) return record;
     const storage::Source caption = member_of(sample, 1);
@@ -76,7 +67,9 @@ class WebDataset final : public Dataset {
     storage::check_file_limit(size_bytes);
     // It is copied on its way to the trainer.
     const system::MemoryClaim claim(4 * size_bytes, system::MemoryClaim::kForSample);
-    record.caption = caption_in(caption.file->read(offset_bytes, size_bytes), text_);
+    record.caption = loaded_range(loaded, 0) != nullptr
+                         ? caption_in(text_of(loaded[0]), text_)
+                         : caption_in(caption.file->read(offset_bytes, size_bytes), text_);
     return record;
   }
 
@@ -96,9 +89,10 @@ class WebDataset final : public Dataset {
     listing = labels_;
     for (std::int64_t i = 0; i < size(); ++i) listing.mutable_paths()->append(path(i) + '\0');
   }
-  bool is_current() const override {
-    return std::ranges::all_of(files_, &storage::LargeFile::is_current);
+  void copy_shard_scans(const std::function<void(const proto::ShardScan&)>& copy) const override {
+    std::ranges::for_each(scans_, copy);
   }
+  bool is_current() const override { return files_.is_current(); }
 
  private:
   void warn_of_unused_labels() {
@@ -109,25 +103,6 @@ class WebDataset final : public Dataset {
         "no labels are taken, since the first sample has none, although {} has {}; choose with "
         "label=, which may be \"none\"",
         files_[scan - scans_.begin()]->path(), scan->unused_label()));
-  }
-
-  void index_shards(const MemberChoice& choice, const std::string& key, const Opening& how) {
-    scans_ = load_shard_scans(key);
-    scans_.resize(files_.size());
-    std::atomic<bool> has_news = false;
-    how.progress.total += std::ssize(files_);
-    parallel_for(files_.size(), [&](std::size_t i) {
-      const storage::LargeFile& file = *files_[i];
-      const storage::Version version = file.status().version;
-      if (version == storage::kNoVersion || scans_[i].stamp() != version) {
-        scans_[i] = opening(file.path(), [&] { return scan_shard(file, choice); });
-        scans_[i].set_stamp(version);
-        has_news = true;
-      }
-      how.progress.samples += std::ranges::count(scans_[i].names(), '\0');
-      ++how.progress.done;
-    });
-    if (has_news && how.is_leader) save_shard_scans(key, scans_);
   }
 
   void number_samples(bool has_json_labels) {
@@ -152,11 +127,15 @@ class WebDataset final : public Dataset {
     const auto [shard, index] = index_.place_of(sample);
     const int at = 2 * static_cast<int>(index * (schema_.has_captions ? 2 : 1) + member);
     const proto::ShardScan& scan = scans_[shard];
-    return storage::Source::range_of(
+    storage::Source source = storage::Source::range_of(
         files_[shard], {scan.extents(at), static_cast<std::size_t>(scan.extents(at + 1))});
+    if (is_placed_by_shard_) source.placement = shard;
+    return source;
   }
 
-  std::vector<std::shared_ptr<const storage::LargeFile>> files_;
+  LargeFiles files_;
+  /// Its samples are then owned by the daemon that has read them while it indexed the shard.
+  bool is_placed_by_shard_ = false;
   std::vector<proto::ShardScan> scans_;
   ConcatIndex index_;
   /// They point into the scans.

@@ -100,16 +100,16 @@ void Catalog::receive(const proto::Dataset& spec, std::function<Listed()> make,
 }
 
 void Catalog::answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::List& request) {
-  await_refresh(request.dataset(), [this, asker, known = request.known_fingerprint()](
-                                       const Opened&, const Listed& listed, const auto& error) {
-    reply_from_thread(asker, [=] {
-      if (error) std::rethrow_exception(error);
-      return listed.to_reply(known);
-    });
-  });
+  await_refresh(request.dataset(),
+                [this, asker, request](const Opened&, const Listed& listed, const auto& error) {
+                  reply_from_thread(asker, [=] {
+                    if (error) std::rethrow_exception(error);
+                    return listed.to_reply(request);
+                  });
+                });
 }
 
-void Catalog::answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::Scan& request) {
+void Catalog::scan(cluster::Cluster::RequestId asker, const proto::PeerRequest& request) {
   reply_from_thread(asker, [this, request] { return opener_.scan(request); });
 }
 
@@ -145,6 +145,8 @@ void Catalog::refresh(Entry& entry) {
               listed->dataset->fingerprint() == fingerprint
                   ? snapshot
                   : std::make_shared<proto::Snapshot>(dataset::take_snapshot(*listed->dataset));
+        } catch (const storage::AccessError& error) {
+          throw ConfigError(error.what());
         } catch (const ConfigError& error) {
           if (cluster_.membership().size == 1) throw;
           fail<ConfigError>("on {}: {}", host_name(), error.what());

@@ -41,8 +41,9 @@ class Catalog {
   using Opened = std::shared_ptr<OpenDataset>;
   using Callback = std::function<void(const Opened&, const std::exception_ptr&)>;
 
-  Catalog(system::EventLoop& loop, cluster::Cluster& cluster, system::Counters& counters)
-      : loop_(loop), cluster_(cluster), opener_(cluster, counters) {}
+  Catalog(system::EventLoop& loop, cluster::Cluster& cluster, cache::Cache& cache,
+          system::Counters& counters)
+      : loop_(loop), cluster_(cluster), opener_(cluster, cache, counters) {}
 
   /// With a fingerprint, gives that version of the dataset if it is still open or still the
   /// current one, and otherwise a ChangedDataset.
@@ -55,7 +56,8 @@ class Catalog {
   }
 
   void answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::List& request);
-  void answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::Scan& request);
+  /// As Opener::scan().
+  void scan(cluster::Cluster::RequestId asker, const proto::PeerRequest& request);
 
  private:
   using Waiter = std::function<void(const Opened&, const Listed&, const std::exception_ptr&)>;

@@ -45,7 +45,7 @@ Daemon::Daemon(DaemonOptions options)
           {.request = std::bind_front(&Daemon::answer, this),
            .withdrawal = [this](cluster::Cluster::RequestId asker) { rendezvous_.leave(asker); },
            .stop = [this] { loop_.stop(); }}),
-      catalog_(loop_, cluster_, counters_),
+      catalog_(loop_, cluster_, cache_, counters_),
       lender_(loop_, cluster_, catalog_, cache_, read_ahead_, peer_timeouts_, counters_),
       // Slurm kills what is left when the job's time is up.
       drain_(loop_, cluster_, service_of_slurm_job() ? 1h : 5s),
@@ -58,6 +58,7 @@ Daemon::Daemon(DaemonOptions options)
       reporter_({options_.service, streams_, drain_, sessions_}, options_.stats_csv),
       listener_(std::make_unique<system::EventLoop::Watch>(
           loop_, listen_on_service(options_.service, cluster_.membership().host_rank))) {
+  if (!options_.disk.folder.empty()) cache_.add_disk(options_.disk);
   loop_.on_signal({SIGINT, SIGTERM, SIGHUP}, [this] {
     give_sign(kSignalledSign);
     std::exchange(was_signalled_, true) ? loop_.stop() : drain_.begin();
@@ -96,7 +97,7 @@ void Daemon::run() {
 void Daemon::answer(cluster::Cluster::RequestId asker, const proto::PeerRequest& request) {
   if (request.has_borrow()) lender_.answer(asker, request.borrow());
   if (request.has_list()) catalog_.answer(asker, request.list());
-  if (request.has_scan()) catalog_.answer(asker, request.scan());
+  if (request.has_scan() || request.has_scan_shard()) catalog_.scan(asker, request);
   if (request.has_join()) rendezvous_.join(asker, request.join());
   if (request.has_drain()) drain_.answer(asker);
   if (request.has_status()) {

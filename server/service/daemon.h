@@ -5,6 +5,7 @@
 #include <set>
 #include <string>
 
+#include "server/cache/disk_folder.h"
 #include "server/cache/memory_watch.h"
 #include "server/cluster/drain.h"
 #include "server/cluster/rendezvous.h"
@@ -18,6 +19,7 @@ struct DaemonOptions {
   std::string service;
   int threads = 1;
   std::size_t cache_bytes = 0;
+  cache::DiskOptions disk;
   cluster::Launch launch;
   std::string control_host;
   int control_port = 0;

@@ -21,6 +21,10 @@ class Lender::Sources {
                                            ? request.shard_versions(index)
                                            : storage::kNoVersion;
       source = storage::Source::range_of(open(source, version), *source.range);
+      // Its blocks are cut to the file that is there now.
+      source.is_slice = index < request.are_slices_size() && request.are_slices(index) &&
+                        source.range->offset_bytes + std::int64_t(source.range->size_bytes) <=
+                            source.file->size_bytes();
     }
     return cache.lend(source, request.with_files(), cache::Ticks(request.max_age_ticks()));
   } catch (const std::exception&) {
@@ -31,6 +35,8 @@ class Lender::Sources {
 
  private:
   struct Shard {
+    /// Guards the other two.
+    std::mutex mutex;
     std::shared_ptr<const storage::LargeFile> file;
     cluster::PeerTimeouts::Time checked;
   };
@@ -39,17 +45,18 @@ class Lender::Sources {
   /// which the borrower sees from its status.
   std::shared_ptr<const storage::LargeFile> open(const storage::Source& member,
                                                  storage::Version wanted) {
-    const auto now = cluster::PeerTimeouts::Clock::now();
     std::unique_lock lock(mutex_);
-    auto [file, checked] = shards_[member.location];
+    auto& [shard_mutex, file, checked] = shards_[member.location];
     lock.unlock();
+    // Otherwise each reader would ask a remote shard's server for itself.
+    const std::lock_guard shard_lock(shard_mutex);
+    const auto now = cluster::PeerTimeouts::Clock::now();
     // A chmod since then makes a new version, which the streams do not know of.
     if (file && wanted != storage::kNoVersion && file->status().version == wanted) return file;
     const bool is_wanted = file && file->status().identity == member.identity;
     if (is_wanted && now - checked < std::chrono::seconds(1)) return file;
     if (!file || !file->is_current()) file = std::make_shared<storage::LargeFile>(member.location);
-    lock.lock();
-    shards_[member.location] = {file, now};
+    checked = now;
     return file;
   }
 

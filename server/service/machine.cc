@@ -3,6 +3,7 @@
 #include <hwy/targets.h>
 #include <unistd.h>
 
+#include "common/text.h"
 #include "server/cluster/mpi_module.h"
 #include "server/system/numa.h"
 #include "server/system/resources.h"
@@ -10,7 +11,7 @@
 
 namespace stoker::service {
 
-proto::Machine describe_machine() {
+proto::Machine describe_machine(const cache::DiskOptions& disk) {
   proto::Machine machine;
   machine.set_cpus(static_cast<int>(sysconf(_SC_NPROCESSORS_ONLN)));
   machine.set_usable_cpus(system::usable_cpus());
@@ -24,6 +25,13 @@ proto::Machine describe_machine() {
     machine.set_mpi_library(cluster::mpi_library());
   } catch (const ServiceError& error) {
     machine.set_mpi_obstacle(error.what());
+  }
+  if (disk.folder.empty()) return machine;
+  try {
+    cache::DiskFolder(disk).report(*machine.mutable_disk_cache());
+  } catch (const ServiceError& error) {
+    machine.mutable_disk_cache()->set_folder(as_text(cache::DiskFolder::path_for(disk)));
+    machine.mutable_disk_cache()->set_problem(as_text(error.what()));
   }
   return machine;
 }

@@ -6,6 +6,7 @@
 #include "server/dataset/image_folder.h"
 #include "server/dataset/registry.h"
 #include "server/dataset/saved_listing.h"
+#include "server/service/shared_indexing.h"
 
 namespace stoker::service {
 namespace {
@@ -43,16 +44,18 @@ void check_agreement(const proto::PeerReply& other, std::uint64_t fingerprint,
 
 }  // namespace
 
-proto::PeerReply Listed::to_reply(std::uint64_t known_fingerprint) const {
+proto::PeerReply Listed::to_reply(const proto::PeerRequest::List& request) const {
   proto::PeerReply reply;
   reply.set_has_own_copy(is_own_copy);
   proto::PeerReply::Listed& message = *reply.mutable_listed();
   message.set_fingerprint(dataset->fingerprint());
   message.set_root_version(root_version);
   if (const dataset::Tree* tree = tree_of(dataset);
-      tree && known_fingerprint != dataset->fingerprint()) {
+      tree && request.known_fingerprint() != dataset->fingerprint()) {
     for (const auto& scan : *tree) *message.add_classes() = *scan;
   }
+  if (request.wants_shards())
+    dataset->copy_shard_scans([&](const proto::ShardScan& scan) { *message.add_shards() = scan; });
   return reply;
 }
 
@@ -63,10 +66,12 @@ Listed Opener::open(const proto::Dataset& spec,
   if (spec.has_python()) return {dataset::python_dataset(spec.python().size())};
   // By then, the leader has saved its index of the shards for this daemon too.
   proto::PeerReply other = spec.has_web_dataset() ? ask_upwards(spec, 0) : proto::PeerReply();
+  const SharedIndexing indexing(cluster_, cache_, [&] { return ask_upwards(spec, 0, true); });
   const auto dataset =
       known && known->is_current()
           ? known
-          : dataset::open_dataset(spec, {cluster_.rank() == cluster::Cluster::kLeader, progress});
+          : dataset::open_dataset(
+                spec, {cluster_.rank() == cluster::Cluster::kLeader, progress, &indexing});
   if (!spec.has_web_dataset()) other = ask_upwards(spec, 0);
   check_agreement(other, dataset->fingerprint(), dataset->name());
   return {dataset};
@@ -143,31 +148,28 @@ void Opener::scan_together(const std::string& root, dataset::FolderScan& scan) c
   }
 }
 
-proto::PeerReply Opener::scan(const proto::PeerRequest::Scan& request) const {
+proto::PeerReply Opener::scan(const proto::PeerRequest& request) const {
+  if (request.has_scan_shard()) return SharedIndexing::answer(request.scan_shard(), cache_);
+  const proto::PeerRequest::Scan& share = request.scan();
   proto::PeerReply reply;
   dataset::Progress progress;
   for (const auto& scan : dataset::scan_classes(
-           request.root(), {request.classes().begin(), request.classes().end()}, progress)) {
+           share.root(), {share.classes().begin(), share.classes().end()}, progress)) {
     counters_.folders_listed += scan->folders_size();
     *reply.mutable_listed()->add_classes() = *scan;
   }
   return reply;
 }
 
-proto::PeerReply Opener::ask_upwards(const proto::Dataset& spec,
-                                     std::uint64_t known_fingerprint) const {
+proto::PeerReply Opener::ask_upwards(const proto::Dataset& spec, std::uint64_t known_fingerprint,
+                                     bool wants_shards) const {
   if (cluster_.rank() == cluster::Cluster::kLeader) return {};
   const int peer = (cluster_.rank() - 1) / kFanOut;
   proto::PeerRequest request;
   *request.mutable_list()->mutable_dataset() = spec;
   request.mutable_list()->set_known_fingerprint(known_fingerprint);
-  auto reply = cluster_.ask_from_thread(peer, request);
-  // A listing may take any time, so what counts is whether the daemon is alive.
-  request.mutable_ping();
-  while (!is_ready(reply, Clock::now() + 1s)) {
-    if (!is_ready(cluster_.ask_from_thread(peer, request), Clock::now() + 4s)) return {};
-  }
-  return reply.get();
+  request.mutable_list()->set_wants_shards(wants_shards);
+  return ask_patiently(cluster_, peer, std::move(request));
 }
 
 }  // namespace stoker::service

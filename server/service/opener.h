@@ -6,6 +6,7 @@
 
 #include <memory>
 
+#include "server/cache/cache.h"
 #include "server/cluster/cluster.h"
 #include "server/dataset/dataset.h"
 #include "server/dataset/folder_scan.h"
@@ -23,14 +24,14 @@ struct Listed {
   std::shared_ptr<const proto::Snapshot> snapshot;
 
   /// For a daemon that asks how this one sees the dataset.
-  proto::PeerReply to_reply(std::uint64_t known_fingerprint) const;
+  proto::PeerReply to_reply(const proto::PeerRequest::List& request) const;
 };
 
 /// Opens datasets as they are now. Its calls block, and are for any thread but the event loop's.
 class Opener {
  public:
-  Opener(cluster::Cluster& cluster, system::Counters& counters)
-      : cluster_(cluster), counters_(counters) {}
+  Opener(cluster::Cluster& cluster, cache::Cache& cache, system::Counters& counters)
+      : cluster_(cluster), cache_(cache), counters_(counters) {}
 
   /// Gives `known` again if that is current. Throws ConfigError, also if this node sees other data
   /// than the rest.
@@ -39,7 +40,8 @@ class Opener {
   /// The dataset that the content makes up, as only this node has it.
   Listed open_inline(const proto::Dataset& spec, proto::Content content, dataset::PartSource parts,
                      dataset::Progress& progress) const;
-  proto::PeerReply scan(const proto::PeerRequest::Scan& request) const;
+  /// Does a share of the leader's work: a Scan or a ScanShard.
+  proto::PeerReply scan(const proto::PeerRequest& request) const;
 
  private:
   Listed open_folder(const proto::Dataset& spec,
@@ -47,9 +49,11 @@ class Opener {
                      dataset::Progress& progress) const;
   void scan_together(const std::string& root, dataset::FolderScan& scan) const;
   /// Empty for the leader, and if the daemon that is asked cannot say.
-  proto::PeerReply ask_upwards(const proto::Dataset& spec, std::uint64_t known_fingerprint) const;
+  proto::PeerReply ask_upwards(const proto::Dataset& spec, std::uint64_t known_fingerprint,
+                               bool wants_shards = false) const;
 
   cluster::Cluster& cluster_;
+  cache::Cache& cache_;
   system::Counters& counters_;
 };
 

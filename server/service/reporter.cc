@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "common/versions.h"
 #include "server/control/verdict.h"
+#include "server/remote/traffic.h"
 #include "server/storage/call_timer.h"
 #include "server/system/resources.h"
 
@@ -76,6 +77,8 @@ proto::Status Reporter::status() const {
   status.set_samples_decoded(number(parts.counters.samples_decoded));
   status.set_folders_listed(number(parts.counters.folders_listed));
   report_cache(parts.cache, *status.mutable_cache());
+  if (const cache::DiskCache* disk = parts.cache.disk()) disk->report(*status.mutable_disk_cache());
+  if (!remote::report_traffic(*status.mutable_remote())) status.clear_remote();
   report_peers(parts.counters, *status.mutable_peers());
   status.mutable_peers()->set_daemons(parts.cluster.size());
   if (const auto call = storage::slowest_storage_call()) {

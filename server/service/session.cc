@@ -5,9 +5,11 @@
 #include "common/fail.h"
 #include "common/failure.h"
 #include "common/listing.h"
+#include "common/location.h"
 #include "common/mounts.h"
 #include "common/versions.h"
 #include "server/dataset/inline_dataset.h"
+#include "server/dataset/opening.h"
 
 namespace stoker::service {
 namespace {
@@ -51,7 +53,7 @@ void Session::handle(proto::ClientMessage& message) {
   }
   // Each may cost a thread or a listing, so a flood of them would harm other clients.
   const bool is_question = message.has_describe() || message.has_fetch() || message.has_inspect() ||
-                           message.has_render();
+                           message.has_render() || message.has_read_range();
   if (is_question && std::exchange(is_answering_, true)) {
     throw ServiceError("malformed frame: the last question has not been answered yet");
   }
@@ -63,6 +65,9 @@ void Session::handle(proto::ClientMessage& message) {
       break;
     case proto::ClientMessage::kDescribe:
       describe(std::move(*message.mutable_describe()));
+      break;
+    case proto::ClientMessage::kReadRange:
+      read_range(message.read_range());
       break;
     case proto::ClientMessage::kOpen:
       if (stream_) throw ServiceError("malformed frame: the connection has a stream already");
@@ -191,11 +196,38 @@ void Session::report_progress(std::shared_ptr<const proto::Dataset> spec, std::u
         const auto progress = self->host_.catalog.progress_of(*spec);
         proto::DaemonMessage message;
         message.mutable_progress()->set_samples(progress->samples);
+        message.mutable_progress()->set_is_remote(progress->is_remote);
         if (const auto total = static_cast<double>(progress->total); total > 0) {
           message.mutable_progress()->set_part_done(static_cast<double>(progress->done) / total);
         }
         if (self->channel_.unsent_frames() == 0) self->send(message);
         self->report_progress(spec, question);
+      });
+}
+
+void Session::read_range(const proto::ReadRange& request) {
+  constexpr std::int64_t kMaxRangeBytes = 64 << 20;
+  if (!is_url(request.url()) || request.offset_bytes() < 0 || request.size_bytes() < 0 ||
+      request.size_bytes() > kMaxRangeBytes) {
+    fail<ConfigError>("a range is of a URL, and has from 0 to {} bytes", kMaxRangeBytes);
+  }
+  check_url(request.url());
+  const auto file = std::make_shared<decltype(remote_file_)>(remote_file_);
+  const auto reply = std::make_shared<proto::DaemonMessage>();
+  const auto read = [request, file, reply] {
+    if (!*file || (*file)->path() != request.url())
+      *file = std::make_shared<storage::LargeFile>(request.url());
+    proto::FileRange& range = *reply->mutable_file_range();
+    range.set_content((*file)->read(request.offset_bytes(), request.size_bytes()));
+    range.set_file_bytes((*file)->size_bytes());
+  };
+  host_.streams.loop.offload(
+      [url = request.url(), read] { dataset::opening(url, read); },
+      [file, reply, weak = weak_from_this()](const std::exception_ptr& error) {
+        const auto self = weak.lock();
+        if (!self) return;
+        self->remote_file_ = *file;
+        error ? self->end(error) : self->send(*reply);
       });
 }
 

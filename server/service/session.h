@@ -38,6 +38,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void describe_dataset(proto::Describe request, const proto::Description& description);
   /// Again and again, until that question is answered.
   void report_progress(std::shared_ptr<const proto::Dataset> spec, std::uint64_t question);
+  void read_range(const proto::ReadRange& request);
   void render(proto::Render request);
   SampleRequests::Answer answer_later();
   void join(const proto::Join& request);
@@ -59,6 +60,8 @@ class Session : public std::enable_shared_from_this<Session> {
   bool awaiting_room_ = false;
   bool ended_ = false;
   Catalog::Opened dataset_;
+  /// The one that the last ReadRange has named.
+  std::shared_ptr<const storage::LargeFile> remote_file_;
   std::optional<OpenStream> stream_;
   SampleRequests::SharedMemory render_memory_;
   std::shared_ptr<void> rendezvous_;

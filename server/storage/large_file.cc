@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/location.h"
 #include "server/storage/call_timer.h"
 #include "stoker/error.h"
 
@@ -22,22 +23,29 @@ bool may_keep_descriptor() {
 
 }  // namespace
 
-LargeFile::LargeFile(std::string path) : path_(std::move(path)) {
+LargeFile::LargeFile(std::string path) : path_(std::move(path)), is_remote_(is_url(path_)) {
   const CallTimer timer(path_);
   auto file = storage_for(path_).open(path_);
   status_ = file->status();
   if (status_.kind != Kind::kFile) throw SampleError("it is not a regular file");
   version_ = status_.version;
-  if (may_keep_descriptor()) kept_ = std::move(file);
+  if (is_remote_ || may_keep_descriptor()) kept_ = std::move(file);
 }
 
 LargeFile::~LargeFile() {
-  if (kept_) --kept_descriptors;
+  if (kept_ && !is_remote_) --kept_descriptors;
 }
 
 template <class Action>
 auto LargeFile::with_file(const Action& action) const {
   return kept_ ? action(*kept_) : action(*storage_for(path_).open(path_));
+}
+
+void LargeFile::require_ranges() const {
+  if (status_.has_ranges) return;
+  throw SampleError(
+      "its server does not answer requests for byte ranges, which a shuffle needs; use one that "
+      "does, such as nginx or S3, or download the file");
 }
 
 Version LargeFile::version() const {

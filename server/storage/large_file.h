@@ -23,6 +23,9 @@ class LargeFile {
   /// When it was opened.
   const Status& status() const { return status_; }
   std::int64_t size_bytes() const { return status_.identity.size_bytes; }
+  bool is_remote() const { return is_remote_; }
+  /// For a file whose samples are read in any order.
+  void require_ranges() const;
   bool is_current() const { return is_unchanged(path_, status_.version); }
   /// Of what read() gives. A file that was too fresh to have one gets it later.
   Version version() const;
@@ -41,6 +44,7 @@ class LargeFile {
   Status checked_status(const File& file) const;
 
   std::string path_;
+  bool is_remote_;
   std::unique_ptr<File> kept_;
   Status status_;
   mutable std::atomic<Version> version_;

@@ -5,8 +5,10 @@
 #include <filesystem>
 
 #include "common/fail.h"
+#include "common/location.h"
 #include "proto/program.pb.h"
 #include "server/storage/call_timer.h"
+#include "server/storage/merged_read.h"
 
 namespace stoker::storage {
 namespace {
@@ -36,14 +38,24 @@ Source Source::range_of(std::shared_ptr<const LargeFile> file, Range range) {
   return {file->path(), range, file->status().identity, std::move(file)};
 }
 
+Source Source::slice_of(std::shared_ptr<const LargeFile> file, Range range) {
+  // Only a block at the edge of such a stripe is needed by two owners.
+  constexpr std::int64_t kStripeBytes = 64 * kBlockBytes;
+  Source source = range_of(std::move(file), range);
+  source.is_slice = range.size_bytes < kBlockBytes;
+  source.placement = XXH3_64bits(source.location.data(), source.location.size()) / 2 +
+                     range.offset_bytes / kStripeBytes;
+  return source;
+}
+
 std::uint64_t Source::key() const {
   if (content) return XXH3_64bits(content->data(), content->size());
   const auto key_of = [&](const std::string& path) {
     return mixed_with(XXH3_64bits(path.data(), path.size()), range);
   };
   // Behind a link, ".." may lead elsewhere, but that file then has another version.
-  const bool is_plain =
-      location.find("/.") == std::string::npos && location.find("//") == std::string::npos;
+  const bool is_plain = is_url(location) || (location.find("/.") == std::string::npos &&
+                                             location.find("//") == std::string::npos);
   return is_plain ? key_of(location) : key_of(std::filesystem::path(location).lexically_normal());
 }
 
@@ -69,11 +81,20 @@ FileContent Source::read(Buffer* spare) const {
   if (content || file) {
     result.status = status();
     if (content) std::ranges::copy(*content, make_room(content->size()));
-    if (file) file->read(range->offset_bytes, range->size_bytes, make_room(range->size_bytes));
+    if (merged) {
+      merged->read(*range, make_room(range->size_bytes));
+    } else if (file) {
+      file->read(range->offset_bytes, range->size_bytes, make_room(range->size_bytes));
+    }
     return result;
   }
   const CallTimer timer(location);
-  const auto opened = storage_for(location).open(location);
+  const Storage& storage = storage_for(location);
+  if (const auto whole = range ? std::nullopt : storage.read_whole(location, std::ref(make_room))) {
+    result.status = status_for(*this, *whole);
+    return result;
+  }
+  const auto opened = storage.open(location);
   result.status = status_for(*this, opened->status());
   if (result.status.kind != Kind::kFile) throw SampleError("it is not a regular file");
   const auto [offset_bytes, size_bytes] =
@@ -101,8 +122,9 @@ Source from_proto(const proto::Source& message, Bytes attached) {
     source.content = bytes_of(message.content());
     return source;
   }
-  if (!source.location.starts_with('/') || source.location.find('\0') != std::string::npos) {
-    fail<ConfigError>("a source's location is '{}', but must be an absolute path",
+  if (is_url(source.location)) check_url(source.location);
+  if (!is_location(source.location) || source.location.find('\0') != std::string::npos) {
+    fail<ConfigError>("a source's location is '{}', but must be an absolute path or a URL",
                       source.location.c_str());
   }
   if (message.offset_bytes() < 0 || message.size_bytes() < 0 ||

@@ -15,6 +15,9 @@ namespace stoker::storage {
 
 inline constexpr std::size_t kMaxFileBytes = std::size_t{1} << 30;
 
+/// Slices that are shorter than this are cached in aligned blocks of this size.
+inline constexpr std::size_t kBlockBytes = std::size_t{64} << 10;
+
 /// Throws SampleError for what is too large to be read whole.
 void check_file_limit(std::size_t size_bytes);
 
@@ -35,8 +38,10 @@ struct FileContent {
   Bytes bytes() const { return {buffer.data(), size_bytes}; }
 };
 
-/// The bytes of one image: a file, a range of one, or what a client has handed over. The calls that
-/// ask storage throw SampleError with the cause but no location.
+class MergedRead;
+
+/// The bytes of one image, mask, caption or row: a file, a range of one, or what a client has
+/// handed over. The calls that ask storage throw SampleError with the cause but no location.
 struct Source {
   std::string location;
   std::optional<Range> range;
@@ -46,8 +51,16 @@ struct Source {
   std::shared_ptr<const LargeFile> file;
   /// Owned by someone else. The location is then only a name.
   std::optional<Bytes> content;
+  /// Sources with the same number have the same owner among the daemons. Default: the key.
+  std::optional<std::uint64_t> placement;
+  /// It is one of many short ranges that lie back to back, and so is kept with its neighbours.
+  bool is_slice = false;
+  /// Set if it is to be read in one request with others.
+  std::shared_ptr<MergedRead> merged;
 
   static Source range_of(std::shared_ptr<const LargeFile> file, Range range);
+  /// A row of an array, or a window of tokens.
+  static Source slice_of(std::shared_ptr<const LargeFile> file, Range range);
 
   /// The same on all nodes and for all datasets, whatever the version.
   std::uint64_t key() const;

@@ -3,11 +3,14 @@
 // location, and time the call, so that slow storage is noticed whatever its kind.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "stoker/error.h"
 
 namespace stoker::storage {
 
@@ -35,6 +38,15 @@ struct Status {
   std::uint64_t device = 0;
   /// Other machines use that file system too, and a call may go to their server.
   bool is_shared = false;
+  /// Otherwise the file can only be had whole.
+  bool has_ranges = true;
+};
+
+/// A server withholds a file, or the version that was opened. That is no damage to a sample, and
+/// must not be skipped. The message has the location.
+class AccessError : public ServiceError {
+ public:
+  using ServiceError::ServiceError;
 };
 
 /// An open file, for any thread.
@@ -64,10 +76,19 @@ struct Folder {
 class Storage {
  public:
   virtual ~Storage() = default;
-  /// Does not throw: what cannot be seen is missing.
+  /// What cannot be seen is missing. Throws only if there is no answer.
   virtual Status status(const std::string& location) const = 0;
   virtual std::unique_ptr<File> open(const std::string& location) const = 0;
   virtual Folder list(const std::string& location) const = 0;
+
+  /// Gives memory for so many bytes.
+  using Room = std::function<std::uint8_t*(std::size_t)>;
+  /// For a storage that needs no open() to read a whole file. The status has the size that was
+  /// read.
+  virtual std::optional<Status> read_whole(const std::string& /*location*/,
+                                           const Room& /*room*/) const {
+    return std::nullopt;
+  }
 };
 
 /// Serves every location for which nothing is mounted.

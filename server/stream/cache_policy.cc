@@ -31,7 +31,9 @@ cache::Policy cache_policy(const proto::Pipeline& spec, const dataset::Dataset& 
   cache::Policy policy{
       .last_tier = last_tier_of(spec.cache()),
       .group = dataset.name(),
-      .visited_samples = std::llround(static_cast<double>(dataset.size()) * visited_part(spec))};
+      .visited_samples = std::llround(static_cast<double>(dataset.size()) * visited_part(spec)),
+      .sources_per_sample =
+          2 + (dataset.schema().has_masks ? 1 : 0) + dataset.schema().record_ranges};
   // A node that stays on its shard is the only one to read it.
   if (policy.last_tier && visited_part(spec) == 1 &&
       spec.order().kind() != proto::Order::NODE_SHUFFLED) {

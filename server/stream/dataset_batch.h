@@ -38,6 +38,11 @@ class DatasetBatch final : public BatchPlan {
   }
 
  private:
+  /// For each part of each row.
+  using MergedReads = std::vector<std::shared_ptr<storage::MergedRead>>;
+
+  /// Null unless the dataset has remote shards or arrays.
+  std::shared_ptr<MergedReads> merge_reads() const;
   RowInputs load(int index, std::int64_t sample, bool is_rows_own);
   void render_or_replace(int index, Row& row);
 

@@ -33,6 +33,9 @@ void book(const system::SampleStats& stats, proto::Totals& totals) {
     case system::Origin::kCachedFile:
       totals.set_file_hits(totals.file_hits() + 1);
       break;
+    case system::Origin::kDisk:
+      totals.set_disk_hits(totals.disk_hits() + 1);
+      break;
     case system::Origin::kPeer:
       totals.set_files_borrowed(totals.files_borrowed() + 1);
       break;

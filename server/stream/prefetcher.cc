@@ -31,8 +31,10 @@ RowInputs Prefetcher::Batch::take(int row) {
   if (lent.holder) return load_(row, &lent);
   RowInputs inputs = read_ahead_->take(*loads_, row);
   cache::Loaded& file = inputs.files.front();
-  file.index_digest = lent.index_digest;
-  file.index_marks = std::move(lent.index_marks);
+  if (!lent.index_marks.empty()) {
+    file.index_digest = lent.index_digest;
+    file.index_marks = std::move(lent.index_marks);
+  }
   file.share_index = std::move(lent.share_index);
   return inputs;
 }

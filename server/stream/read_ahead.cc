@@ -1,5 +1,6 @@
 #include "server/stream/read_ahead.h"
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <deque>
@@ -10,22 +11,36 @@
 #include <utility>
 #include <vector>
 
+#include "server/system/resources.h"
 #include "server/system/threads.h"
 
 namespace stoker::stream {
 namespace {
 
-/// For each dataset.
-constexpr int kMaxReaders = 128;
 constexpr std::chrono::seconds kReadersLinger{2};
 constexpr int kCalmLoads = 64;
 constexpr std::int64_t kBudgetBytes = std::int64_t{24} << 20;
+
+/// For each dataset. A core decodes about so many samples while an object store answers for one.
+int max_readers() {
+  constexpr int kReadersPerCpu = 64;
+  static const int count = std::clamp(kReadersPerCpu * system::cpus_of_this_process(), 128, 1024);
+  return count;
+}
+
+/// How many further calm loads it takes to make up for a wait. Where a rare miss costs a round trip
+/// to an object store, it must not fall to a worker.
+int calm_loads_owed(system::SampleStats::Clock::duration wait) {
+  using namespace std::chrono_literals;
+  constexpr std::int64_t kMostOwed = 4096;
+  return wait < 10ms ? 0 : static_cast<int>(std::min(wait / 20us, kMostOwed));
+}
 
 }  // namespace
 
 struct ReadAhead::DatasetLoads {
   std::list<std::weak_ptr<Group>> groups;
-  /// Loads in a row that did not block.
+  /// Loads in a row that did not block, less those that are owed.
   int calm_loads = kCalmLoads;
   /// Listed groups of run_all().
   int unattended = 0;
@@ -171,11 +186,12 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
   } catch (...) {
     load.error = std::current_exception();
   }
-  const bool blocked = system::thread_stats.storage_wait > waited_before;
+  const auto waited = system::thread_stats.storage_wait - waited_before;
 
   lock.lock();
   --group.running;
-  storage.calm_loads = blocked ? 0 : std::min(storage.calm_loads + 1, kCalmLoads);
+  storage.calm_loads = waited.count() > 0 ? std::min(storage.calm_loads, -calm_loads_owed(waited))
+                                          : std::min(storage.calm_loads + 1, kCalmLoads);
   const auto size_bytes = static_cast<std::int64_t>(load.result.size_bytes());
   group.charge(load, size_bytes);
   group.budget->typical_bytes += (size_bytes - group.budget->typical_bytes) / 8;
@@ -184,7 +200,7 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
 }
 
 std::shared_ptr<ReadAhead::Group> ReadAhead::next_group(DatasetLoads& storage) {
-  if ((storage.is_fast() && storage.unattended == 0) || storage.readers >= kMaxReaders) {
+  if ((storage.is_fast() && storage.unattended == 0) || storage.readers >= max_readers()) {
     return nullptr;
   }
   for (auto listed = storage.groups.begin(); listed != storage.groups.end();) {

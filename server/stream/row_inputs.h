@@ -13,6 +13,7 @@ struct RowInputs {
   /// One for each input of its program that is a file.
   std::vector<cache::Loaded> files;
   dataset::Record record;
+  system::Origin record_origin = system::Origin::kMemory;
 
   /// The memory that this takes outside the cache.
   std::size_t size_bytes() const {

@@ -40,6 +40,14 @@ cache::Policy with_variants(cache::Policy policy, cache::PixelDigests digests) {
   return policy;
 }
 
+/// Where a read costs no more than a lookup would, only images are cached.
+bool are_reads_costly(const Schema& schema, const cache::Cache& cache,
+                      const proto::Pipeline& spec) {
+  return schema.reads_storage() &&
+         (schema.is_remote ||
+          (cache.disk() != nullptr && last_tier_of(spec.cache()) >= cache::Tier::kBytes));
+}
+
 template <class Action>
 auto naming_mask(const storage::Source& mask, const Action& action) {
   try {
@@ -71,9 +79,12 @@ SamplePipeline::SamplePipeline(proto::Pipeline spec,
       image_decoding_(decoding_of(spec_)),
       digests_(
           program::pixel_digests(image_decoding_, planner_ ? planner_->fixed_transforms() : "")),
-      sources_(cache, dataset_->schema().has_files()
-                          ? with_variants(cache_policy(spec_, *dataset_, rank, daemons), digests_)
-                          : cache::Policy()) {
+      sources_(cache,
+               dataset_->schema().has_files() || are_reads_costly(dataset_->schema(), cache, spec_)
+                   ? with_variants(cache_policy(spec_, *dataset_, rank, daemons), digests_)
+                   : cache::Policy()),
+      is_split_(are_reads_costly(dataset_->schema(), cache, spec_)),
+      parts_(is_split_ ? file_parts() + dataset_->schema().record_ranges : 1) {
   BatchWriter::Contents contents{.fields = dataset_->schema().fields,
                                  .has_captions = dataset_->schema().has_captions};
   if (planner_) contents.outputs = planner_->outputs();
@@ -92,32 +103,74 @@ auto SamplePipeline::naming(std::int64_t sample, const Action& action) const {
   return with_named_errors([&] { return dataset_->path(sample); }, action);
 }
 
-std::optional<storage::Source> SamplePipeline::source_to_borrow(std::int64_t sample) const {
-  storage::Source source = dataset_->image(sample);
-  if (!sources_.is_worth_borrowing(source, digests_)) return std::nullopt;
-  return source;
+int SamplePipeline::file_parts() const {
+  return (dataset_->schema().has_files() ? 1 : 0) + (dataset_->schema().has_masks ? 1 : 0);
 }
 
-RowInputs SamplePipeline::load(std::int64_t sample, cache::Loaded* lent) const {
+std::optional<storage::Source> SamplePipeline::source_of(std::int64_t sample, int part) const {
+  if (part < file_parts()) return part == 0 ? dataset_->image(sample) : dataset_->mask(sample);
+  storage::Source range = dataset_->record_range(sample, part - file_parts());
+  return range.file ? std::optional(std::move(range)) : std::nullopt;
+}
+
+bool SamplePipeline::is_worth_borrowing(const storage::Source& source, int part) const {
+  // Of anything but an image, there is no index to borrow.
+  return (sources_.keeps_files() || digests_of(part).decoded != 0) &&
+         sources_.is_worth_borrowing(source, digests_of(part));
+}
+
+RowInputs SamplePipeline::load_part(std::int64_t sample, int part, cache::Loaded* lent,
+                                    std::shared_ptr<storage::MergedRead> merged) const {
   return naming(sample, [&] {
+    const Schema& schema = dataset_->schema();
     RowInputs inputs;
-    if (dataset_->schema().has_files()) {
-      inputs.files.push_back(lent != nullptr ? std::move(*lent)
-                                             : sources_.load(dataset_->image(sample), digests_));
-      inputs.files.front().digests = digests_;
+    if (lent != nullptr) {
+      inputs.files.push_back(std::move(*lent));
+    } else if (auto source =
+                   is_split_ || schema.has_files() ? source_of(sample, part) : std::nullopt) {
+      source->merged = std::move(merged);
+      const auto load_plain = [&] { return sources_.load_plain(*source); };
+      inputs.files.push_back(part >= file_parts() ? load_plain()
+                             : part > 0           ? naming_mask(*source, load_plain)
+                                                  : sources_.load(*source, digests_));
     }
-    if (dataset_->schema().has_masks) {
+    if (!inputs.files.empty()) inputs.files.front().digests = digests_of(part);
+    if (is_split_) return inputs;
+    if (schema.has_masks) {
       const storage::Source mask = dataset_->mask(sample);
       inputs.files.push_back(naming_mask(mask, [&] { return cache::read_directly(mask); }));
     }
-    inputs.record = dataset_->read_record(sample);
+    inputs.record = dataset_->read_record(sample, {});
+    if (schema.pins_files) inputs.record_origin = system::Origin::kStorage;
     return inputs;
   });
 }
 
+RowInputs SamplePipeline::join_parts(std::int64_t sample,
+                                     const std::function<RowInputs(int)>& take) const {
+  if (!is_split_) return take(0);
+  RowInputs inputs;
+  std::vector<RowInputs> ranges;
+  std::vector<Bytes> loaded;
+  for (int part = 0; part < parts_; ++part) {
+    RowInputs taken = take(part);
+    if (part < file_parts()) {
+      inputs.files.push_back(std::move(taken.files.front()));
+      continue;
+    }
+    const bool is_loaded = !taken.files.empty();
+    loaded.push_back(is_loaded ? taken.files.front().bytes : Bytes());
+    if (is_loaded)
+      inputs.record_origin = std::max(inputs.record_origin, taken.files.front().origin);
+    ranges.push_back(std::move(taken));
+  }
+  inputs.record = naming(sample, [&] { return dataset_->read_record(sample, loaded); });
+  return inputs;
+}
+
 RowInputs SamplePipeline::load(const proto::Substitute& substitute) const {
   return naming(substitute.sample(), [&] {
-    RowInputs inputs{.record = dataset_->read_record(substitute.sample())};
+    RowInputs inputs{.record = dataset_->read_record(substitute.sample(), {})};
     const Shape shape{substitute.size().width(), substitute.size().height(), 3};
     const auto buffer = std::make_shared<Buffer>();
     const PackedImage image = PackedImage::in(*buffer, shape);
@@ -138,10 +191,8 @@ Random SamplePipeline::random_at(std::int64_t epoch, std::int64_t position,
 
 Rendered SamplePipeline::render(std::int64_t sample, RowInputs& inputs, const Random& random,
                                 Inspection* inspection) const {
-  using system::Origin;
-  system::thread_stats.origin = !inputs.files.empty()           ? inputs.files.front().origin
-                                : dataset_->schema().pins_files ? system::Origin::kStorage
-                                                                : system::Origin::kMemory;
+  system::thread_stats.origin =
+      inputs.files.empty() ? inputs.record_origin : inputs.files.front().origin;
   Rendered rendered{.fields = std::move(inputs.record.fields),
                     .caption = std::move(inputs.record.caption)};
   if (!planner_) return rendered;

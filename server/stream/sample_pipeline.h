@@ -25,10 +25,24 @@ class SamplePipeline {
   const cache::SourceCache& sources() const { return sources_; }
   bool borrows() const { return sources_.policy().daemons > 1; }
 
-  std::optional<storage::Source> source_to_borrow(std::int64_t sample) const;
-  /// The step that waits for storage. `lent` is the image's file, if a peer has given it. Throws
+  /// A sample is loaded in so many parts, each of which may be borrowed. Where reads are cheap, it
+  /// is all one. Otherwise its image, its mask and each range of its record is a part.
+  int parts() const { return parts_; }
+  /// None if the sample lacks that part.
+  std::optional<storage::Source> source_of(std::int64_t sample, int part) const;
+  bool is_worth_borrowing(const storage::Source& source, int part) const;
+  bool is_cached(const storage::Source& source, int part) const {
+    return sources_.has(source, digests_of(part));
+  }
+  /// The step that waits for storage. `lent` is the part's source, if a peer has given it. Throws
   /// SampleError with the path.
-  RowInputs load(std::int64_t sample, cache::Loaded* lent = nullptr) const;
+  RowInputs load_part(std::int64_t sample, int part, cache::Loaded* lent = nullptr,
+                      std::shared_ptr<storage::MergedRead> merged = nullptr) const;
+  /// Puts together what load_part() has given for each part.
+  RowInputs join_parts(std::int64_t sample, const std::function<RowInputs(int)>& take) const;
+  RowInputs load(std::int64_t sample) const {
+    return join_parts(sample, [&](int part) { return load_part(sample, part); });
+  }
   /// With the trainer's pixels in the place of the sample's file.
   RowInputs load(const proto::Substitute& substitute) const;
   /// A sample that is inspected also tells of the traps that other transforms would meet.
@@ -46,6 +60,11 @@ class SamplePipeline {
  private:
   template <class Action>
   auto naming(std::int64_t sample, const Action& action) const;
+  /// Those of the image and the mask come first.
+  int file_parts() const;
+  cache::PixelDigests digests_of(int part) const {
+    return part == 0 && dataset_->schema().has_files() ? digests_ : cache::PixelDigests();
+  }
   void plan_and_execute(std::int64_t sample, const RowInputs& inputs, Random random,
                         Inspection* inspection, Rendered& rendered) const;
 
@@ -56,6 +75,9 @@ class SamplePipeline {
   proto::Decoding image_decoding_;
   cache::PixelDigests digests_;
   cache::SourceCache sources_;
+  /// Masks and records go through the cache too.
+  bool is_split_ = false;
+  int parts_ = 1;
   std::shared_ptr<const BatchWriter> writer_;
 };
 

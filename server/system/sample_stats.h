@@ -16,6 +16,7 @@ enum class Origin : std::uint8_t {
   kCachedPixels,
   kCachedPacked,
   kCachedFile,
+  kDisk,
   kPeer,
   kStorage
 };

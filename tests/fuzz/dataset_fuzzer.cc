@@ -35,7 +35,7 @@ void check(const proto::Dataset& spec) {
   std::size_t fields_bytes = 0;
   for (const Field& field : dataset->schema().fields) fields_bytes += field.size_bytes();
   for (const std::int64_t sample : {std::int64_t{0}, dataset->size() - 1}) {
-    if (dataset->read_record(sample).fields.size() != fields_bytes) std::abort();
+    if (dataset->read_record(sample, {}).fields.size() != fields_bytes) std::abort();
     if (dataset->schema().has_files()) dataset->image(sample).read();
   }
 }

@@ -81,7 +81,7 @@ void handle(const proto::ClientMessage& message) {
   dataset::Progress progress;
   const auto dataset = dataset::assemble(message.describe().dataset(), message.describe().content(),
                                          {{}, refuse}, progress);
-  dataset->read_record(dataset->size() - 1);
+  dataset->read_record(dataset->size() - 1, {});
   dataset->path(0);
 }
 

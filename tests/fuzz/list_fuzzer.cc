@@ -27,7 +27,7 @@ void read_whole(const proto::Dataset::ImageList& spec, std::span<const std::uint
   for (std::int64_t sample = 0; sample < files->size(); ++sample) {
     const std::size_t label_bytes = fields.empty() ? 0 : fields[0].size_bytes();
     if (files->path(sample) == "listed/" ||
-        files->read_record(sample).fields.size() != label_bytes) {
+        files->read_record(sample, {}).fields.size() != label_bytes) {
       std::abort();
     }
   }

@@ -4,6 +4,7 @@
 #include "client/src/description/fields.h"
 #include "client/src/description/paths.h"
 #include "common/fail.h"
+#include "common/location.h"
 #include "common/mixture.h"
 
 namespace stoker {
@@ -34,7 +35,7 @@ std::vector<detail::Field> list_fields(const fs::path& csv, const fs::path& root
                                        const ListColumns& columns) {
   std::vector<detail::Field> fields{
       {"file", existing(csv)},
-      {"root", existing(root.empty() ? fs::path(existing(csv)).parent_path() : root)},
+      {"root", existing(root.empty() ? fs::path(parent_of(existing(csv))) : root)},
       {"classes", classes},
       {"image", columns.image.spelling()},
       {"has_no_label", columns.has_no_label},

@@ -4,6 +4,7 @@
 
 #include "client/src/description/fields.h"
 #include "client/src/staging/host_memory.h"
+#include "common/location.h"
 #include "common/mixture.h"
 #include "common/mounts.h"
 #include "common/versions.h"
@@ -24,8 +25,8 @@ void add_path_checks(const proto::Content& content, proto::Describe& request) {
   for (const proto::Content::Part& part : content.parts()) {
     add_path_checks(part.stored().dataset(), request);
     const std::string first = part.files().paths().c_str();
-    if (first.empty()) continue;
-    add_path_check(first.starts_with('/') ? first : part.files().root() + "/" + first, request);
+    const std::string path = location_below(part.files().root(), first);
+    if (!first.empty() && !is_url(path)) add_path_check(path, request);
   }
 }
 
@@ -63,7 +64,7 @@ std::unique_ptr<Connection> DatasetState::connect(const Caller& caller, bool wit
   proto::Describe& request = *message.mutable_describe();
   *request.mutable_dataset() = source_.dataset();
   request.set_with_samples(with_samples);
-  request.set_wants_progress(hooks().show_listing != nullptr);
+  request.set_wants_progress(true);
   auto connection = connect_to_daemon(caller);
   std::unique_lock lock(mutex_);
   const bool is_first = !description_;

@@ -9,13 +9,21 @@
 
 #include "common/environment.h"
 #include "common/fail.h"
+#include "common/location.h"
+#include "common/samples.h"
 
 namespace stoker {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kMaxFiles = 1 << 20;
+/// It may have gone through a class for paths, which leaves one slash of two.
+std::string with_both_slashes(std::string text) {
+  for (const std::string_view scheme : {"http:/", "https:/", "s3:/"}) {
+    if (text.starts_with(scheme) && !is_url(text)) text.insert(scheme.size(), "/");
+  }
+  return text;
+}
 
 std::vector<std::string> alternatives_in(const std::string& braced) {
   std::vector<std::string> alternatives;
@@ -27,19 +35,23 @@ std::vector<std::string> alternatives_in(const std::string& braced) {
       length != std::ssize(braced)) {
     return boost::split(alternatives, braced, boost::is_any_of(","));
   }
-  if (last < first || last - first >= kMaxFiles) {
-    fail<ConfigError>("the range {{{}}} must ascend, over at most {} files", braced, kMaxFiles);
+  if (last < first || last - first >= kMaxMatchedFiles) {
+    fail<ConfigError>("the range {{{}}} must ascend, over at most {} files", braced,
+                      kMaxMatchedFiles);
   }
   for (; first <= last; ++first) alternatives.push_back(fmt::format("{:0{}}", first, width));
   return alternatives;
 }
 
 void expand(const std::string& pattern, std::vector<std::string>& files) {
-  if (files.size() > kMaxFiles) fail<ConfigError>("there are over {} files", kMaxFiles);
+  if (files.size() > kMaxMatchedFiles)
+    fail<ConfigError>("there are over {} files", kMaxMatchedFiles);
   std::error_code ignored;
-  const bool is_literal = fs::exists(pattern, ignored);
   const std::size_t close = pattern.find('}');
   const std::size_t open = pattern.rfind('{', close);
+  const bool is_literal = is_url(pattern)
+                              ? std::min(pattern.find(',', open), pattern.find("..", open)) > close
+                              : fs::exists(pattern, ignored);
   if (!is_literal && close != std::string::npos && open != std::string::npos) {
     for (const std::string& alternative :
          alternatives_in(pattern.substr(open + 1, close - open - 1))) {
@@ -49,7 +61,7 @@ void expand(const std::string& pattern, std::vector<std::string>& files) {
   }
   glob_t found{};
   const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
-  if (is_literal || glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) {
+  if (is_literal || is_url(pattern) || glob(pattern.c_str(), GLOB_NOSORT, nullptr, &found) != 0) {
     files.push_back(existing(pattern));
     return;
   }
@@ -61,9 +73,23 @@ void expand(const std::string& pattern, std::vector<std::string>& files) {
 
 }  // namespace
 
+bool names_url(const fs::path& path) { return is_url(with_both_slashes(path)); }
+
 std::string existing(const fs::path& path) {
+  if (std::string url = with_both_slashes(path); is_url(url)) {
+    check_url(url);
+    while (url.ends_with('/') && without_query(url) == url) url.pop_back();
+    return url;
+  }
   std::error_code error;
   if (!fs::exists(fs::status(path, error)) || path.native().find('\0') != std::string::npos) {
+    if (const std::size_t end = path.native().find("://"); end != std::string::npos) {
+      // The rest may have a secret.
+      fail<ConfigError>(
+          "{}:// is not a kind of URL that is read; give a plain http://, https:// or s3:// one, "
+          "and another object store's address in AWS_ENDPOINT_URL",
+          path.native().substr(0, end));
+    }
     fail<ConfigError>("cannot open {} on {}: {}", path.c_str(), host_name(),
                       errno_text(error ? error.value() : ENOENT));
   }
@@ -79,7 +105,7 @@ std::vector<std::string> all_existing(const std::vector<fs::path>& paths) {
 
 std::vector<std::string> matching(const std::vector<fs::path>& patterns) {
   std::vector<std::string> files;
-  for (const fs::path& pattern : patterns) expand(pattern, files);
+  for (const fs::path& pattern : patterns) expand(with_both_slashes(pattern), files);
   return files;
 }
 

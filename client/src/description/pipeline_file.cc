@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "common/fail.h"
+#include "common/location.h"
 #include "common/text.h"
 #include "common/versions.h"
 
@@ -53,7 +54,7 @@ bool name_on_disk(proto::Dataset& spec) {
     return std::ranges::all_of(*spec.mutable_mix()->mutable_datasets(), name_on_disk);
   if (!spec.has_image_list()) return !spec.has_given();
   spec.mutable_image_list()->clear_table_digest();
-  return spec.image_list().file().starts_with('/');
+  return is_location(spec.image_list().file());
 }
 
 }  // namespace

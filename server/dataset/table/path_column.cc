@@ -7,6 +7,7 @@
 
 #include "common/cells.h"
 #include "common/fail.h"
+#include "common/location.h"
 #include "common/text.h"
 #include "server/dataset/folder_scan.h"
 #include "server/storage/storage.h"
@@ -15,25 +16,43 @@ namespace stoker::dataset {
 namespace {
 
 std::string resolved(const std::string& root, std::string_view path) {
-  std::string whole = path.starts_with('/') ? std::string(path) : fmt::format("{}/{}", root, path);
-  std::replace(whole.end() - std::ssize(path), whole.end(), '\\', '/');
-  return whole;
+  std::string name(path);
+  if (is_url(name)) {
+    check_url(name);
+  } else {
+    std::ranges::replace(name, '\\', '/');
+  }
+  return location_below(root, name);
+}
+
+/// A guess must not send requests to whatever host a cell names.
+bool is_file_below(const std::string& root, std::string_view path) {
+  return !is_url(path) && is_listed_file(root, path);
+}
+
+/// With a space and brackets. A local file needs no more than "there is no file".
+std::string servers_answer(const std::string& location) try {
+  if (is_url(location)) storage::storage_for(location).open(location);
+  return "";
+} catch (const Error& error) {
+  return fmt::format(" ({})", error.what());
 }
 
 /// The root itself, and then a few of its folders, each with a slash.
 std::vector<std::string> likely_folders(const std::string& root) {
-  constexpr std::size_t kMaxFolders = 12;
+  // Each costs dozens of questions.
+  const std::size_t max_folders = is_url(root) ? 3 : 12;
   std::vector<std::string> folders{""};
   try {
     for (const auto& [name, kind] : storage::list(root).entries) {
       const bool is_folder = kind ? kind == storage::Kind::kFolder : !has_image_extension(name);
       if (is_folder && !name.starts_with('.')) folders.push_back(name + "/");
     }
-  } catch (const SampleError&) {
+  } catch (const Error&) {
     return folders;
   }
   std::ranges::sort(folders);
-  folders.resize(std::min(folders.size(), kMaxFolders));
+  folders.resize(std::min(folders.size(), max_folders));
   return folders;
 }
 
@@ -58,7 +77,7 @@ std::optional<std::size_t> find_path_cell(const std::string& root, const Cells& 
   std::optional<std::size_t> rare;
   for (std::size_t column = 0; column < cells.size(); ++column) {
     if (std::ranges::count(taken, column) > 0) continue;
-    if (has_folder_extension(cells[column]) || is_listed_file(root, cells[column])) return column;
+    if (has_folder_extension(cells[column]) || is_file_below(root, cells[column])) return column;
     if (!rare && has_image_extension(cells[column])) rare = column;
   }
   return rare;
@@ -99,13 +118,14 @@ std::string PathColumn::why_no_files() const {
     return fmt::format("there is no file {}, but {}; {}", resolved(root_, path), found,
                        columns_.all());
   }
-  if (!has_image_extension(path)) {
+  if (!has_image_extension(path) && !is_url(path)) {
     return fmt::format(
         "{} names no file in {}; pass {}= a column or a pattern such as '{{id}}.png', and check "
         "root; {}",
         in_quotes(path), root_, parameter_, columns_.all());
   }
-  return fmt::format("there is no file {}, nor any of the next; check root", resolved(root_, path));
+  return fmt::format("there is no file {}, nor any of the next{}{}", resolved(root_, path),
+                     is_url(path) ? "" : "; check root", servers_answer(resolved(root_, path)));
 }
 
 std::string PathColumn::remedy_for_words(std::string_view path) const {
@@ -114,8 +134,8 @@ std::string PathColumn::remedy_for_words(std::string_view path) const {
     std::size_t words = 0;
     const auto try_word = [&](std::string_view word) {
       if (word.empty()) return;
-      if (is_listed_file(root_, word) ||
-          is_listed_file(root_, word.substr(word.starts_with('/') ? 1 : 0)))
+      if (is_file_below(root_, word) ||
+          is_file_below(root_, word.substr(word.starts_with('/') ? 1 : 0)))
         files.push_back(words);
       ++words;
     };
@@ -145,7 +165,7 @@ std::string PathColumn::remedy() const {
           return fmt::format("{}{}{}", folder, cell_in(row.cells(), column), extension);
         };
         const auto has_file = [&](const KeptRow& row) {
-          return is_listed_file(root_, path_in(row));
+          return is_file_below(root_, path_in(row));
         };
         if ((!extension.empty() && !may_have_ids) || !std::ranges::all_of(tried_rows, has_file))
           continue;
@@ -177,6 +197,11 @@ void PathColumn::append(const Cells& cells, std::string& paths) {
   check_cells(cells);
   pattern_.fill(cells, path_);
   if (drops_slash_ && path_.starts_with('/')) path_.erase(0, 1);
+  if (is_url(path_)) {
+    check_url(path_);
+    paths.append(path_).push_back('\0');
+    return;
+  }
   // A total or a remark would add a class, and so renumber the others.
   const bool is_no_name = (has_extensions_ && !has_image_extension(path_)) ||
                           is_summary(cell_in(cells, pattern_.fields().front().column));

@@ -4,7 +4,7 @@
 
 namespace stoker::dataset {
 
-/// Whether the path, which is absolute or below the root, names a file.
+/// Whether the path, which is a location or below the root, names a file.
 bool is_listed_file(const std::string& root, std::string_view path);
 /// The first cell, outside the columns that are taken, that is an image's name or a file's.
 std::optional<std::size_t> find_path_cell(const std::string& root, const Cells& cells,

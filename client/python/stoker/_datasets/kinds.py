@@ -1,5 +1,6 @@
 """The kinds of dataset that the daemon reads. docs/datasets.md describes their files.
 
+Wherever one takes a file, a pattern or a root, that may be an http://, https:// or s3:// URL.
 Image files take `mode`, "RGB" or "L", and `exif_transpose`, to turn them upright by their tag.
 """
 
@@ -35,6 +36,8 @@ def _absolute(name: str, path: Any) -> str:
         raise ConfigError(f"{name} is {path!r}, but must be a path") from None
     if not text or "\0" in text:
         raise ConfigError(f"{name} is {text!r}, which names no file")
+    if _core.names_url(text) or ("://" in text and not os.path.exists(text)):
+        return _core.existing(text)
     return os.path.join(os.getcwd(), os.path.expanduser(text))
 
 
@@ -139,7 +142,7 @@ class ImageList(MaskedFiles):
         table = csv if table is None else table
         is_file = isinstance(table, str | bytes | os.PathLike)
         self._csv = _absolute("table", table) if is_file else f"the {type(table).__name__}"
-        folder = os.path.dirname(self._csv) if is_file else os.getcwd()
+        folder = _core.parent_of(self._csv) if is_file else os.getcwd()
         self.root = folder if root is None else _absolute("root", root)
         self._classes = _class_names(classes)
         labels = [] if label is None else [_column("label", each) for each in one_or_more(label)]

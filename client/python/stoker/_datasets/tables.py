@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from stoker import _core
+from stoker._datasets.remote_file import RemoteFile
 from stoker._errors import ConfigError
 
 _CHUNK_ROWS = 2**16
@@ -21,7 +22,8 @@ class _Source(NamedTuple):
 
 
 def is_parquet(path: str) -> bool:
-    return path.lower().endswith((".parquet", ".pq"))
+    name = path.partition("?")[0] if path.startswith("http") else path
+    return name.lower().endswith((".parquet", ".pq"))
 
 
 def encode_table(table: Any, arguments: Sequence[str], takes_all: bool) -> bytes:
@@ -188,9 +190,8 @@ def _parquet(path: str) -> _Source:
         return ConfigError(f"cannot read {path} as Parquet: {error}")
 
     try:
-        file = parquet.ParquetFile(
-            pyarrow.OSFile(_core.existing(path)), buffer_size=2**20, pre_buffer=False
-        )
+        source = RemoteFile(path) if _core.names_url(path) else pyarrow.OSFile(_core.existing(path))
+        file = parquet.ParquetFile(source, buffer_size=2**20, pre_buffer=False)
     except (OSError, pyarrow.ArrowException) as error:
         raise unreadable(error) from error
     titles = _arrow_titles(file.schema_arrow)

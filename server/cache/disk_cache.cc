@@ -1,0 +1,191 @@
+// Finding, reading and writing. disk_room.cc has what changes the set of segments.
+
+#include "server/cache/disk_cache.h"
+
+#include <spdlog/spdlog.h>
+#include <xxhash.h>
+
+#include <algorithm>
+
+#include "common/fail.h"
+#include "common/text.h"
+#include "proto/status.pb.h"
+#include "server/cache/disk_table.h"
+
+namespace stoker::cache {
+
+struct DiskCache::User {
+  DiskCache& cache;
+  /// The first is the one that it adds to.
+  std::vector<std::uint64_t> groups;
+
+  ~User() {
+    const std::lock_guard lock(cache.mutex_);
+    for (const std::uint64_t name : groups) {
+      Group& group = cache.groups_[name];
+      group.last_use = Clock::now();
+      if (--group.users == 0) cache.mark_segments(name);
+    }
+  }
+};
+
+DiskCache::DiskCache(DiskOptions options, std::size_t max_table_bytes)
+    : options_(std::move(options)),
+      max_entries_(Table::entries_within(max_table_bytes)),
+      table_(std::make_unique<Table>()),
+      status_(std::make_unique<proto::DiskCacheStatus>()) {
+  status_->set_folder(as_text(DiskFolder::path_for(options_)));
+  const std::lock_guard lock(files_mutex_);
+  refresh();
+}
+
+DiskCache::~DiskCache() = default;
+
+DiskCache::Handle DiskCache::open(const std::string& name, std::int64_t sources) {
+  Handle user(new User{*this});  // NOLINT(modernize-make-shared): an aggregate.
+  const std::uint64_t hash = XXH3_64bits(name.data(), name.size());
+  const std::lock_guard lock(mutex_);
+  Group& group = groups_[hash];
+  group.sources = std::max(group.sources, sources);
+  // Those that left it no room may have gone since.
+  if (group.users == 0) group.full_until = {};
+  use(*user, hash);
+  // Other daemons may have added to the folder while this one was idle.
+  next_refresh_ = Clock::time_point();
+  return user;
+}
+
+void DiskCache::use(User& user, std::uint64_t group) {
+  if (std::ranges::count(user.groups, group) > 0) return;
+  user.groups.push_back(group);
+  if (++groups_[group].users == 1) mark_segments(group);
+}
+
+void DiskCache::mark_segments(std::uint64_t group) {
+  for (const Slot& slot : slots_) {
+    if (slot.segment && slot.group == group) slot.segment->set_in_use(groups_[group].users > 0);
+  }
+}
+
+void DiskCache::enter(const DiskSegment::Entry& entry, int slot, std::uint32_t time) {
+  if (entry.place.size_units > Table::kMaxSizeUnits) return;
+  table_->entries.erase(entry.key);
+  if (table_->entries.size() < max_entries_) table_->entries.emplace(entry, slot, time);
+}
+
+bool DiskCache::has(std::uint64_t key) const {
+  const std::lock_guard lock(mutex_);
+  return table_->entries.contains(key);
+}
+
+std::shared_ptr<DiskCache::Record> DiskCache::read(std::uint64_t key) {
+  if (Clock::now() >= next_refresh_.load() && !has(key)) {
+    const std::lock_guard files_lock(files_mutex_);
+    if (Clock::now() >= next_refresh_.load()) refresh();
+  }
+  std::unique_lock lock(mutex_);
+  const auto found = table_->entries.find(key);
+  if (found == table_->entries.end()) return nullptr;
+  const Table::Entry entry = *found;
+  const auto segment = slots_[entry.slot].segment;
+  lock.unlock();
+
+  auto record = std::make_shared<Record>();
+  DiskHeader header;
+  const bool is_whole = segment->read({key, entry.place()}, header, record->buffer);
+  const bool is_damaged = !is_whole && !segment->is_removed();
+  lock.lock();
+  if (!is_whole) {
+    table_->entries.erase(key);
+    status_->set_damaged_entries(status_->damaged_entries() + (is_damaged ? 1 : 0));
+    return nullptr;
+  }
+  status_->set_bytes_read(status_->bytes_read() + header.size_bytes);
+  record->key = key;
+  record->version = header.version;
+  record->sighting = {entry.time, header.device, header.digest};
+  record->size_bytes = header.size_bytes;
+  record->slot = entry.slot;
+  return record;
+}
+
+void DiskCache::note_hit(const Handle& handle, const Record& record) {
+  const std::lock_guard lock(mutex_);
+  const auto found = table_->entries.find(record.key);
+  if (found == table_->entries.end() || found->slot != record.slot) return;
+  found->time = record.sighting.time;
+  Slot& slot = slots_[record.slot];
+  use(*handle, slot.group);
+  slot.attempts = groups_[slot.group].attempts;
+}
+
+void DiskCache::forget(std::uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  table_->entries.erase(key);
+}
+
+bool DiskCache::may_have_room(const Handle& handle) {
+  const std::lock_guard lock(mutex_);
+  Group& group = groups_[handle->groups.front()];
+  if (Clock::now() >= group.full_until) return true;
+  ++group.attempts;
+  return false;
+}
+
+bool DiskCache::put(const Handle& handle, std::uint64_t key, std::uint64_t version,
+                    const Sighting& sighting, Bytes content) {
+  constexpr std::chrono::seconds kFullFor{1};
+  const std::uint32_t size_units = DiskSegment::units_for(content.size());
+  if (size_units > Table::kMaxSizeUnits || !may_have_room(handle)) return false;
+  std::unique_lock lock(mutex_);
+  const std::uint64_t name = handle->groups.front();
+  Group& group = groups_[name];
+  ++group.attempts;
+  lock.unlock();
+
+  std::unique_lock files_lock(files_mutex_);
+  const auto slot = find_room(name, std::int64_t{DiskSegment::kUnitBytes} * size_units);
+  const auto segment = slot ? slots_[*slot].segment : nullptr;
+  const auto place = segment ? segment->reserve(size_units) : DiskSegment::Place();
+  files_lock.unlock();
+
+  const DiskHeader header{
+      .key = key, .version = version, .device = sighting.device, .digest = sighting.digest};
+  const bool is_written = segment && segment->write(place, header, content);
+  if (segment && !is_written) note_problem("it cannot be written: " + errno_text());
+  lock.lock();
+  if (!slot || !is_written) {
+    // One file that is too large says nothing of the room for the others.
+    const bool is_oversized = 2.0 * static_cast<double>(content.size()) > status_->capacity_bytes();
+    if (!is_oversized || status_->capacity_bytes() == 0) group.full_until = Clock::now() + kFullFor;
+    return false;
+  }
+  if (slots_[*slot].segment != segment) return false;
+  enter({key, place}, *slot, sighting.time);
+  slots_[*slot].attempts = group.attempts;
+  status_->set_bytes_written(status_->bytes_written() + static_cast<double>(content.size()));
+  status_->clear_problem();
+  return true;
+}
+
+void DiskCache::note_problem(const std::string& problem) {
+  const std::lock_guard lock(mutex_);
+  const std::string text = as_text(problem);
+  if (std::exchange(*status_->mutable_problem(), text) == text || Clock::now() < next_warning_)
+    return;
+  next_warning_ = Clock::now() + std::chrono::minutes(10);
+  spdlog::warn("nothing is added to the disk cache {}, since {}", status_->folder(), problem);
+}
+
+std::size_t DiskCache::table_bytes() const {
+  const std::lock_guard lock(mutex_);
+  return table_->size_bytes();
+}
+
+void DiskCache::report(proto::DiskCacheStatus& status) const {
+  const std::lock_guard lock(mutex_);
+  status = *status_;
+  status.set_entries(static_cast<double>(table_->entries.size()));
+}
+
+}  // namespace stoker::cache

@@ -1,0 +1,125 @@
+#include "server/remote/client.h"
+
+#include <algorithm>
+#include <random>
+#include <thread>
+
+#include "common/environment.h"
+#include "common/fail.h"
+#include "common/location.h"
+#include "server/remote/traffic.h"
+#include "server/storage/storage.h"
+
+namespace stoker::remote {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Well within a trainer's wait for a batch, so that it hears the cause.
+constexpr int kDefaultPatienceSeconds = 120;
+/// For a server that has never answered, whose name is most likely misspelt.
+constexpr Seconds kFirstContactPatience = 3s;
+constexpr int kMaxRedirects = 10;
+constexpr Seconds kFirstPause = 50ms;
+constexpr Seconds kLongestPause = 8s;
+
+/// Secrets stay behind once the origin changes.
+void send_on(Request& request, const std::string& target) {
+  if (origin_of(target) != origin_of(request.url)) request.authorization = {};
+  request.url = target;
+}
+
+/// Empty if the answer counts.
+std::string passing_fault(const Response& response) {
+  if (response.fault != Response::Fault::kNone) return response.cause;
+  const int status = response.status;
+  const bool may_pass = status == 408 || status == 429 || (status >= 500 && status != 501);
+  return may_pass ? fmt::format("the server answers {}", status) : "";
+}
+
+/// Random, so that all the readers of all nodes do not come back at once.
+Seconds pause_after(int attempt, const Response& response) {
+  thread_local std::minstd_rand random(std::random_device{}());
+  const Seconds longest = std::min(kFirstPause * (1 << std::min(attempt, 10)), kLongestPause);
+  const Seconds asked(std::clamp(std::atoi(response.header("retry-after").c_str()), 0, 60));
+  return asked + longest * std::uniform_real_distribution(0.5, 1.0)(random);
+}
+
+}  // namespace
+
+Client::Client()
+    : patience_(env_integer("STOKER_RETRY_SECONDS").value_or(kDefaultPatienceSeconds)) {}
+
+Response Client::follow_redirects(const Call& call) {
+  Request request = call.request();
+  if (call.target != nullptr && !call.target->empty()) {
+    Request shortcut = request;
+    send_on(shortcut, *call.target);
+    Response response = transfer(shortcut);
+    note_response(response);
+    if (response.is_success()) return response;
+    // Its signature may have expired.
+    call.target->clear();
+  }
+  for (int redirects = 0;; ++redirects) {
+    Response response = transfer(request);
+    note_response(response);
+    if (response.fault != Response::Fault::kNone || response.redirect.empty()) {
+      if (call.target != nullptr && redirects > 0 && response.is_success())
+        *call.target = request.url;
+      return response;
+    }
+    const bool is_safe = request.url.starts_with("https://")
+                             ? response.redirect.starts_with("https://")
+                             : is_http_url(response.redirect);
+    if (!is_safe || redirects == kMaxRedirects) {
+      fail<storage::AccessError>(
+          "cannot read {}: its server redirects {}; give the final URL", call.location,
+          is_safe ? "in a circle" : "to a protocol that is unknown or less secure");
+    }
+    send_on(request, response.redirect);
+  }
+}
+
+bool Client::has_patience(const std::string& location, const Response& response, bool has_failed,
+                          Clock::time_point began) {
+  const auto now = Clock::now();
+  const std::lock_guard lock(mutex_);
+  Server& server = servers_[std::string(origin_of(location))];
+  server.has_answered = server.has_answered || response.status != 0;
+  if (!has_failed) {
+    server.failing_since.reset();
+    return true;
+  }
+  if (!server.failing_since) server.failing_since = now;
+  const Seconds limit =
+      server.has_answered ? patience_ : std::min(patience_, kFirstContactPatience);
+  // The rows of a batch must not wait out one outage one after the other.
+  const bool is_known_outage = now - *server.failing_since > limit && now - began > limit / 100;
+  return now - began < limit && !is_known_outage;
+}
+
+Response Client::fetch(const Call& call) {
+  const auto began = Clock::now();
+  for (int attempt = 0;; ++attempt) {
+    const auto attempt_began = Clock::now();
+    Response response = follow_redirects(call);
+    if (response.fault == Response::Fault::kLasting)
+      fail<storage::AccessError>("cannot read {}: {}", call.location, response.cause);
+    std::string fault = passing_fault(response);
+    if (fault.empty() && call.find_fault) fault = call.find_fault(response);
+    const bool goes_on = has_patience(call.location, response, !fault.empty(), began);
+    if (fault.empty()) return response;
+    if (!goes_on) {
+      fail<ServiceError>(
+          "cannot read {}: {}, at attempt {}; check the address and the server, or have stokerd "
+          "wait longer with STOKER_RETRY_SECONDS",
+          call.location, fault, attempt + 1);
+    }
+    const Seconds pause = std::min(pause_after(attempt, response), patience_);
+    note_retry(Clock::now() - attempt_began + pause, fault);
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+}  // namespace stoker::remote

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+
+#include "server/remote/transfer.h"
+
+namespace stoker::remote {
+
+/// Makes a request until it gets an answer that counts: it follows redirects, and waits out what
+/// may pass. Thread-safe.
+class Client {
+ public:
+  /// Reads STOKER_RETRY_SECONDS. Throws ConfigError.
+  Client();
+
+  struct Call {
+    /// For messages, which never have a redirect's target.
+    const std::string& location;
+    /// For each attempt, since credentials may have been renewed.
+    std::function<Request()> request;
+    /// If set, it says what is wrong with an answer that should be tried again, or gives nothing.
+    std::function<std::string(const Response&)> find_fault;
+    /// If set, it is where redirects led last time, and gets where they lead now.
+    std::string* target = nullptr;
+  };
+
+  /// Throws ServiceError once patience has run out, and AccessError for what cannot pass.
+  Response fetch(const Call& call);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  struct Server {
+    bool has_answered = false;
+    /// Since its last answer that counted.
+    std::optional<Clock::time_point> failing_since;
+  };
+
+  static Response follow_redirects(const Call& call);
+  /// Notes the outcome. `began` is when the call did.
+  bool has_patience(const std::string& location, const Response& response, bool has_failed,
+                    Clock::time_point began);
+
+  const Seconds patience_;
+  std::mutex mutex_;
+  /// By origin. Guarded by mutex_.
+  std::map<std::string, Server> servers_;
+};
+
+}  // namespace stoker::remote

@@ -1,0 +1,75 @@
+#include "server/remote/s3_documents.h"
+
+#include <curl/curl.h>
+
+#include <algorithm>
+#include <boost/property_tree/xml_parser.hpp>
+#include <memory>
+#include <sstream>
+
+#include "common/location.h"
+
+namespace stoker::remote {
+namespace {
+
+using Xml = boost::property_tree::ptree;
+
+/// Empty if it is not well-formed.
+Xml parse_xml(const std::string& text) try {
+  // The parser recurses, and S3's documents are flat.
+  constexpr int kMaxDepth = 64;
+  int depth = 0;
+  for (std::size_t at = text.find('<'); at != text.npos; at = text.find('<', at + 1)) {
+    const std::size_t end = text.find_first_of("<>", at + 1);
+    if (end == text.npos || depth > kMaxDepth || depth < 0) return {};
+    if (text[at + 1] == '/') {
+      --depth;
+    } else if (text[end - 1] != '/' || text[end] != '>') {
+      ++depth;
+    }
+  }
+  Xml document;
+  std::istringstream stream(text);
+  read_xml(stream, document);
+  return document;
+} catch (const boost::property_tree::ptree_error&) {
+  return {};
+}
+
+/// S3 writes a space as a plus.
+std::string form_decoded(std::string text) {
+  std::ranges::replace(text, '+', ' ');
+  int size_bytes = 0;
+  const std::unique_ptr<char, void (*)(void*)> decoded(
+      curl_easy_unescape(nullptr, text.c_str(), static_cast<int>(text.size()), &size_bytes),
+      curl_free);
+  if (!decoded) throw std::bad_alloc();
+  return {decoded.get(), static_cast<std::size_t>(size_bytes)};
+}
+
+}  // namespace
+
+std::optional<ListingPage> read_listing_page(const std::string& xml) {
+  const Xml document = parse_xml(xml);
+  const auto result = document.get_child_optional("ListBucketResult");
+  if (!result) return std::nullopt;
+  const bool is_encoded = result->get("EncodingType", "") == "url";
+  ListingPage page;
+  for (const auto& [element, entry] : *result) {
+    if (element != "Contents" && element != "CommonPrefixes") continue;
+    const std::string name = entry.get(element == "Contents" ? "Key" : "Prefix", "");
+    (element == "Contents" ? page.keys : page.prefixes)
+        .push_back(is_encoded ? form_decoded(name) : name);
+  }
+  if (result->get("IsTruncated", "") != "true") return page;
+  page.next_token = result->get("NextContinuationToken", "");
+  return page.next_token.empty() ? std::nullopt : std::optional(page);
+}
+
+std::string error_word(const std::string& xml, const std::string& element) {
+  constexpr std::size_t kMaxWordBytes = 64;
+  const std::string word = parse_xml(xml).get("Error." + element, "");
+  return word.size() <= kMaxWordBytes && percent_encoded(word) == word ? word : "";
+}
+
+}  // namespace stoker::remote
