@@ -23,7 +23,7 @@ bool is_secret_parameter(std::string_view parameter) {
 std::string location_below(const std::string& root, std::string_view path) {
   if (is_location(path)) return std::string(path);
   if (!is_url(root)) return std::string(root).append("/").append(path);
-  // No server follows "." and ".." as a file system does.
+  // No server follows ".", ".." and "//" as a file system does.
   const std::size_t origin_bytes = origin_of(root).size();
   std::string url(without_query(root));
   for (std::size_t at = 0, end = 0; at <= path.size(); at = end + 1) {
@@ -31,7 +31,7 @@ std::string location_below(const std::string& root, std::string_view path) {
     const std::string_view name = path.substr(at, end - at);
     if (name == "..") {
       url.resize(std::max(url.rfind('/'), origin_bytes));
-    } else if (name != ".") {
+    } else if (name != "." && !name.empty()) {
       url.append("/").append(is_s3_url(root) ? std::string(name) : percent_encoded(name));
     }
   }

@@ -12,8 +12,8 @@ build_packages=(
   ccache cmake dpkg-dev g++ ninja-build pkg-config protobuf-compiler
   libarchive-dev libavif-dev libboost1.81-dev libcli11-dev libcurl4-openssl-dev libdeflate-dev
   libexif-dev libfmt-dev libgif-dev libhwloc-dev libhwy-dev libjpeg-dev libopenmpi-dev
-  libpng-dev libprotobuf-dev libspdlog-dev libtiff-dev libwebp-dev libxxhash-dev libzstd-dev
-  openmpi-bin zlib1g-dev
+  libpng-dev libprotobuf-dev libspdlog-dev libssl-dev libtiff-dev libwebp-dev libxxhash-dev
+  libzstd-dev openmpi-bin zlib1g-dev
 )
 
 # Lets checkouts in different folders share compiled objects.

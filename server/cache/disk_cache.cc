@@ -46,12 +46,10 @@ DiskCache::Handle DiskCache::open(const std::string& name, std::int64_t sources)
   const std::uint64_t hash = XXH3_64bits(name.data(), name.size());
   const std::lock_guard lock(mutex_);
   Group& group = groups_[hash];
-  group.sources = std::max(group.sources, sources);
+  group.sources = std::max(group.sources, std::min(sources, std::int64_t{1} << 60));
   // Those that left it no room may have gone since.
   if (group.users == 0) group.full_until = {};
   use(*user, hash);
-  // Other daemons may have added to the folder while this one was idle.
-  next_refresh_ = Clock::time_point();
   return user;
 }
 
@@ -69,23 +67,23 @@ void DiskCache::mark_segments(std::uint64_t group) {
 
 void DiskCache::enter(const DiskSegment::Entry& entry, int slot, std::uint32_t time) {
   if (entry.place.size_units > Table::kMaxSizeUnits) return;
-  table_->entries.erase(entry.key);
-  if (table_->entries.size() < max_entries_) table_->entries.emplace(entry, slot, time);
+  table_->erase(entry.key);
+  if (table_->size < max_entries_) table_->add({entry, slot, time});
 }
 
 bool DiskCache::has(std::uint64_t key) const {
   const std::lock_guard lock(mutex_);
-  return table_->entries.contains(key);
+  return table_->find(key) != nullptr;
 }
 
 std::shared_ptr<DiskCache::Record> DiskCache::read(std::uint64_t key) {
   if (Clock::now() >= next_refresh_.load() && !has(key)) {
-    const std::lock_guard files_lock(files_mutex_);
-    if (Clock::now() >= next_refresh_.load()) refresh();
+    const std::unique_lock files_lock(files_mutex_, std::chrono::milliseconds(50));
+    if (files_lock && Clock::now() >= next_refresh_.load()) refresh();
   }
   std::unique_lock lock(mutex_);
-  const auto found = table_->entries.find(key);
-  if (found == table_->entries.end()) return nullptr;
+  const Table::Entry* found = table_->find(key);
+  if (found == nullptr || !slots_[found->slot].segment) return nullptr;
   const Table::Entry entry = *found;
   const auto segment = slots_[entry.slot].segment;
   lock.unlock();
@@ -96,7 +94,7 @@ std::shared_ptr<DiskCache::Record> DiskCache::read(std::uint64_t key) {
   const bool is_damaged = !is_whole && !segment->is_removed();
   lock.lock();
   if (!is_whole) {
-    table_->entries.erase(key);
+    table_->erase(key);
     status_->set_damaged_entries(status_->damaged_entries() + (is_damaged ? 1 : 0));
     return nullptr;
   }
@@ -111,17 +109,28 @@ std::shared_ptr<DiskCache::Record> DiskCache::read(std::uint64_t key) {
 
 void DiskCache::note_hit(const Handle& handle, const Record& record) {
   const std::lock_guard lock(mutex_);
-  const auto found = table_->entries.find(record.key);
-  if (found == table_->entries.end() || found->slot != record.slot) return;
+  const Table::Entry* found = table_->find(record.key);
+  if (found == nullptr || found->slot != record.slot) return;
   found->time = record.sighting.time;
   Slot& slot = slots_[record.slot];
+  if (!slot.segment) return;
   use(*handle, slot.group);
+  ++slot.hits;
   slot.attempts = groups_[slot.group].attempts;
+}
+
+void DiskCache::note_stale(const Record& record) {
+  const std::lock_guard lock(mutex_);
+  table_->erase(record.key);
+  Slot& slot = slots_[record.slot];
+  ++slot.stale_records;
+  // So that the file's new content need not wait for its room.
+  if (slot.is_stale()) groups_[slot.group].full_until = {};
 }
 
 void DiskCache::forget(std::uint64_t key) {
   const std::lock_guard lock(mutex_);
-  table_->entries.erase(key);
+  table_->erase(key);
 }
 
 bool DiskCache::may_have_room(const Handle& handle) {
@@ -143,23 +152,29 @@ bool DiskCache::put(const Handle& handle, std::uint64_t key, std::uint64_t versi
   ++group.attempts;
   lock.unlock();
 
-  std::unique_lock files_lock(files_mutex_);
-  const auto slot = find_room(name, std::int64_t{DiskSegment::kUnitBytes} * size_units);
-  const auto segment = slot ? slots_[*slot].segment : nullptr;
-  const auto place = segment ? segment->reserve(size_units) : DiskSegment::Place();
-  files_lock.unlock();
-
-  const DiskHeader header{
-      .key = key, .version = version, .device = sighting.device, .digest = sighting.digest};
-  const bool is_written = segment && segment->write(place, header, content);
-  if (segment && !is_written) note_problem("it cannot be written: " + errno_text());
-  lock.lock();
-  if (!slot || !is_written) {
+  const auto pause = [&] {
+    const std::lock_guard pausing(mutex_);
     // One file that is too large says nothing of the room for the others.
     const bool is_oversized = 2.0 * static_cast<double>(content.size()) > status_->capacity_bytes();
     if (!is_oversized || status_->capacity_bytes() == 0) group.full_until = Clock::now() + kFullFor;
     return false;
+  };
+  std::unique_lock files_lock(files_mutex_);
+  // Whatever has held up the thread before this one would hold up each in turn.
+  if (!may_have_room(handle)) return false;
+  const auto slot = find_room(name, std::int64_t{DiskSegment::kUnitBytes} * size_units);
+  if (!slot) return pause();
+  const auto segment = slots_[*slot].segment;
+  const DiskSegment::Place place = segment->reserve(size_units);
+  files_lock.unlock();
+
+  const DiskHeader header{
+      .key = key, .version = version, .device = sighting.device, .digest = sighting.digest};
+  if (!segment->write(place, header, content)) {
+    note_problem("it cannot be written: " + errno_text());
+    return pause();
   }
+  lock.lock();
   if (slots_[*slot].segment != segment) return false;
   enter({key, place}, *slot, sighting.time);
   slots_[*slot].attempts = group.attempts;
@@ -185,7 +200,7 @@ std::size_t DiskCache::table_bytes() const {
 void DiskCache::report(proto::DiskCacheStatus& status) const {
   const std::lock_guard lock(mutex_);
   status = *status_;
-  status.set_entries(static_cast<double>(table_->entries.size()));
+  status.set_entries(static_cast<double>(table_->size));
 }
 
 }  // namespace stoker::cache

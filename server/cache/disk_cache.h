@@ -1,7 +1,7 @@
 #pragma once
 // Like the cache in memory, this admits until it is full, and then makes room only at the cost of
-// datasets that nobody reads. A dataset also gives up those of its own segments that a whole epoch
-// has had no use for, since their files have changed or gone.
+// datasets that nobody reads. A dataset also gives up those of its own segments whose files have
+// mostly changed, and those that a few epochs have had no use for.
 //
 // `files_mutex_` orders all that changes files, and may be held for long. `mutex_` guards the table
 // and the counters, and is never held while the disk is waited for. The first is taken first.
@@ -44,7 +44,8 @@ class DiskCache {
   DiskCache(DiskOptions options, std::size_t max_table_bytes);
   ~DiskCache();
 
-  /// `name` is a dataset's, with about so many sources, or 0 if that is not known.
+  /// `name` is a dataset's, of which this node reads at most so many sources in an epoch, or 0 if
+  /// that is not known.
   Handle open(const std::string& name, std::int64_t sources);
 
   /// Without asking the disk.
@@ -54,6 +55,7 @@ class DiskCache {
   /// The record has turned out to be of the source's present version.
   void note_hit(const Handle& handle, const Record& record);
   /// Or of another.
+  void note_stale(const Record& record);
   void forget(std::uint64_t key);
 
   /// False for a while after a put() has found no room. It counts as an attempt.
@@ -84,6 +86,10 @@ class DiskCache {
     std::uint64_t group = 0;
     /// Its group's, when it was last of use.
     std::int64_t attempts = 0;
+    std::int64_t hits = 0;
+    std::int64_t stale_records = 0;
+
+    bool is_stale() const { return stale_records > 3 && stale_records > hits; }
   };
 
   /// These need mutex_.
@@ -107,7 +113,7 @@ class DiskCache {
   const DiskOptions options_;
   const std::size_t max_entries_;
 
-  std::mutex files_mutex_;
+  std::timed_mutex files_mutex_;
   /// Guarded by files_mutex_. There is no folder while it cannot be used.
   std::optional<DiskFolder> folder_;
   std::map<std::uint64_t, int> appending_;

@@ -68,15 +68,18 @@ std::optional<int> DiskCache::adopt(std::shared_ptr<DiskSegment> segment) {
 
 void DiskCache::drop(int slot) {
   std::erase_if(appending_, [&](const auto& entry) { return entry.second == slot; });
-  Slot dropped;
-  const std::lock_guard lock(mutex_);
-  erase_if(table_->entries, [&](const Table::Entry& entry) { return entry.slot == slot; });
-  std::swap(slots_[slot], dropped);
+  std::unique_lock lock(mutex_);
+  const Slot dropped = std::exchange(slots_[slot], {});
+  lock.unlock();
+  for (Table::Part& part : table_->parts) {
+    const std::lock_guard erasing(mutex_);
+    table_->size -= erase_if(part, [&](const Table::Entry& entry) { return entry.slot == slot; });
+  }
 }
 
 std::optional<int> DiskCache::find_room(std::uint64_t group, std::int64_t size_bytes) {
   std::unique_lock lock(mutex_);
-  const bool is_table_full = table_->entries.size() >= max_entries_;
+  const bool is_table_full = table_->size >= max_entries_;
   lock.unlock();
   if (const auto open = appending_.find(group); open != appending_.end() && !is_table_full) {
     const DiskSegment& segment = *slots_[open->second].segment;
@@ -156,8 +159,11 @@ std::optional<int> DiskCache::grow_for(std::uint64_t group, std::int64_t size_by
 bool DiskCache::may_evict(const Slot& slot, std::uint64_t claimant) {
   if (!slot.segment) return false;
   const Group& group = groups_[slot.group];
-  if (slot.group == claimant)
-    return group.sources > 0 && group.attempts - slot.attempts > 2 * group.sources;
+  if (slot.group == claimant) {
+    // An epoch makes up to two attempts for each source, one of them for its index.
+    return slot.is_stale() ||
+           (group.sources > 0 && group.attempts - slot.attempts > 3 * group.sources);
+  }
   const bool is_abandoned =
       group.last_use == Clock::time_point() || Clock::now() - group.last_use > kAbandonedAfter;
   return group.users == 0 && (!groups_[claimant].was_displaced || is_abandoned);

@@ -119,6 +119,7 @@ std::vector<DiskSegment::Entry> DiskSegment::new_entries() {
 }
 
 bool DiskSegment::read(const Entry& entry, DiskHeader& header, Buffer& content) const {
+  if (is_time_due_ && is_time_due_.exchange(false)) futimens(data_.get(), nullptr);
   const std::size_t room_bytes = kUnitBytes * entry.place.size_units - sizeof header;
   const std::array<iovec, 2> parts{
       {{&header, sizeof header}, {content.resize(room_bytes), room_bytes}}};
@@ -131,7 +132,7 @@ bool DiskSegment::read(const Entry& entry, DiskHeader& header, Buffer& content) 
 void DiskSegment::set_in_use(bool is_in_use) {
   if (is_in_use_.exchange(is_in_use) == is_in_use) return;
   flock(data_.get(), is_in_use ? LOCK_SH | LOCK_NB : LOCK_UN);
-  futimens(data_.get(), nullptr);
+  is_time_due_ = true;
 }
 
 bool DiskSegment::remove(int folder) {

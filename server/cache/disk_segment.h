@@ -62,7 +62,7 @@ class DiskSegment {
 
   const std::string& name() const { return name_; }
   std::uint64_t group() const;
-  /// When a daemon last marked it as in use, in nanoseconds.
+  /// When it was last written, or first read by a loader, in nanoseconds.
   std::int64_t last_use() const;
   bool is_removed() const;
 
@@ -98,6 +98,8 @@ class DiskSegment {
   std::uint32_t end_units_ = 0;
   bool is_writer_ = false;
   std::atomic<bool> is_in_use_ = false;
+  /// Setting it may wait for the disk, so that is left to a reader.
+  mutable std::atomic<bool> is_time_due_ = false;
 };
 
 }  // namespace stoker::cache

@@ -2,12 +2,13 @@
 
 #include <bit>
 #include <boost/unordered/unordered_flat_set.hpp>
+#include <cmath>
 
 #include "server/cache/disk_cache.h"
 
 namespace stoker::cache {
 
-/// Where each key's record is.
+/// Where each key's record is. It is many small sets, so that none takes long to grow or to search.
 struct DiskCache::Table {
   static constexpr std::uint32_t kMaxSizeUnits = (1 << 24) - 1;
 
@@ -42,13 +43,38 @@ struct DiskCache::Table {
     }
   };
 
-  /// The set doubles once seven eighths of it are taken.
+  using Part = boost::unordered_flat_set<Entry, ByKey, ByKey>;
+
+  /// A set doubles once seven eighths of it are taken.
   static std::size_t entries_within(std::size_t size_bytes) {
     return size_bytes / (sizeof(Entry) + 1) * 7 / 8 / 2;
   }
-  std::size_t size_bytes() const { return entries.bucket_count() * (sizeof(Entry) + 1); }
 
-  boost::unordered_flat_set<Entry, ByKey, ByKey> entries;
+  std::size_t size_bytes() const {
+    std::size_t places = 0;
+    for (const Part& part : parts) places += part.bucket_count();
+    return places * (sizeof(Entry) + 1);
+  }
+
+  /// Null if there is none.
+  const Entry* find(std::uint64_t key) {
+    const Part& part = part_for(key);
+    const auto found = part.find(key);
+    return found == part.end() ? nullptr : &*found;
+  }
+  void erase(std::uint64_t key) { size -= part_for(key).erase(key); }
+  void add(const Entry& entry) {
+    size += part_for(ByKey::key_of(entry)).insert(entry).second ? 1 : 0;
+  }
+
+  /// Their shares are unequal, so that they do not all double at the same moment.
+  Part& part_for(std::uint64_t key) {
+    const double place = std::log2(1 + static_cast<double>(key >> 40) / (1 << 24));
+    return parts[static_cast<std::size_t>(place * static_cast<double>(parts.size()))];
+  }
+
+  std::array<Part, 256> parts;
+  std::size_t size = 0;
 };
 
 }  // namespace stoker::cache

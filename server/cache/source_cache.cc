@@ -72,8 +72,8 @@ SourceCache::SourceCache(Cache& cache, Policy policy) : cache_(cache), policy_(s
   prefixes_ = open(Tier::kPixels, policy_.variants.prefix);
   decoded_ = open(Tier::kPixels, policy_.variants.decoded);
   if (files_ && cache.disk() != nullptr) {
-    on_disk_ =
-        cache.disk()->open(policy_.group, policy_.visited_samples * policy_.sources_per_sample);
+    on_disk_ = cache.disk()->open(policy_.group + '\0' + std::to_string(policy_.disk_variant),
+                                  policy_.own_sources);
   }
 }
 

@@ -28,8 +28,10 @@ struct Policy {
   /// This rank keeps the files that it owns among so many daemons, and others where it has room.
   int rank = 0;
   int daemons = 1;
-  /// Its file and its index, and any mask, caption or rows.
-  int sources_per_sample = 2;
+  /// Tells apart, on the disk, datasets that have one name.
+  std::int64_t disk_variant = 0;
+  /// The most that this node reads in an epoch, or 0 if that is not known.
+  std::int64_t own_sources = 0;
 };
 
 /// The header of an item that is made from what was loaded.

@@ -32,7 +32,7 @@ bool SourceCache::load_from_disk(const storage::Source& source, Ticks max_age,
   if (record->version != loaded.status.version) {
     // An earlier job's entry says nothing of whether files are changing now.
     if (sighting.time != 0) freshness_.note_change(ticks_now());
-    cache_.disk()->forget(loaded.key);
+    cache_.disk()->note_stale(*record);
     return false;
   }
   sighting.renew(loaded.seen);

@@ -50,6 +50,9 @@ Folder read_folder(const std::string& path, bool is_root, NameTest is_images_nam
   Folder folder{listed.status};
   for (auto& [name, kind] : listed.entries) {
     if (name.starts_with('.')) continue;
+    if (name.empty()) {
+      fail<ConfigError>("some keys begin with {}//, which no folder would have; rename them", path);
+    }
     const bool is_image = is_images_name(name);
     // A link named like an image is taken for one: trees of links would cost a stat per file.
     if (!kind && (is_root || !is_image)) kind = storage::status_of(path + "/" + name).kind;

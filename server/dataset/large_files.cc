@@ -13,11 +13,18 @@
 namespace stoker::dataset {
 namespace {
 
+/// Unlike its status, this does not take a refusal for an absence.
+bool exists(const std::string& url) try {
+  return storage::storage_for(url).open(url) != nullptr;
+} catch (const storage::MissingObject&) {
+  return false;
+}
+
 /// As a shell does it, a folder at a time. `end` is where the part that has no wildcards ends.
 void add_matches(const std::string& pattern, std::size_t end, std::vector<std::string>& matches) {
   const std::size_t wildcard = pattern.find_first_of("*?[", end);
   if (wildcard == std::string::npos) {
-    if (storage::status_of(pattern).kind == storage::Kind::kFile) matches.push_back(pattern);
+    if (exists(pattern)) matches.push_back(pattern);
     return;
   }
   const std::string folder = pattern.substr(0, pattern.rfind('/', wildcard));

@@ -26,12 +26,12 @@ struct Member : TarMember {
 };
 using Sample = std::vector<Member>;
 
-/// A tar file's members, and the contents of those that were read on the way.
+/// A tar file's members, and the labels of those that were read on the way.
 struct Shard {
   const storage::LargeFile& file;
   std::vector<Sample> samples;
   /// By offset.
-  std::unordered_map<std::int64_t, std::string> texts;
+  std::unordered_map<std::int64_t, std::string> labels;
 };
 
 /// Where its extension begins. None for a member that is hidden, or has none.
@@ -113,11 +113,7 @@ std::string read_text(const Shard& shard, const Member& member) {
   if (member.size_bytes > kMaxLabelBytes) {
     fail<SampleError>("{} is over the limit of {} bytes for a label", member.name, kMaxLabelBytes);
   }
-  const auto known = shard.texts.find(member.offset_bytes);
-  const std::string text = known != shard.texts.end()
-                               ? known->second
-                               : shard.file.read(member.offset_bytes, member.size_bytes);
-  return boost::trim_copy(std::string(without_bom(text)));
+  return shard.file.read(member.offset_bytes, member.size_bytes);
 }
 
 /// The cell under the key of an object, and of any other value, that itself if no key is asked for.
@@ -136,11 +132,19 @@ std::optional<std::string> json_cell(std::string_view json, const std::string& k
   return cell;
 }
 
-/// Empty if there is none.
-std::string json_label(const Shard& shard, const Member& member, const std::string& key) {
+/// Empty if there is none. Throws BadJson.
+std::string label_in(std::string_view content, std::string_view extension, const std::string& key) {
+  std::string text = boost::trim_copy(std::string(without_bom(content)));
+  if (!extension.ends_with("json")) return text;
+  const std::string cell = json_cell(text, key).value_or("");
+  return cell.starts_with(kNoTextMark) ? "" : cell.substr(cell.starts_with(kListMark) ? 1 : 0);
+}
+
+std::string read_label(const Shard& shard, const Member& member, const ExtensionAndKey& choice) {
+  const auto known = shard.labels.find(member.offset_bytes);
+  if (known != shard.labels.end()) return known->second;
   try {
-    const std::string cell = json_cell(read_text(shard, member), key).value_or("");
-    return cell.starts_with(kNoTextMark) ? "" : cell.substr(cell.starts_with(kListMark) ? 1 : 0);
+    return label_in(read_text(shard, member), choice.extension, choice.key);
   } catch (const BadJson& error) {
     fail<SampleError>("{} is not JSON: {}", member.name, error.what());
   }
@@ -150,8 +154,7 @@ void add_label(const Shard& shard, const Sample& sample, const MemberChoice& cho
                proto::ShardScan& scan) {
   const auto [extension, key] = ExtensionAndKey(choice.label);
   const Member& member = needed_member(sample, extension, "label");
-  const std::string text =
-      extension.ends_with("json") ? json_label(shard, member, key) : read_text(shard, member);
+  const std::string text = read_label(shard, member, ExtensionAndKey(choice.label));
   if (text.empty() || text.find('\0') != std::string::npos) {
     fail<SampleError>("{} holds no label{}", member.name, key.empty() ? "" : " under " + key);
   }
@@ -163,7 +166,8 @@ std::string label_suggested_by(const Shard& shard, const MemberChoice& choice) {
     if (find_member(sample, choice.image) == nullptr) continue;
     if (find_member(sample, "cls") != nullptr) return "cls";
     const Member* json = find_member(sample, "json");
-    if (json != nullptr && !json_label(shard, *json, "").empty()) return "json";
+    if (json != nullptr && !read_label(shard, *json, ExtensionAndKey("json")).empty())
+      return "json";
     if (!choice.text.empty()) return "none";
     if (find_member(sample, "txt") != nullptr) return "txt";
     if (json == nullptr) return "none";
@@ -214,34 +218,39 @@ proto::ShardScan scan_of(const Shard& shard, const MemberChoice& choice) {
   return scan;
 }
 
-/// Holds what may be a label, and has what may be an image or a caption kept.
+/// Notes what may be a label, and has what may be an image or a caption kept.
 Shard stream_members(const storage::LargeFile& file, const MemberChoice& choice,
                      const KeepMember& keep) {
   // Larger ones would cost more memory here than a second request costs time.
   constexpr std::int64_t kMaxKeptBytes = 16 << 20;
-  constexpr std::int64_t kMaxTextsBytes = 256 << 20;
   const bool is_guessed = choice.label.empty();
   const MemberChoice settled = choice.with_label(is_guessed ? "txt" : choice.label);
-  const std::string label = ExtensionAndKey(settled.label).extension;
   const std::string text = ExtensionAndKey(settled.text).extension;
+  const std::vector labels = is_guessed
+                                 ? std::vector{ExtensionAndKey("cls"), ExtensionAndKey("json")}
+                                 : std::vector{ExtensionAndKey(settled.label)};
   SequentialReader reader(file);
   Shard shard{file};
-  std::int64_t texts_bytes = 0;
   const auto take = [&](const TarMember& member) {
     const auto dot = dot_in(member.name);
     if (!dot || member.size_bytes > kMaxKeptBytes) return;
-    const auto is = [&](std::string_view extension) {
+    const auto is = [&](const std::string& extension) {
       return boost::iequals(std::string_view(member.name).substr(*dot + 1), extension);
     };
-    const bool is_image =
-        choice.image.empty() ? has_image_extension(member.name) : is(choice.image);
-    const bool is_label = is(label) || (is_guessed && (is("cls") || is("json")));
-    if (!is_image && !is_label && !is(text)) return;
-    std::string content = reader.read(member.offset_bytes, member.size_bytes);
-    if (is_image || is(text)) keep({member.offset_bytes, content.size()}, bytes_of(content));
-    if (!is_label || texts_bytes > kMaxTextsBytes) return;
-    texts_bytes += member.size_bytes;
-    shard.texts.emplace(member.offset_bytes, std::move(content));
+    const bool is_kept =
+        is(text) || (choice.image.empty() ? has_image_extension(member.name) : is(choice.image));
+    const auto label = std::ranges::find_if(labels, is, &ExtensionAndKey::extension);
+    const bool is_label = label != labels.end() && member.size_bytes <= kMaxLabelBytes;
+    if (!is_kept && !is_label) return;
+    const std::string content = reader.read(member.offset_bytes, member.size_bytes);
+    if (is_kept) keep({member.offset_bytes, content.size()}, bytes_of(content));
+    try {
+      if (is_label)
+        shard.labels[member.offset_bytes] = label_in(content, label->extension, label->key);
+    } catch (const BadJson&) {
+      // If it turns out to be the label, it is read again, and named.
+      return;
+    }
   };
   shard.samples =
       samples_in({file.size_bytes(), std::bind_front(&SequentialReader::read, &reader), take});

@@ -108,10 +108,11 @@ std::optional<AwsCredentials> from_instance() {
                 .headers = {"X-aws-ec2-metadata-token-ttl-seconds: 60", "Content-Length: 0"},
                 .is_nearby = true,
                 .is_put = true});
-  if (!token.is_success()) return std::nullopt;
+  // From within a container, that answer may be one hop too far, and version 1 still work.
   Request request{.url = service + "/latest/meta-data/iam/security-credentials/",
-                  .headers = {"X-aws-ec2-metadata-token: " + boost::trim_copy(token.body)},
                   .is_nearby = true};
+  if (token.is_success())
+    request.headers = {"X-aws-ec2-metadata-token: " + boost::trim_copy(token.body)};
   const Response role = transfer(request);
   if (!role.is_success()) return std::nullopt;
   request.url += boost::trim_copy(role.body);
@@ -123,6 +124,7 @@ std::optional<AwsCredentials> from_instance() {
 AwsCredentials AwsCredentialChain::get(Doubt doubt) {
   const auto asked = std::chrono::steady_clock::now();
   const std::lock_guard lock(mutex_);
+  if (error_ && asked < last_search_) std::rethrow_exception(error_);
   if (credentials_) {
     const auto now = std::chrono::system_clock::now();
     const auto left = credentials_->expiry.value_or(now + 2 * kRenewalLead) - now;
@@ -134,17 +136,18 @@ AwsCredentials AwsCredentialChain::get(Doubt doubt) {
                         (left < kRenewalLead && age > kRenewalInterval);
     if (!is_due) return *credentials_;
   }
+  error_ = nullptr;
   try {
     AwsCredentials found = find();
     // A service that has missed one beat must not make the requests anonymous.
     if (!credentials_ || !found.key_id.empty()) credentials_ = std::move(found);
   } catch (const ConfigError&) {
-    last_search_ = std::chrono::steady_clock::now();
-    if (!credentials_ ||
-        (credentials_->expiry && *credentials_->expiry < std::chrono::system_clock::now()))
-      throw;
+    const auto now = std::chrono::system_clock::now();
+    if (!credentials_ || credentials_->expiry.value_or(now) < now)
+      error_ = std::current_exception();
   }
   last_search_ = std::chrono::steady_clock::now();
+  if (error_ || !credentials_) std::rethrow_exception(error_);
   return *credentials_;
 }
 
@@ -152,9 +155,9 @@ AwsCredentials AwsCredentialChain::find() {
   std::optional<AwsCredentials> found = from_variables();
   if (!found) found = from_profile();
   if (!found) found = from_container();
-  if (!found && !is_off_ec2_) {
+  if (const auto now = std::chrono::steady_clock::now(); !found && now >= next_instance_search_) {
     found = from_instance();
-    is_off_ec2_ = !found && !credentials_;
+    if (!found) next_instance_search_ = now + kRenewalInterval;
   }
   if (!found) return {};
   const std::string all = found->key_id + found->secret_key + found->session_token;

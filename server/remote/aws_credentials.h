@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <exception>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -39,7 +40,10 @@ class AwsCredentialChain {
   /// All guarded by mutex_.
   std::optional<AwsCredentials> credentials_;
   std::chrono::steady_clock::time_point last_search_;
-  bool is_off_ec2_ = false;
+  /// Of the last search, if that has failed.
+  std::exception_ptr error_;
+  /// Off EC2, asking for an instance's role takes seconds.
+  std::chrono::steady_clock::time_point next_instance_search_;
 };
 
 }  // namespace stoker::remote

@@ -29,11 +29,65 @@ void send_on(Request& request, const std::string& target) {
   request.url = target;
 }
 
+/// `request` is then the last one.
+Response follow_redirects(const std::string& location, Request& request) {
+  for (int redirects = 0;; ++redirects) {
+    Response response = transfer(request);
+    note_response(response);
+    if (response.fault != Response::Fault::kNone || response.redirect.empty()) return response;
+    const bool is_safe = request.url.starts_with("https://")
+                             ? response.redirect.starts_with("https://")
+                             : is_http_url(response.redirect);
+    if (!is_safe || redirects == kMaxRedirects) {
+      fail<storage::AccessError>(
+          "cannot read {}: its server redirects {}; give the final URL", location,
+          is_safe ? "in a circle" : "to a protocol that is unknown or less secure");
+    }
+    send_on(request, response.redirect);
+  }
+}
+
+Response attempt_call(const Client::Call& call) {
+  const Request original = call.request();
+  Shortcut* const shortcut = call.shortcut;
+  const auto ask_at = [&](const std::string& url) {
+    Request request = original;
+    send_on(request, url);
+    return follow_redirects(call.location, request);
+  };
+  const auto is_refused = [](const Response& response) {
+    return response.status / 100 == 4 && response.status != 429;
+  };
+  bool has_failed_afresh = false;
+  if (shortcut != nullptr && !shortcut->url.empty()) {
+    if (Response response = ask_at(shortcut->url); !is_refused(response)) return response;
+    // Its signature may have expired, or be for the one range that it was asked for with.
+    Request whole = original;
+    whole.range = {};
+    whole.max_bytes = 0;
+    if (Response response = follow_redirects(call.location, whole); !response.is_success())
+      return response;
+    shortcut->url = whole.url;
+    if (Response response = ask_at(whole.url); !is_refused(response)) return response;
+    has_failed_afresh = true;
+  }
+  Request request = original;
+  Response response = follow_redirects(call.location, request);
+  if (shortcut != nullptr && response.is_success()) {
+    shortcut->is_useless = shortcut->is_useless || has_failed_afresh;
+    shortcut->url = shortcut->is_useless || request.url == original.url ? "" : request.url;
+  }
+  return response;
+}
+
 /// Empty if the answer counts.
 std::string passing_fault(const Response& response) {
   if (response.fault != Response::Fault::kNone) return response.cause;
   const int status = response.status;
-  const bool may_pass = status == 408 || status == 429 || (status >= 500 && status != 501);
+  const bool is_s3s_timeout =
+      status == 400 && response.body.find(">RequestTimeout<") != std::string::npos;
+  const bool may_pass =
+      is_s3s_timeout || status == 408 || status == 429 || (status >= 500 && status != 501);
   return may_pass ? fmt::format("the server answers {}", status) : "";
 }
 
@@ -49,37 +103,6 @@ Seconds pause_after(int attempt, const Response& response) {
 
 Client::Client()
     : patience_(env_integer("STOKER_RETRY_SECONDS").value_or(kDefaultPatienceSeconds)) {}
-
-Response Client::follow_redirects(const Call& call) {
-  Request request = call.request();
-  if (call.target != nullptr && !call.target->empty()) {
-    Request shortcut = request;
-    send_on(shortcut, *call.target);
-    Response response = transfer(shortcut);
-    note_response(response);
-    if (response.is_success()) return response;
-    // Its signature may have expired.
-    call.target->clear();
-  }
-  for (int redirects = 0;; ++redirects) {
-    Response response = transfer(request);
-    note_response(response);
-    if (response.fault != Response::Fault::kNone || response.redirect.empty()) {
-      if (call.target != nullptr && redirects > 0 && response.is_success())
-        *call.target = request.url;
-      return response;
-    }
-    const bool is_safe = request.url.starts_with("https://")
-                             ? response.redirect.starts_with("https://")
-                             : is_http_url(response.redirect);
-    if (!is_safe || redirects == kMaxRedirects) {
-      fail<storage::AccessError>(
-          "cannot read {}: its server redirects {}; give the final URL", call.location,
-          is_safe ? "in a circle" : "to a protocol that is unknown or less secure");
-    }
-    send_on(request, response.redirect);
-  }
-}
 
 bool Client::has_patience(const std::string& location, const Response& response, bool has_failed,
                           Clock::time_point began) {
@@ -103,7 +126,7 @@ Response Client::fetch(const Call& call) {
   const auto began = Clock::now();
   for (int attempt = 0;; ++attempt) {
     const auto attempt_began = Clock::now();
-    Response response = follow_redirects(call);
+    Response response = attempt_call(call);
     if (response.fault == Response::Fault::kLasting)
       fail<storage::AccessError>("cannot read {}: {}", call.location, response.cause);
     std::string fault = passing_fault(response);

@@ -8,6 +8,14 @@
 
 namespace stoker::remote {
 
+/// Where a URL's redirects have led. Going straight there spares a round trip, and the limit that
+/// the first server may have on requests.
+struct Shortcut {
+  std::string url;
+  /// Its server gives URLs that serve only once.
+  bool is_useless = false;
+};
+
 /// Makes a request until it gets an answer that counts: it follows redirects, and waits out what
 /// may pass. Thread-safe.
 class Client {
@@ -22,8 +30,8 @@ class Client {
     std::function<Request()> request;
     /// If set, it says what is wrong with an answer that should be tried again, or gives nothing.
     std::function<std::string(const Response&)> find_fault;
-    /// If set, it is where redirects led last time, and gets where they lead now.
-    std::string* target = nullptr;
+    /// If set, it is tried first, and kept up to date.
+    Shortcut* shortcut = nullptr;
   };
 
   /// Throws ServiceError once patience has run out, and AccessError for what cannot pass.
@@ -38,7 +46,6 @@ class Client {
     std::optional<Clock::time_point> failing_since;
   };
 
-  static Response follow_redirects(const Call& call);
   /// Notes the outcome. `began` is when the call did.
   bool has_patience(const std::string& location, const Response& response, bool has_failed,
                     Clock::time_point began);

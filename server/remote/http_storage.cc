@@ -48,18 +48,18 @@ class HttpStorage final : public ObjectStorage {
                                          host_of(url)));
   }
 
-  /// With its port, if that is given.
+  /// As STOKER_HTTP_TOKEN_HOSTS names it. A token travels in the clear only if that says "http://".
   static std::string_view host_of(std::string_view url) {
-    return is_http_url(url) ? origin_of(url).substr(url.find("://") + 3) : url;
+    constexpr std::string_view kSecure = "https://";
+    if (!is_http_url(url)) return url;
+    return origin_of(url).substr(url.starts_with(kSecure) ? kSecure.size() : 0);
   }
 
   /// A list may name any host, so the token goes only to those that the user has named for it.
   bool has_token_for(const std::string& url) const {
     bool is_named = false;
     const auto compare = [&](std::string_view host) {
-      host = trimmed(host);
-      is_named = is_named || boost::iequals(is_http_url(host) ? origin_of(host) : host,
-                                            is_http_url(host) ? origin_of(url) : host_of(url));
+      is_named = is_named || boost::iequals(host_of(trimmed(host)), host_of(url));
     };
     for_each_item(token_hosts_, compare, ',');
     return is_named && !token_.empty();

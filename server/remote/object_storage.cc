@@ -82,12 +82,12 @@ bool has_settled(const Response& response) {
 
 class ObjectStorage::Object final : public storage::File {
  public:
-  Object(const ObjectStorage& storage, std::string url, const Response& probed, std::string target)
+  Object(const ObjectStorage& storage, std::string url, const Response& probed, Shortcut shortcut)
       : storage_(storage),
         url_(std::move(url)),
         status_(storage.status_in(url_, probed)),
         validators_(probed),
-        target_(std::move(target)) {
+        shortcut_(std::move(shortcut)) {
     if (!probed.body.empty() && probed.is_success()) whole_ = probed.body;
   }
 
@@ -152,12 +152,12 @@ class ObjectStorage::Object final : public storage::File {
       return is_whole ? "" : "the answer is cut short";
     };
     std::unique_lock lock(mutex_);
-    std::string target = target_;
+    Shortcut shortcut = shortcut_;
     lock.unlock();
-    const Response response = storage_.fetch({url_, request, find_fault, &target});
+    const Response response = storage_.fetch({url_, request, find_fault, &shortcut});
     check(response);
     lock.lock();
-    target_ = std::move(target);
+    shortcut_ = std::move(shortcut);
     return response.range_bytes;
   }
 
@@ -176,8 +176,8 @@ class ObjectStorage::Object final : public storage::File {
   const storage::Status status_;
   const Validators validators_;
   mutable std::mutex mutex_;
-  /// Guarded by mutex_: where redirects lead, and the content if the server has no ranges.
-  mutable std::string target_;
+  /// Both guarded by mutex_. The content is held only if the server has no ranges.
+  mutable Shortcut shortcut_;
   mutable std::string whole_;
 };
 
@@ -195,18 +195,19 @@ Response ObjectStorage::fetch(Client::Call call) const {
 }
 
 void ObjectStorage::fail_with(const std::string& url, const Response& refusal) const {
-  if (is_missing(refusal)) throw SampleError(explain(url, refusal));
+  if (is_missing(refusal) && refusal.body.find(">NoSuchBucket<") == std::string::npos)
+    throw storage::MissingObject(explain(url, refusal));
   fail<storage::AccessError>("cannot read {}: {}", url, explain(url, refusal));
 }
 
-Response ObjectStorage::probe(const std::string& url, std::string* target) const {
+Response ObjectStorage::probe(const std::string& url, Shortcut* shortcut) const {
   std::uint8_t first = 0;
   const auto request = [&] {
     Request made = request_for(url);
     made.range = {&first, 1};
     return made;
   };
-  return fetch({.location = url, .request = request, .target = target});
+  return fetch({.location = url, .request = request, .shortcut = shortcut});
 }
 
 Response ObjectStorage::download(const std::string& url, std::size_t max_bytes) const {
@@ -248,12 +249,12 @@ storage::Status ObjectStorage::status(const std::string& url) const {
 }
 
 std::unique_ptr<storage::File> ObjectStorage::open(const std::string& url) const {
-  std::string target;
-  Response response = probe(url, &target);
+  Shortcut shortcut;
+  Response response = probe(url, &shortcut);
   if (response.is_success() && !file_bytes_in(response))
     response = download(url, kMaxDownloadBytes);
   if (!has_file(response)) fail_with(url, response);
-  return std::make_unique<Object>(*this, url, response, std::move(target));
+  return std::make_unique<Object>(*this, url, response, std::move(shortcut));
 }
 
 std::optional<storage::Status> ObjectStorage::read_whole(const std::string& url,
@@ -261,7 +262,8 @@ std::optional<storage::Status> ObjectStorage::read_whole(const std::string& url,
   const Response response = download(url, storage::kMaxFileBytes);
   if (is_missing(response) || (response.is_success() && is_web_page(response))) {
     rule_out_outage(url);
-    if (response.is_success()) throw SampleError("the server sends a web page in its place");
+    if (response.is_success())
+      throw storage::MissingObject("the server sends a web page in its place");
   }
   if (!response.is_success()) fail_with(url, response);
   note_present(url);

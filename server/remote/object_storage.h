@@ -40,7 +40,7 @@ class ObjectStorage : public storage::Storage {
   class Object;
 
   /// Asks for the first byte, since a HEAD tells neither of ranges nor why it is refused.
-  Response probe(const std::string& url, std::string* target = nullptr) const;
+  Response probe(const std::string& url, Shortcut* shortcut = nullptr) const;
   Response download(const std::string& url, std::size_t max_bytes) const;
   storage::Status status_in(const std::string& url, const Response& response) const;
   void note_present(const std::string& url) const;

@@ -13,8 +13,6 @@
 namespace stoker::remote {
 namespace {
 
-constexpr std::string_view kTokenHeader = "x-amz-security-token: ";
-
 struct S3Url {
   explicit S3Url(const std::string& url)
       : bucket(origin_of(url).substr(std::string_view("s3://").size())),
@@ -79,7 +77,7 @@ class S3Storage final : public ObjectStorage {
                         const std::string& token) const {
     const auto request = [&] {
       Request made = addressed(url, "");
-      // Sorted and encoded as the signature needs it, which older libcurls leave to the caller.
+      // Sorted and encoded as the signature needs it.
       made.url +=
           fmt::format("?{}delimiter=%2F&encoding-type=url&list-type=2{}",
                       token.empty() ? "" : "continuation-token=" + percent_encoded(token) + "&",
@@ -140,13 +138,12 @@ class S3Storage final : public ObjectStorage {
       const std::string bucket = S3Url(url).bucket;
       const std::string region = region_of(bucket);
       const AwsCredentials keys = credentials_.get();
-      Request request{.url = address_of(bucket, region),
-                      .authorization = {{}, region, keys.key_id, keys.secret_key},
-                      .certificates = settings().certificates};
+      Request request{
+          .url = address_of(bucket, region),
+          .authorization = {.aws = {region, keys.key_id, keys.secret_key, keys.session_token}},
+          .certificates = settings().certificates};
       if (!key.empty() || request.url == origin_of(request.url))
         request.url += "/" + percent_encoded(key, "/");
-      if (!keys.session_token.empty())
-        request.authorization.headers = {std::string(kTokenHeader) + keys.session_token};
       return request;
     });
   }
@@ -161,7 +158,7 @@ class S3Storage final : public ObjectStorage {
                   const Response& refusal) const override {
     const int status = refusal.status;
     if (status != 301 && status != 400 && status != 401 && status != 403) return false;
-    const Authorization& used = request.authorization;
+    const AwsKeys& used = request.authorization.aws;
     std::string region = refusal.header("x-amz-bucket-region");
     if (region.empty()) region = error_word(refusal.body, "Region");
     // It becomes part of a host's name.
@@ -175,9 +172,7 @@ class S3Storage final : public ObjectStorage {
     using Doubt = AwsCredentialChain::Doubt;
     const bool has_expired = error_word(refusal.body, "Code").find("Expired") != std::string::npos;
     naming(url, [&] { return credentials_.get(has_expired ? Doubt::kExpired : Doubt::kRefused); });
-    const Authorization now = addressed(url, "").authorization;
-    return now.key_id != used.key_id || now.secret_key != used.secret_key ||
-           now.headers != used.headers;
+    return addressed(url, "").authorization.aws != used;
   }
 
   std::string explain(const std::string& url, const Response& refusal) const override {

@@ -15,7 +15,9 @@
 #include "common/descriptor.h"
 #include "common/environment.h"
 #include "common/fail.h"
+#include "server/remote/aws_signature.h"
 #include "server/system/resources.h"
+#include "server/system/sample_stats.h"
 #include "server/system/threads.h"
 
 namespace stoker::remote {
@@ -133,13 +135,9 @@ class Transfer {
       const std::int64_t last = request_.offset_bytes + std::ssize(request_.range) - 1;
       set(CURLOPT_RANGE, fmt::format("{}-{}", request_.offset_bytes, last).c_str());
     }
-    if (!secrets.key_id.empty()) {
-      set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", secrets.region).c_str());
-      set(CURLOPT_USERNAME, secrets.key_id.c_str());
-      set(CURLOPT_PASSWORD, secrets.secret_key.c_str());
-      // That of an empty body. S3 insists on it, and libcurl adds it only from version 8 on.
-      add_header(
-          "x-amz-content-sha256: e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
+    if (!secrets.aws.key_id.empty()) {
+      for (const std::string& line : signing_headers(request_.url, secrets.aws, std::time(nullptr)))
+        add_header(line);
     }
     set(CURLOPT_HTTPHEADER, headers_.get());
   }
@@ -330,6 +328,7 @@ std::optional<std::int64_t> Response::length_bytes() const {
 }
 
 Response transfer(const Request& request) {
+  system::thread_stats.has_asked_server = true;
   TransferLoop& loop = next_loop();
   Transfer own(request);
   std::future<Response> result = own.result();

@@ -14,13 +14,20 @@ namespace stoker::remote {
 
 using Seconds = std::chrono::duration<double>;
 
+struct AwsKeys {
+  std::string region;
+  /// Without one, the request is not signed.
+  std::string key_id;
+  std::string secret_key;
+  std::string session_token;
+
+  bool operator==(const AwsKeys&) const = default;
+};
+
 /// What only the host that it is meant for may see.
 struct Authorization {
   std::vector<std::string> headers;
-  /// For AWS's signature, version 4. There is none without a key.
-  std::string region;
-  std::string key_id;
-  std::string secret_key;
+  AwsKeys aws;
 };
 
 struct Request {

@@ -8,8 +8,10 @@ namespace stoker::service {
 /// Those of one dataset. Thread-safe.
 class Lender::Sources {
  public:
-  Sources(cache::Cache& cache, const std::string& group)
-      : cache(cache, {cache::Tier::kBytes, group}) {}
+  Sources(cache::Cache& cache, const proto::PeerRequest::Borrow& request)
+      : cache(cache, {.last_tier = cache::Tier::kBytes,
+                      .group = request.group(),
+                      .disk_variant = request.disk_variant()}) {}
 
   /// Nothing if it cannot be read; the borrower finds the fault for itself.
   cache::Loaded lend(const proto::PeerRequest::Borrow& request, int index) try {
@@ -86,9 +88,9 @@ void Lender::answer(cluster::Cluster::RequestId asker, const proto::PeerRequest:
 void Lender::lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::Borrow& request,
                   proto::PeerReply reply) {
   const auto asked = cluster::PeerTimeouts::Clock::now();
-  Lent& dataset = lent_[request.group()];
+  Lent& dataset = lent_[{request.group(), request.disk_variant()}];
   dataset.last_use = asked;
-  if (!dataset.sources) dataset.sources = std::make_shared<Sources>(cache_, request.group());
+  if (!dataset.sources) dataset.sources = std::make_shared<Sources>(cache_, request);
 
   const auto loads = std::make_shared<std::vector<cache::Loaded>>(request.sources_size());
   // By all its readers together, which can only overstate storage's part.

@@ -46,8 +46,8 @@ class Lender {
   stream::ReadAhead& read_ahead_;
   cluster::PeerTimeouts& timeouts_;
   system::Counters& counters_;
-  /// By the cache's group.
-  std::map<std::string, Lent> lent_;
+  /// By the cache's group, and its variant on the disk.
+  std::map<std::pair<std::string, std::int64_t>, Lent> lent_;
 };
 
 }  // namespace stoker::service

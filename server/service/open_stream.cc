@@ -57,6 +57,7 @@ stream::Prefetcher OpenStream::make_prefetcher(const OpenDataset& dataset) const
                                      .is_restored = dataset.is_restored,
                                      .is_own_copy = dataset.is_own_copy};
   options.request.set_group(name);
+  if (program_sources_) options.request.set_disk_variant(program_sources_->policy().disk_variant);
   options.request.set_with_files(stream::last_tier_of(spec.cache()) >= cache::Tier::kBytes);
   options.max_age = [pipeline = pipeline_, programs = program_sources_] {
     return (programs ? *programs : pipeline->sources()).max_age();

@@ -46,8 +46,12 @@ void set_size(const Shape& shape, proto::Size* size) {
 }
 
 cache::Policy policy_for(const proto::Render& request, const std::string& group) {
-  return {stream::last_tier_of(request.cache()), group,
-          stream::ClientProgram::cache_variants(request.dataset_size()), request.dataset_size()};
+  return {.last_tier = stream::last_tier_of(request.cache()),
+          .group = group,
+          .variants = stream::ClientProgram::cache_variants(request.dataset_size()),
+          .visited_samples = request.dataset_size(),
+          .disk_variant = request.dataset_size(),
+          .own_sources = request.dataset_size()};
 }
 
 /// A Render of collated programs, whose rows run side by side.

@@ -49,6 +49,12 @@ class AccessError : public ServiceError {
   using ServiceError::ServiceError;
 };
 
+/// A server that answers has no such file.
+class MissingObject : public SampleError {
+ public:
+  using SampleError::SampleError;
+};
+
 /// An open file, for any thread.
 class File {
  public:

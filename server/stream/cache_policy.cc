@@ -31,15 +31,20 @@ cache::Policy cache_policy(const proto::Pipeline& spec, const dataset::Dataset& 
   cache::Policy policy{
       .last_tier = last_tier_of(spec.cache()),
       .group = dataset.name(),
-      .visited_samples = std::llround(static_cast<double>(dataset.size()) * visited_part(spec)),
-      .sources_per_sample =
-          2 + (dataset.schema().has_masks ? 1 : 0) + dataset.schema().record_ranges};
+      .visited_samples = std::llround(static_cast<double>(dataset.size()) * visited_part(spec))};
+  if (spec.dataset().has_python()) policy.disk_variant = dataset.size();
   // A node that stays on its shard is the only one to read it.
   if (policy.last_tier && visited_part(spec) == 1 &&
       spec.order().kind() != proto::Order::NODE_SHUFFLED) {
     policy.rank = rank;
     policy.daemons = daemons;
   }
+  const dataset::Schema& schema = dataset.schema();
+  // A program may have a mask as well.
+  const int sources_each =
+      1 + (schema.has_masks || spec.dataset().has_python() ? 1 : 0) + schema.record_ranges;
+  policy.own_sources =
+      std::min(dataset.size(), std::int64_t{1} << 50) * sources_each / policy.daemons + 1;
   const bool is_spread = visited_part(spec) == 1 && spec.share().world_size() > 1;
   if (policy.last_tier == cache::Tier::kPixels && is_spread && daemons > kMostNodesForPixels) {
     policy.last_tier = cache::Tier::kBorrowed;

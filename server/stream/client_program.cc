@@ -52,10 +52,11 @@ RowInputs ClientProgram::load(cache::Loaded* lent) const {
       const proto::Program::Input& input = program_.inputs(i);
       const cache::PixelDigests digests = program::pixel_digests(input);
       try {
-        inputs.files.push_back(
-            i == 0 && lent != nullptr
-                ? std::move(*lent)
-                : sources_.load(storage::from_proto(input.source(), attached_), digests));
+        storage::Source source = storage::from_proto(input.source(), attached_);
+        // Only the first is ever borrowed, so each node's disk has to keep the others.
+        if (i > 0 && sources_.has_disk()) source.placement = sources_.policy().rank;
+        inputs.files.push_back(i == 0 && lent != nullptr ? std::move(*lent)
+                                                         : sources_.load(source, digests));
       } catch (const SampleError& error) {
         if (i == 0) throw;
         fail<SampleError>("{}: {}", label_of(i), error.what());

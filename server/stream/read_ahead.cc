@@ -21,30 +21,29 @@ constexpr std::chrono::seconds kReadersLinger{2};
 constexpr int kCalmLoads = 64;
 constexpr std::int64_t kBudgetBytes = std::int64_t{24} << 20;
 
-/// For each dataset. A core decodes about so many samples while an object store answers for one.
-int max_readers() {
-  constexpr int kReadersPerCpu = 64;
-  static const int count = std::clamp(kReadersPerCpu * system::cpus_of_this_process(), 128, 1024);
-  return count;
-}
+/// For each dataset.
+constexpr int kMaxReaders = 128;
+/// Where a rare miss costs a round trip to an object store, it must not fall to a worker.
+constexpr int kCalmLoadsAfterRequest = 2048;
 
-/// How many further calm loads it takes to make up for a wait. Where a rare miss costs a round trip
-/// to an object store, it must not fall to a worker.
-int calm_loads_owed(system::SampleStats::Clock::duration wait) {
-  using namespace std::chrono_literals;
-  constexpr std::int64_t kMostOwed = 4096;
-  return wait < 10ms ? 0 : static_cast<int>(std::min(wait / 20us, kMostOwed));
+/// A core decodes about so many samples while an object store answers for one.
+int max_remote_readers() {
+  constexpr int kReadersPerCpu = 128;
+  static const int count =
+      std::clamp(kReadersPerCpu * system::cpus_of_this_process(), kMaxReaders, 1024);
+  return count;
 }
 
 }  // namespace
 
 struct ReadAhead::DatasetLoads {
   std::list<std::weak_ptr<Group>> groups;
-  /// Loads in a row that did not block, less those that are owed.
+  /// Loads in a row that did not block. After a request, the count starts below zero.
   int calm_loads = kCalmLoads;
   /// Listed groups of run_all().
   int unattended = 0;
   int readers = 0;
+  int max_readers = kMaxReaders;
   /// Atomic, since budgets are destroyed without the mutex.
   std::atomic<int> budgets = 0;
   std::chrono::steady_clock::time_point last_use;
@@ -186,12 +185,17 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
   } catch (...) {
     load.error = std::current_exception();
   }
-  const auto waited = system::thread_stats.storage_wait - waited_before;
+  const bool blocked = system::thread_stats.storage_wait > waited_before;
+  const bool has_asked_server = std::exchange(system::thread_stats.has_asked_server, false);
 
   lock.lock();
   --group.running;
-  storage.calm_loads = waited.count() > 0 ? std::min(storage.calm_loads, -calm_loads_owed(waited))
-                                          : std::min(storage.calm_loads + 1, kCalmLoads);
+  storage.calm_loads =
+      blocked ? std::min(storage.calm_loads, 0) : std::min(storage.calm_loads + 1, kCalmLoads);
+  if (has_asked_server) {
+    storage.calm_loads = kCalmLoads - kCalmLoadsAfterRequest;
+    storage.max_readers = max_remote_readers();
+  }
   const auto size_bytes = static_cast<std::int64_t>(load.result.size_bytes());
   group.charge(load, size_bytes);
   group.budget->typical_bytes += (size_bytes - group.budget->typical_bytes) / 8;
@@ -200,7 +204,7 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
 }
 
 std::shared_ptr<ReadAhead::Group> ReadAhead::next_group(DatasetLoads& storage) {
-  if ((storage.is_fast() && storage.unattended == 0) || storage.readers >= max_readers()) {
+  if ((storage.is_fast() && storage.unattended == 0) || storage.readers >= storage.max_readers) {
     return nullptr;
   }
   for (auto listed = storage.groups.begin(); listed != storage.groups.end();) {

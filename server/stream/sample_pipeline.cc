@@ -1,5 +1,6 @@
 #include "server/stream/sample_pipeline.h"
 
+#include "common/location.h"
 #include "common/versions.h"
 #include "server/image/color.h"
 #include "server/program/mask.h"
@@ -119,6 +120,25 @@ bool SamplePipeline::is_worth_borrowing(const storage::Source& source, int part)
          sources_.is_worth_borrowing(source, digests_of(part));
 }
 
+cache::Loaded SamplePipeline::load_source(std::int64_t sample, int part,
+                                          const storage::Source& source) const {
+  const auto load = [&] {
+    return part == 0 && part < file_parts() ? sources_.load(source, digests_)
+                                            : sources_.load_plain(source);
+  };
+  if (source.file || !is_url(source.location)) return load();
+  MissingObjects& missing = missing_images_and_masks_.at(part);
+  try {
+    cache::Loaded loaded = load();
+    if (loaded.origin == system::Origin::kStorage)
+      missing.note_present(dataset_->part(sample), source.location);
+    return loaded;
+  } catch (const storage::MissingObject&) {
+    missing.note_missing(dataset_->part(sample), source.location);
+    throw;
+  }
+}
+
 RowInputs SamplePipeline::load_part(std::int64_t sample, int part, cache::Loaded* lent,
                                     std::shared_ptr<storage::MergedRead> merged) const {
   return naming(sample, [&] {
@@ -129,10 +149,8 @@ RowInputs SamplePipeline::load_part(std::int64_t sample, int part, cache::Loaded
     } else if (auto source =
                    is_split_ || schema.has_files() ? source_of(sample, part) : std::nullopt) {
       source->merged = std::move(merged);
-      const auto load_plain = [&] { return sources_.load_plain(*source); };
-      inputs.files.push_back(part >= file_parts() ? load_plain()
-                             : part > 0           ? naming_mask(*source, load_plain)
-                                                  : sources_.load(*source, digests_));
+      const auto load = [&] { return load_source(sample, part, *source); };
+      inputs.files.push_back(schema.has_masks && part == 1 ? naming_mask(*source, load) : load());
     }
     if (!inputs.files.empty()) inputs.files.front().digests = digests_of(part);
     if (is_split_) return inputs;

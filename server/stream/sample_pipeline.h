@@ -4,6 +4,7 @@
 
 #include "proto/protocol.pb.h"
 #include "server/stream/batch_writer.h"
+#include "server/stream/missing_objects.h"
 #include "server/stream/row_inputs.h"
 #include "server/transform/program_planner.h"
 
@@ -65,6 +66,7 @@ class SamplePipeline {
   cache::PixelDigests digests_of(int part) const {
     return part == 0 && dataset_->schema().has_files() ? digests_ : cache::PixelDigests();
   }
+  cache::Loaded load_source(std::int64_t sample, int part, const storage::Source& source) const;
   void plan_and_execute(std::int64_t sample, const RowInputs& inputs, Random random,
                         Inspection* inspection, Rendered& rendered) const;
 
@@ -78,6 +80,7 @@ class SamplePipeline {
   /// Masks and records go through the cache too.
   bool is_split_ = false;
   int parts_ = 1;
+  mutable std::array<MissingObjects, 2> missing_images_and_masks_;
   std::shared_ptr<const BatchWriter> writer_;
 };
 

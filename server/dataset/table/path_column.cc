@@ -75,12 +75,18 @@ bool is_listed_file(const std::string& root, std::string_view path) {
 std::optional<std::size_t> find_path_cell(const std::string& root, const Cells& cells,
                                           std::span<const std::size_t> taken) {
   std::optional<std::size_t> rare;
+  // Tables of downloaded images often say where each came from.
+  std::optional<std::size_t> url;
   for (std::size_t column = 0; column < cells.size(); ++column) {
     if (std::ranges::count(taken, column) > 0) continue;
-    if (has_folder_extension(cells[column]) || is_file_below(root, cells[column])) return column;
+    if (is_url(cells[column])) {
+      if (!url && has_image_extension(without_query(cells[column]))) url = column;
+      continue;
+    }
+    if (has_folder_extension(cells[column]) || is_listed_file(root, cells[column])) return column;
     if (!rare && has_image_extension(cells[column])) rare = column;
   }
-  return rare;
+  return rare ? rare : url;
 }
 
 PathColumn::PathColumn(const char* parameter, PathPattern pattern, const std::string& root,

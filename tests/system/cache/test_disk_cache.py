@@ -1,21 +1,25 @@
 """Files are kept on the node's disk, across daemons, and whatever happens there is only a miss."""
 
+import fcntl
 import json
 import os
 import shutil
 import signal
 import stat
+import time
 from contextlib import contextmanager
 
 import numpy as np
 import pytest
+from PIL import Image
+from torchvision.transforms.functional import pil_to_tensor
 
 import stoker
 from support.batches import AUGMENT
 from support.commands import cli
 from support.control import Port
 from support.files import let_files_settle, make_folder, paths_in, picture
-from support.processes import BIN, daemons, mpirun, python, run, wait_until
+from support.processes import BIN, daemons, mpirun, python, run
 from support.remote import digests, loader_of, passes, passes_of_two_ranks
 from support.storage import calls, storage
 
@@ -195,7 +199,8 @@ def test_a_folder_that_is_cleaned_during_a_job_is_made_again(node, photos):
     with node.job() as service:
         assert passes(folder_of(photos), service, 1) == expected
         shutil.rmtree(node.disk)
-        # It looks at the folder when a file is not there.
+        # It looks at the folder when a file is not there, at most once a second.
+        time.sleep(1.1)
         picture(0).save(node.disk.with_name("new.jpg"))
         let_files_settle()
         passes(stoker.ImageList([[str(node.disk.with_name("new.jpg"))]], label=[]), service)
@@ -238,14 +243,51 @@ def test_a_dataset_that_was_rewritten_gives_up_its_stale_room(node, photos, tmp_
     for path in paths_in(root):
         path.touch()
     let_files_settle()
-    with node.job(flag) as service, loader_of(folder_of(root), service) as loader:
+    node.check(root, flag)
+    assert node.check(root, flag) < COUNT / 10
 
-        def reads_nothing():
-            before = node.opens()
-            list(loader)
-            return node.opens() == before
 
-        wait_until(reads_nothing)
+def test_ranks_without_a_shuffle_do_not_evict_each_others_files(node, photos):
+    with node.job(f"--disk-cache-size={size_of(photos) // 2}") as service:
+        place = {"world_size": 8, "shuffle": False}
+        ranks = [loader_of(folder_of(photos), service, rank=rank, **place) for rank in range(8)]
+        for _ in range(5):
+            list(zip(*ranks, strict=True))
+            time.sleep(0.3)
+        assert service.status()["disk_cache"]["bytes_written"] <= size_of(photos) // 2
+
+
+class OwnImages:
+    def __init__(self, paths):
+        self.paths = paths
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        return pil_to_tensor(Image.open(self.paths[index]).convert("RGB").resize((64, 64))), index
+
+
+def test_recorded_loaders_use_it_and_take_each_others_room(node, photos):
+    paths = paths_in(photos)
+    # Younger files would travel as bytes.
+    time.sleep(max(paths[-1].stat().st_mtime + 2.1 - time.time(), 0))
+    for part in (paths[:61], paths[61:]):
+        expected = passes(OwnImages(part), execution="python")
+        for _ in range(2):
+            with node.job(f"--disk-cache-size={size_of(photos) * 2 // 3}") as service:
+                assert passes(OwnImages(part), service, execution="recorded") == expected
+        assert node.opens() == 0
+
+
+def test_a_daemon_that_is_stopped_with_the_lock_holds_up_no_other(node, photos):
+    with node.job() as service:
+        (own,) = node.disk.iterdir()
+        held = os.open(own, os.O_RDONLY)
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert passes(folder_of(photos), service, timeout=10) == passes(folder_of(photos))
+        assert "keeps it locked" in service.status()["disk_cache"]["problem"]
+        os.close(held)
 
 
 def test_daemons_share_one_folder_and_its_size(node, photos):
@@ -262,7 +304,10 @@ def test_daemons_share_one_folder_and_its_size(node, photos):
         assert size_of(node.disk) <= limit
     shutil.rmtree(node.disk)
     with node.job() as one, node.job() as two:
-        assert passes(folder_of(photos), one, 3) == passes(folder_of(photos), two, 3) == expected
+        assert passes(folder_of(photos), one, 3) == expected
+        # A daemon looks for the others' additions once a second.
+        time.sleep(1.1)
+        assert passes(folder_of(photos), two, 3) == expected
         assert node.opens() == COUNT
 
 

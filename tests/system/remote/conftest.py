@@ -24,7 +24,7 @@ def files(tmp_path_factory):
         (root / f"odd/class {number % 2}").mkdir(parents=True, exist_ok=True)
         picture(number).save(root / f"odd/class {number % 2}" / name)
     listed = [*paths_in(root / "odd"), *photos[:20]]
-    lines = [f'"./{path.relative_to(root)}",{number}\n' for number, path in enumerate(listed)]
+    lines = [f'".//{path.relative_to(root)}",{number}\n' for number, path in enumerate(listed)]
     (root / "list.csv").write_text("image,label\n" + "".join(lines))
     for sample in range(12):
         for folder, mode in (("images", "RGB"), ("masks", "L")):

@@ -68,9 +68,11 @@ def test_a_table_names_urls_and_parquet_is_read_from_one(files, server, tmp_path
 
 
 def test_guessing_columns_asks_no_host_that_a_cell_names(files, server):
-    rows = [(f"{server.url}/page/{n}", f"photos/class0/{n:05}.jpg", n) for n in range(3)]
+    rows = [(f"{server.url}/page/{n}.jpg", f"photos/class0/{n:05}.jpg", n) for n in range(3)]
     assert len(stoker.ImageList(rows, files, label=2)) == 3
     assert server.log == []
+    rows = [(n, f"{server.url}/photos/class0/{n:05}.jpg?size=full") for n in range(3)]
+    assert stoker.ImageList(rows).targets == [0, 1, 2]
 
 
 def test_a_url_may_have_been_through_pathlib(server):
@@ -139,6 +141,21 @@ def test_labels_that_lie_apart_from_their_images_take_no_requests_of_their_own(t
     with web_server(tmp_path) as server:
         assert stoker.WebDataset(f"{server.url}/a.tar").targets == list(range(25))
         assert server.bytes_by_path() == sizes_of(tmp_path, "a.tar")
+
+
+@pytest.mark.parametrize("members", [{}, {"label": "json:kind"}, {"text": "json:kind"}])
+def test_json_labels_are_those_of_a_local_copy(tmp_path, members):
+    notes = {f"{n}.json": f'\ufeff{{"label": [{n}, 1], "kind": "k{n % 2}"}}\n' for n in range(9)}
+    write_tar(tmp_path / "0.tar", {})
+    write_tar(tmp_path / "1.tar", {f"{n}.png": n for n in range(9)} | notes)
+    write_tar(tmp_path / "bad.tar", {"a.png": 0, "a.json": "{"})
+    with web_server(tmp_path) as server:
+        remote, local = (
+            stoker.WebDataset(f"{r}/{{0,1}}.tar", **members) for r in (server.url, tmp_path)
+        )
+        assert passes(remote) == passes(local)
+        with pytest.raises(stoker.ConfigError, match="not JSON"):
+            len(stoker.WebDataset(f"{server.url}/bad.tar", **members))
 
 
 def test_neighbouring_ranges_are_one_request(server):

@@ -52,6 +52,7 @@ FAULTS = {
     "429": lambda exchange: exchange.refuse(429, Retry_After=0),
     "500": lambda exchange: exchange.refuse(500, b"oops"),
     "503": lambda exchange: exchange.refuse(503),
+    "S3's timeout": lambda e: e.refuse(400, b"<Error><Code>RequestTimeout</Code></Error>"),
     "reset": lambda exchange: setattr(exchange, "is_reset", True),
     "cut": lambda exchange: setattr(exchange, "cut_at", len(exchange.body) // 2),
     "another range": wrong_range,
@@ -104,6 +105,19 @@ def test_one_missing_image_is_damage(server, service):
     with pytest.warns(UserWarning, match="skipped a sample"):
         batches = list(loader_of(KINDS["list"](server.url), on_error="skip"))
     assert sum(int(batch.valid.sum()) for batch in batches) == 25
+
+
+@pytest.mark.filterwarnings("ignore:skipped a sample")
+def test_one_of_several_datasets_that_is_gone_is_not_skipped(server, service):
+    def listed(query):
+        urls = [f"{server.url}/photos/class0/{n % 20:05}.jpg?{query}={n}" for n in range(200)]
+        return stoker.ImageList(urls, transform=AUGMENT, image=0)
+
+    loader = loader_of(stoker.Mix([listed("stays"), listed("goes")], [1, 1]), on_error="skip")
+    server.fault = lambda exchange: "goes" in exchange.query and exchange.refuse(404)
+    with pytest.raises(stoker.ServiceError, match="has not been moved"):
+        list(loader)
+    assert loader.stats()["skipped"] <= 32
 
 
 def with_time_for_etag(exchange):
@@ -171,7 +185,7 @@ def test_what_cannot_be_opened_is_named_with_its_remedy(server, tmp_path):
     assert "no host" in refusal(stoker.WebDataset, "http:///a.tar")
     server.fault = lambda exchange: exchange.refuse(403)
     assert refusal(stoker.WebDataset, url).startswith(f"ConfigError: cannot read {url}")
-    assert f"STOKER_HTTP_TOKEN_HOSTS={server.host}" in refusal(stoker.WebDataset, url)
+    assert f"STOKER_HTTP_TOKEN_HOSTS={server.url}" in refusal(stoker.WebDataset, url)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}/a.tar"
@@ -219,7 +233,7 @@ def test_a_token_goes_to_its_host_alone(files, server, tmp_path, monkeypatch):
         front.fault = redirect
         variables = {
             "STOKER_HTTP_TOKEN": TOKEN + "\n",
-            "STOKER_HTTP_TOKEN_HOSTS": f"other, {front.host}",
+            "STOKER_HTTP_TOKEN_HOSTS": f"{server.host}, {front.url}/",
         }
         with daemons("--cache-size=0", ranks=2, **variables) as service:
             monkeypatch.setenv("STOKER_SERVICE", service.name)
@@ -237,6 +251,25 @@ def test_a_token_goes_to_its_host_alone(files, server, tmp_path, monkeypatch):
             shown = [service.log(), service.statuses(), caught.value, loader.state_dict()]
             shown += [(tmp_path / "pipeline.txt").read_text(), Port(service.name).ask("/metrics")]
             assert not any(secret in str(shown) for secret in (TOKEN, "h1dden"))
+
+
+@pytest.mark.parametrize("has_open_ended_targets", [True, False])
+def test_targets_that_are_signed_for_one_range(
+    files, server, tmp_path, service, has_open_ended_targets
+):
+    def check(exchange):
+        is_open_ended = has_open_ended_targets and exchange.query == "None"
+        if not is_open_ended and exchange.query != str(exchange.asked.get("range")):
+            exchange.refuse(403)
+
+    with web_server(tmp_path) as front:
+        front.fault = lambda e: e.refuse(
+            302, Location=f"{server.url}{e.path}?{e.asked.get('range')}"
+        )
+        server.fault = check
+        assert passes(KINDS["shards"](front.url)) == passes(KINDS["shards"](files))
+        assert sum(each.status == 403 for each in server.log) <= 8
+        assert (len(front.log) < 30) == has_open_ended_targets
 
 
 def test_a_target_that_has_expired_is_asked_for_again(files, server, tmp_path, service):

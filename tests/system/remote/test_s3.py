@@ -8,6 +8,9 @@ from datetime import datetime, timedelta, timezone
 from urllib.parse import parse_qs
 
 import pytest
+from botocore.auth import S3SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 
 import stoker
 from support.batches import AUGMENT
@@ -35,7 +38,7 @@ SHARD = "shards/part-00.tar"
 @pytest.fixture(scope="module")
 def s3(tmp_path_factory, files):
     with s3_server(tmp_path_factory.mktemp("s3")) as server:
-        server.root = server.upload(files, "all sets")
+        server.root = server.upload(files, "all sets+")
         yield server
 
 
@@ -67,7 +70,7 @@ def test_a_listing_goes_through_all_pages(s3, serve):
     with serve(s3.variables()):
         listed = [path for path, _ in stoker.ImageFolder("s3://data/many").samples]
         assert listed == [f"s3://data/many/{name}" for name in sorted(names[:2100])]
-        assert report("check", "s3://data/all sets/photos")["samples"] == 60
+        assert report("check", "s3://data/all sets+/photos")["samples"] == 60
 
 
 def test_a_replaced_object_is_an_error(s3, files, serve):
@@ -135,6 +138,19 @@ def error_of(code, more=""):
     return f"<?xml version='1.0'?><Error><Code>{code}</Code>{more}</Error>".encode()
 
 
+def signature_of(exchange, origin):
+    """As AWS's own library makes it."""
+    names = ("host", "x-amz-content-sha256", "x-amz-date", "x-amz-security-token")
+    request = AWSRequest(
+        "GET", origin + exchange.path, {name: exchange.asked[name] for name in names}
+    )
+    request.context["timestamp"] = exchange.asked["x-amz-date"]
+    signer = S3SigV4Auth(Credentials("key", "x"), "s3", "us-east-1")
+    return signer.signature(
+        signer.string_to_sign(request, signer.canonical_request(request)), request
+    )
+
+
 @pytest.fixture
 def mock(files):
     """Its one bucket is named "shards". It takes only `mock.token`, with a key of the same name."""
@@ -145,7 +161,7 @@ def mock(files):
             signature = exchange.asked.get("authorization", "")
             if token != server.token or f"Credential=key-{token}/" not in signature:
                 exchange.refuse(400, error_of("ExpiredToken", f"<Token-0>{token}</Token-0>"))
-            elif "x-amz-security-token" not in signature:
+            elif not signature.endswith(f"Signature={signature_of(exchange, server.url)}"):
                 exchange.refuse(403)
 
         server.fault, server.token = check, "first-t0ken"
@@ -280,3 +296,20 @@ def test_keys_are_decoded_only_if_the_server_has_encoded_them(server, serve, enc
     server.fault = answer
     with serve({"AWS_ENDPOINT_URL": server.url}):
         assert stoker.Images("s3://bucket/p").samples == [("s3://bucket/p/a b+&.jpg", None)]
+
+
+def test_nothing_is_left_out_in_silence(server, serve):
+    def answer(exchange):
+        folders = ("p/a/", "p/b/", "p//") if "prefix=p%2F" in exchange.query else ()
+        page = "".join(f"<CommonPrefixes><Prefix>{f}</Prefix></CommonPrefixes>" for f in folders)
+        if exchange.query:
+            exchange.refuse(200, f"<ListBucketResult>{page}</ListBucketResult>".encode())
+        elif "/b/" in exchange.path:
+            exchange.refuse(403, error_of("InvalidObjectState"))
+
+    server.fault = answer
+    with serve({"AWS_ENDPOINT_URL": server.url}):
+        with pytest.raises(stoker.ConfigError, match=r"p/b/0.tar.*restore the object"):
+            len(stoker.WebDataset("s3://bucket/p/*/0.tar"))
+        with pytest.raises(stoker.ConfigError, match="begin with s3://bucket/p//"):
+            len(stoker.ImageFolder("s3://bucket/p"))
