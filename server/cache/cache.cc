@@ -184,7 +184,16 @@ bool Cache::is_full(const Handle& handle) const {
 std::shared_ptr<void> Cache::take_turn(std::uint64_t key) {
   std::unique_lock lock(mutex_);
   turn_ended_.wait(lock, [&] { return being_read_.insert(key).second; });
-  return {nullptr, [this, key](void*) {
+  return turn_with(key);
+}
+
+std::shared_ptr<void> Cache::try_to_take_turn(std::uint64_t key) {
+  const std::lock_guard lock(mutex_);
+  return being_read_.insert(key).second ? turn_with(key) : nullptr;
+}
+
+std::shared_ptr<void> Cache::turn_with(std::uint64_t key) {
+  return {this, [this, key](void*) {
             const std::lock_guard ending(mutex_);
             being_read_.erase(key);
             turn_ended_.notify_all();

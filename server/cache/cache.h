@@ -73,6 +73,8 @@ class Cache {
 
   /// Waits for any other thread's turn with this source, so that it is read only once.
   [[nodiscard]] std::shared_ptr<void> take_turn(std::uint64_t key);
+  /// Null in the place of waiting, so a thread may hold many.
+  [[nodiscard]] std::shared_ptr<void> try_to_take_turn(std::uint64_t key);
 
   /// Whether that version of a file has been read to its end without damage. This takes a few
   /// bytes, and is kept at every cache level.
@@ -93,6 +95,7 @@ class Cache {
   struct Tables;
 
   Item* item_at(const User& user, std::uint64_t key) const;
+  std::shared_ptr<void> turn_with(std::uint64_t key);
   std::size_t used_bytes() const;
   std::size_t free_bytes() const { return capacity_bytes_ - used_bytes(); }
   std::size_t obtainable_bytes(const Group& claimant) const;

@@ -141,6 +141,11 @@ bool DiskCache::may_have_room(const Handle& handle) {
   return false;
 }
 
+bool DiskCache::is_filling(const Handle& handle) const {
+  const std::lock_guard lock(mutex_);
+  return groups_.at(handle->groups.front()).is_filling;
+}
+
 bool DiskCache::put(const Handle& handle, std::uint64_t key, std::uint64_t version,
                     const Sighting& sighting, Bytes content) {
   constexpr std::chrono::seconds kFullFor{1};
@@ -154,6 +159,7 @@ bool DiskCache::put(const Handle& handle, std::uint64_t key, std::uint64_t versi
 
   const auto pause = [&] {
     const std::lock_guard pausing(mutex_);
+    group.is_filling = false;
     // One file that is too large says nothing of the room for the others.
     const bool is_oversized = 2.0 * static_cast<double>(content.size()) > status_->capacity_bytes();
     if (!is_oversized || status_->capacity_bytes() == 0) group.full_until = Clock::now() + kFullFor;
@@ -178,6 +184,7 @@ bool DiskCache::put(const Handle& handle, std::uint64_t key, std::uint64_t versi
   if (slots_[*slot].segment != segment) return false;
   enter({key, place}, *slot, sighting.time);
   slots_[*slot].attempts = group.attempts;
+  group.is_filling = true;
   status_->set_bytes_written(status_->bytes_written() + static_cast<double>(content.size()));
   status_->clear_problem();
   return true;

@@ -60,6 +60,8 @@ class DiskCache {
 
   /// False for a while after a put() has found no room. It counts as an attempt.
   bool may_have_room(const Handle& handle);
+  /// Whether the last put() has found room.
+  bool is_filling(const Handle& handle) const;
   bool put(const Handle& handle, std::uint64_t key, std::uint64_t version, const Sighting& sighting,
            Bytes content);
 
@@ -76,6 +78,7 @@ class DiskCache {
     std::int64_t sources = 0;
     /// Of adding to it, whether there was room or not.
     std::int64_t attempts = 0;
+    bool is_filling = false;
     Clock::time_point full_until;
     Clock::time_point last_use;
     /// If it could take its room back at once, two datasets would take turns.

@@ -213,10 +213,15 @@ bool SourceCache::has_room(std::size_t size_bytes) const {
 }
 
 bool SourceCache::has(const storage::Source& source, PixelDigests digests) const {
-  const std::uint64_t key =
-      source.is_slice ? block_of(source, source.range->offset_bytes).key() : source.key();
-  return find(key, digests, [](const Found&) { return true; }) ||
-         (on_disk_ && cache_.disk()->has(key));
+  const auto has_key = [&](std::uint64_t key) {
+    return find(key, digests, [](const Found&) { return true; }) ||
+           (on_disk_ && cache_.disk()->has(key));
+  };
+  if (!source.is_slice) return has_key(source.key());
+  const std::int64_t first = source.range->offset_bytes;
+  const std::int64_t last =
+      first + std::max(static_cast<std::int64_t>(source.range->size_bytes), 1L) - 1;
+  return has_key(block_of(source, first).key()) && has_key(block_of(source, last).key());
 }
 
 bool SourceCache::is_worth_borrowing(const storage::Source& source, PixelDigests digests) const {

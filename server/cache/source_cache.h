@@ -86,6 +86,7 @@ class SourceCache {
   const Policy& policy() const { return policy_; }
   bool keeps_files() const { return files_ != nullptr; }
   bool has_disk() const { return on_disk_ != nullptr; }
+  bool is_filling_disk() const { return on_disk_ && cache_.disk()->is_filling(on_disk_); }
   bool keeps_pixels() const { return decoded_ && policy_.visited_samples > 0; }
 
  private:

@@ -222,6 +222,8 @@ class TransferLoop {
 
  private:
   using Clock = std::chrono::steady_clock;
+  static constexpr int kManyTransfers = 32;
+  static constexpr std::chrono::microseconds kLongestRest{3000};
 
   static int watch(CURL* /*handle*/, curl_socket_t socket, int what, void* self, void* /*own*/) {
     const int epoll = static_cast<TransferLoop*>(self)->epoll_.get();
@@ -244,13 +246,14 @@ class TransferLoop {
   }
 
   [[noreturn]] void run() {
-    std::array<epoll_event, 64> events{};
+    std::array<epoll_event, 256> events{};
     int running = 0;
     while (true) {
       const auto left =
           std::chrono::ceil<std::chrono::milliseconds>(due_.value_or(Clock::now()) - Clock::now());
       const int limit = due_ ? static_cast<int>(std::max<std::int64_t>(left.count(), 0)) : -1;
       const int ready = epoll_wait(epoll_.get(), events.data(), events.size(), limit);
+      const auto woke = Clock::now();
       for (const epoll_event& event : std::span(events).first(std::max(ready, 0))) {
         if (event.data.fd == wake_.get()) {
           begin_waiting();
@@ -265,6 +268,9 @@ class TransferLoop {
         curl_multi_socket_action(multi_, CURL_SOCKET_TIMEOUT, 0, &running);
       }
       finish_ended();
+      // Waking for each packet would take the workers' cores, and their caches, far more often.
+      if (running >= kManyTransfers && ready < std::ssize(events))
+        std::this_thread::sleep_until(woke + std::min(latency_ / 10, kLongestRest));
     }
   }
 
@@ -285,6 +291,9 @@ class TransferLoop {
       const CURLcode code = message->data.result;
       char* transfer = nullptr;
       curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
+      curl_off_t first_byte = 0;
+      curl_easy_getinfo(message->easy_handle, CURLINFO_STARTTRANSFER_TIME_T, &first_byte);
+      latency_ = std::chrono::microseconds(first_byte);
       curl_multi_remove_handle(multi_, message->easy_handle);
       reinterpret_cast<Transfer*>(transfer)->finish(code);
     }
@@ -294,6 +303,8 @@ class TransferLoop {
   const Descriptor wake_{checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "watch connections")};
   CURLM* const multi_ = curl_multi_init();
   std::optional<Clock::time_point> due_;
+  /// Of the last transfer.
+  std::chrono::microseconds latency_{};
   std::mutex mutex_;
   /// Guarded by mutex_.
   std::vector<Transfer*> waiting_;
@@ -339,6 +350,7 @@ Response transfer(const Request& request) {
   --under_way;
   Response response = result.get();
   response.was_first = is_first;
+  system::thread_stats.was_mostly_latency = response.until_first_byte > response.after_first_byte;
   return response;
 }
 

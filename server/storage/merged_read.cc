@@ -40,7 +40,7 @@ void MergedRead::merge(std::span<Source*> sources) {
   }
 }
 
-void MergedRead::read(Range part, std::uint8_t* out) {
+Bytes MergedRead::bytes_of(Range part) {
   std::unique_lock lock(mutex_, std::try_to_lock);
   if (!lock) {
     const auto began = system::SampleStats::Clock::now();
@@ -56,7 +56,7 @@ void MergedRead::read(Range part, std::uint8_t* out) {
   }
   lock.unlock();
   if (error_) std::rethrow_exception(error_);
-  std::copy_n(content_.data() + (part.offset_bytes - range_.offset_bytes), part.size_bytes, out);
+  return {content_.data() + (part.offset_bytes - range_.offset_bytes), part.size_bytes};
 }
 
 }  // namespace stoker::storage

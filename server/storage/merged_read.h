@@ -18,8 +18,8 @@ class MergedRead {
   MergedRead(std::shared_ptr<const LargeFile> file, Range range)
       : file_(std::move(file)), range_(range) {}
 
-  /// Throws what LargeFile::read() does.
-  void read(Range part, std::uint8_t* out);
+  /// They last as long as this. Throws what LargeFile::read() does.
+  Bytes bytes_of(Range part);
 
  private:
   const std::shared_ptr<const LargeFile> file_;

@@ -82,7 +82,7 @@ FileContent Source::read(Buffer* spare) const {
     result.status = status();
     if (content) std::ranges::copy(*content, make_room(content->size()));
     if (merged) {
-      merged->read(*range, make_room(range->size_bytes));
+      std::ranges::copy(merged->bytes_of(*range), make_room(range->size_bytes));
     } else if (file) {
       file->read(range->offset_bytes, range->size_bytes, make_room(range->size_bytes));
     }

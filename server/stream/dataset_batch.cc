@@ -35,7 +35,7 @@ DatasetBatch::DatasetBatch(std::shared_ptr<const SamplePipeline> pipeline, Place
 
 std::shared_ptr<DatasetBatch::MergedReads> DatasetBatch::merge_reads() const {
   const dataset::Schema& schema = pipeline_->dataset().schema();
-  if (!schema.is_remote || !schema.pins_files) return nullptr;
+  if (!schema.is_remote || !schema.pins_files || pipeline_->reads_neighbours()) return nullptr;
   const int parts = pipeline_->parts();
   std::vector<storage::Source> sources(std::size_t{1} * rows() * parts);
   // Only within runs of consecutive samples, since any other's bytes would be fetched twice.

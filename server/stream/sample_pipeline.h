@@ -5,6 +5,7 @@
 #include "proto/protocol.pb.h"
 #include "server/stream/batch_writer.h"
 #include "server/stream/missing_objects.h"
+#include "server/stream/neighbour_reads.h"
 #include "server/stream/row_inputs.h"
 #include "server/transform/program_planner.h"
 
@@ -35,6 +36,8 @@ class SamplePipeline {
   bool is_cached(const storage::Source& source, int part) const {
     return sources_.has(source, digests_of(part));
   }
+  /// Whether loading a sample will also fetch those beside it in its shard.
+  bool reads_neighbours() const { return neighbour_reads_.pays(); }
   /// The step that waits for storage. `lent` is the part's source, if a peer has given it. Throws
   /// SampleError with the path.
   RowInputs load_part(std::int64_t sample, int part, cache::Loaded* lent = nullptr,
@@ -80,6 +83,7 @@ class SamplePipeline {
   /// Masks and records go through the cache too.
   bool is_split_ = false;
   int parts_ = 1;
+  mutable NeighbourReads neighbour_reads_{*dataset_, sources_, digests_};
   mutable std::array<MissingObjects, 2> missing_images_and_masks_;
   std::shared_ptr<const BatchWriter> writer_;
 };

@@ -31,8 +31,9 @@ struct SampleStats {
   std::uint32_t peer_bytes = 0;
   Origin origin = Origin::kMemory;
   bool had_index = false;
-  /// Over HTTP.
+  /// Over HTTP. The second says whether the last answer's first byte took longer than the rest.
   bool has_asked_server = false;
+  bool was_mostly_latency = false;
   /// Its file has gray levels that eight bits cannot hold.
   bool has_clamped_levels = false;
   /// These two are set before the sample is made. There is time while its trainer has batches

@@ -14,7 +14,7 @@ from support.batches import AUGMENT
 from support.commands import cli, report
 from support.processes import daemons, python, run, wait_until
 from support.remote import KINDS, digests, loader_of, passes, passes_of_two_ranks
-from support.shards import write_tar
+from support.shards import encoded, write_tar
 from support.web_server import web_server
 
 
@@ -166,6 +166,28 @@ def test_neighbouring_ranges_are_one_request(server):
                 server.log.clear()
                 assert sum(len(batch.indices) for batch in loader) == 60
             assert 0 < len(server.reads()) <= most
+
+
+@pytest.mark.parametrize("text", [None, "txt"])
+def test_a_shuffle_takes_neighbours_along_while_the_disk_has_room(tmp_path, text):
+    count, pictures = 3000, [encoded(n, "BMP") for n in range(99)]
+    for shard in range(30):
+        members = [(f"{n}.bmp", pictures[(n + shard) % 99]) for n in range(100)]
+        members += [(f"{n}.txt", f"{shard} {n}") for n in range(100)] if text else []
+        write_tar(tmp_path / f"{shard}.tar", sorted(members))
+    with (
+        web_server(tmp_path) as server,
+        daemons("--cache-size=0", f"--disk-cache={tmp_path}/disk") as service,
+    ):
+        remote, local = (
+            stoker.WebDataset(f"{r}/{{0..29}}.tar", text=text) for r in (server.url, tmp_path)
+        )
+        assert len(remote) == count
+        server.log.clear()
+        server.fault = lambda exchange: time.sleep(0.1)
+        assert passes(remote, service) == passes(local)
+        assert len(server.reads()) < count
+        assert sum(server.bytes_by_path().values()) <= sum(sizes_of(tmp_path, "*.tar").values())
 
 
 def test_many_requests_are_in_flight(server):
