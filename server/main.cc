@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <charconv>
 #include <csignal>
 
@@ -34,6 +35,8 @@ void prepare_process() {
   // A small file should not cost a fresh mapping, and large ones must not linger in each arena.
   mallopt(M_MMAP_THRESHOLD, 1 << 20);
   mallopt(M_TRIM_THRESHOLD, 4 << 20);
+  // With an arena for each of hundreds of readers, the freed buffers would add up to 400 MB.
+  mallopt(M_ARENA_MAX, std::clamp(system::usable_cpus(), 4, 8));
 }
 
 void split_address(const std::string& address, service::DaemonOptions& options) {

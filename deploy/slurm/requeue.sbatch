@@ -5,6 +5,7 @@
 #
 # Five minutes before the limit, every step gets SIGUSR1. The daemons serve on. The trainers are to
 # save a checkpoint with loader.state_dict() and exit with code 75, and to load it when they start.
+# With STOKER_DISK_CACHE set to a node-local folder, they also find their files there again.
 #
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4

@@ -11,7 +11,7 @@ namespace {
 /// Samples whose images begin within one such aligned part of a shard are neighbours.
 constexpr std::int64_t kWindowBytes = 512 << 10;
 /// Of all streams together, which bounds their memory.
-constexpr int kMostWindowsInFlight = 96;
+constexpr int kMostWindowsInFlight = 64;
 constexpr int kMostVotes = 16;
 
 std::int64_t window_of(const storage::Source& image) {
@@ -20,9 +20,9 @@ std::int64_t window_of(const storage::Source& image) {
 
 }  // namespace
 
-cache::Loaded NeighbourReads::load(std::int64_t sample,
+cache::Loaded NeighbourReads::load(std::int64_t sample, const storage::Source& source,
                                    const std::function<cache::Loaded()>& load) {
-  const bool has_fetched = pays() && fetch_window(sample);
+  const bool has_fetched = !source.merged && pays() && fetch_window(sample);
   cache::Loaded loaded = load();
   if (has_fetched) loaded.origin = system::Origin::kStorage;
   if (loaded.origin == system::Origin::kStorage) {

@@ -22,7 +22,8 @@ class NeighbourReads {
   bool pays() const { return latency_votes_ > 0 && sources_.is_filling_disk(); }
   /// Calls `load`, which is for the image or the caption of a sample in a remote shard, once it has
   /// put that sample and its neighbours in the cache, if that pays.
-  cache::Loaded load(std::int64_t sample, const std::function<cache::Loaded()>& load);
+  cache::Loaded load(std::int64_t sample, const storage::Source& source,
+                     const std::function<cache::Loaded()>& load);
 
  private:
   /// Sources that this thread is to read, and the turns that keep others from doing so.

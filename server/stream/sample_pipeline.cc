@@ -128,9 +128,8 @@ cache::Loaded SamplePipeline::load_source(std::int64_t sample, int part,
   };
   const bool is_whole_shuffle = spec_.order().kind() != proto::Order::SEQUENTIAL &&
                                 sources_.policy().visited_samples == dataset_->size();
-  if (source.file && source.file->is_remote() && file_parts() > 0 && !source.merged &&
-      is_whole_shuffle)
-    return neighbour_reads_.load(sample, load);
+  if (source.file && source.file->is_remote() && file_parts() > 0 && is_whole_shuffle)
+    return neighbour_reads_.load(sample, source, load);
   if (source.file || !is_url(source.location)) return load();
   MissingObjects& missing = missing_images_and_masks_.at(part);
   try {

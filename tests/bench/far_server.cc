@@ -40,6 +40,7 @@ bool answer(int socket, const std::string& request, const std::string& folder) {
                          last, found.st_size);
     }
     head += fmt::format("ETag: \"{}-{}\"\r\n", found.st_mtime, found.st_size);
+    head += "Last-Modified: Sat, 01 Jan 2000 00:00:00 GMT\r\n";
   }
   head += fmt::format("Content-Length: {}\r\n\r\n", last + 1 - first);
   if (request.starts_with("HEAD")) last = -1;

@@ -71,6 +71,8 @@ def litdata_job(_root, folder):
     from PIL import Image
     from torchvision import transforms
 
+    # It has no setting for an endpoint without TLS.
+    litdata.streaming.downloader._OBSTORE_CLIENT_OPTIONS["allow_http"] = True
     steps = recipe(transforms, "train")
 
     def transform(sample):
@@ -112,7 +114,6 @@ def measure(scratch, url, rounds, chosen):
     tiered = small | {"STOKER_DISK_CACHE": disk}
     s3 = {"AWS_ENDPOINT_URL": url, "AWS_ACCESS_KEY_ID": "a", "AWS_SECRET_ACCESS_KEY": "b"}
     s3 |= {"AWS_EC2_METADATA_DISABLED": "true", "LITDATA_DISABLE_VERSION_CHECK": 1}
-    s3 |= {"AWS_ALLOW_HTTP": "true"}
     # For each: the job, its variables, and the folders that are emptied first.
     cases = {
         'Local files, `cache="index"`': (("stoker", local, "index", 3), {}, []),

@@ -87,6 +87,21 @@ def test_the_many_nodes_script_reads_each_file_once(cluster, trainer, folder, tm
     assert list(calls(log, "open").values()) == [1] * 37
 
 
+def test_the_large_data_script_leaves_the_files_to_the_next_job(cluster, trainer, folder, tmp_path):
+    script, scratch = cluster.shipped("large_data.sbatch"), tmp_path / "scratch"
+    for name in ("scratch", "disk1", "disk2"):
+        (tmp_path / name).mkdir()
+    with (
+        cluster.mounted("node1", tmp_path / "disk1", scratch),
+        cluster.mounted("node2", tmp_path / "disk2", scratch),
+    ):
+        for log, opens in ((tmp_path / "first", 37), (tmp_path / "second", 0)):
+            cluster.submit(script, *trainer, LOCAL_SCRATCH=scratch, **storage(log=log)).finish()
+            assert taken(tmp_path) == expected(folder, 8)
+            assert calls(log, "open").total() == opens
+    assert len(list(tmp_path.glob("disk*/*/*.data"))) == 2
+
+
 def test_the_torchrun_script(cluster, trainer, folder, tmp_path):
     output = cluster.submit(cluster.shipped("torchrun.sbatch"), *trainer[1:]).finish()
     assert taken(tmp_path) == expected(folder, 8)

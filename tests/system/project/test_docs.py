@@ -22,13 +22,15 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 FRAMEWORKS = ROOT / "docs/frameworks.md"
 DATASETS = ROOT / "docs/datasets.md"
+# tests/system/remote/test_s3.py runs its example.
+REMOTE = ROOT / "docs/remote.md"
 
 
 def examples(language, pages=None):
     pattern = re.compile(rf"^```{language}\n(.*?)^```", re.MULTILINE | re.DOTALL)
     return [
         pytest.param(code, id=page.stem)
-        for page in pages or [page for page in PAGES if page not in (FRAMEWORKS, DATASETS)]
+        for page in pages or [page for page in PAGES if page not in (FRAMEWORKS, DATASETS, REMOTE)]
         for code in pattern.findall(page.read_text())
     ]
 

@@ -80,7 +80,7 @@ def test_a_url_may_have_been_through_pathlib(server):
 
 
 @pytest.mark.parametrize("where", ["memory", "disk"])
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.several_daemons)])
 @pytest.mark.parametrize(
     ("kind", "pattern"), [("captions", "shards/*"), ("masks", "*s/*.png"), ("tokens", "tokens*")]
 )
@@ -101,6 +101,7 @@ def test_nothing_is_fetched_twice_where_there_is_room(
         assert all(status["remote"]["requests"] > 0 for status in service.statuses())
 
 
+@pytest.mark.several_daemons
 def test_daemons_divide_the_indexing_and_need_no_shared_home(files, server, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -186,7 +187,7 @@ def test_a_shuffle_takes_neighbours_along_while_the_disk_has_room(tmp_path, text
         server.log.clear()
         server.fault = lambda exchange: time.sleep(0.1)
         assert passes(remote, service) == passes(local)
-        assert len(server.reads()) < count
+        assert len(server.reads()) < count * 0.8
         assert sum(server.bytes_by_path().values()) <= sum(sizes_of(tmp_path, "*.tar").values())
 
 

@@ -15,7 +15,7 @@ from botocore.credentials import Credentials
 import stoker
 from support.batches import AUGMENT
 from support.commands import report
-from support.processes import daemons, wait_until
+from support.processes import ROOT, daemons, wait_until
 from support.remote import KINDS, loader_of, passes
 from support.s3_server import KEY_ID, SECRET, s3_server
 from support.shards import encoded
@@ -59,6 +59,17 @@ def test_order_and_bytes_equal_those_of_a_local_copy(s3, files, serve, kind):
     expected = passes(make(files))
     with serve(s3.variables()):
         assert passes(make(s3.root)) == expected
+
+
+def test_the_manuals_example(s3, files, serve):
+    for part in range(2):
+        shard = (files / f"shards/part-0{part}.tar").read_bytes()
+        s3.client.put_object(Bucket="data", Key=f"train/part-000{part}.tar", Body=shard)
+    code = (ROOT / "docs/remote.md").read_text().split("```python")[1].split("```")[0]
+    with serve(s3.variables()):
+        exec(code.replace("my-bucket", "data"), names := {"stoker": stoker, "transform": AUGMENT})
+        ((_, labels),) = names["loader"]
+    assert sorted(labels.tolist()) == list(range(30))
 
 
 def test_a_listing_goes_through_all_pages(s3, serve):
