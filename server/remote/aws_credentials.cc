@@ -72,7 +72,7 @@ std::optional<AwsCredentials> from_profile() {
     return ask_process("aws configure export-credentials --format process",
                        "`aws configure export-credentials`, which a role or single sign-on needs,");
   }
-  if (has("aws_access_key_id")) {
+  if (has("aws_access_key_id") || has("aws_secret_access_key")) {
     return AwsCredentials{profile["aws_access_key_id"], profile["aws_secret_access_key"],
                           profile["aws_session_token"], std::nullopt, source};
   }
@@ -161,10 +161,10 @@ AwsCredentials AwsCredentialChain::find() {
   }
   if (!found) return {};
   const std::string all = found->key_id + found->secret_key + found->session_token;
-  if (found->secret_key.empty() ||
+  if (found->key_id.empty() || found->secret_key.empty() ||
       std::ranges::any_of(all, [](char c) { return c <= ' ' || c > '~'; })) {
     fail<ConfigError>(
-        "the keys from {} lack the secret one, or have spaces or odd characters in them",
+        "the keys from {} lack the id or the secret, or have spaces or odd characters in them",
         found->source);
   }
   return *found;

@@ -145,6 +145,27 @@ def test_keys_and_the_endpoint_come_from_a_profile(s3, serve, tmp_path):
         assert len(stoker.WebDataset(f"{s3.root}/{SHARD}")) == 15
 
 
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ("[default]\naws_secret_access_key = h1dden", "lack the id or the secret"),
+        (
+            "[default]\naws_access_key_id = a\naws_secret_access_key = h1dden # old",
+            "odd characters",
+        ),
+        ("[default]\nh1dden", "line 2"),
+        ("[default]\rregion = a\r", "end in CR"),
+        ("[default]\ncredential_process = echo h1dden >&2; false", "run it by hand"),
+    ],
+)
+def test_faults_in_a_profile_are_named_without_its_secrets(serve, tmp_path, settings, cause):
+    (tmp_path / "config").write_text(settings)
+    with serve({"AWS_CONFIG_FILE": tmp_path / "config"}) as service:
+        with pytest.raises(stoker.ConfigError, match=cause) as caught:
+            len(stoker.Images("s3://bucket/prefix"))
+        assert "h1dden" not in str(caught.value) + service.log()
+
+
 def error_of(code, more=""):
     return f"<?xml version='1.0'?><Error><Code>{code}</Code>{more}</Error>".encode()
 
