@@ -82,6 +82,14 @@ def litdata_job(_root, folder):
     return litdata.StreamingDataLoader(data, batch_size=BATCH, num_workers=CORES)
 
 
+def drop_pages(folder):
+    """So that the next epoch reads the disk itself, as it would with data larger than memory."""
+    for path in Path(folder).glob("*/*.data") if folder else []:
+        with path.open("rb") as file:
+            os.fsync(file)
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def job(name, root, argument, epochs):
     """In a process of its own."""
     import torch
@@ -99,6 +107,7 @@ def job(name, root, argument, epochs):
             samples += len(images)
         assert samples == SAMPLES
         result["rates"].append(samples / (time.perf_counter() - began))
+        drop_pages(os.environ.get("COLD_FOLDER"))
         began = time.perf_counter()
     for child in psutil.Process().children() if name == "stoker" else []:
         lines = Path(f"/proc/{child.pid}/status").read_text().splitlines()
@@ -120,6 +129,11 @@ def measure(scratch, url, rounds, chosen):
         "No index yet, empty disk cache": (("stoker", url, "auto", 3), tiered, [home, disk]),
         "Saved index, empty disk cache": (("stoker", url, "auto", 3), tiered, [disk]),
         "Saved index, filled disk cache": (("stoker", url, "auto", 3), tiered, []),
+        "The same, past the page cache": (
+            ("stoker", url, "auto", 3),
+            tiered | {"COLD_FOLDER": disk},
+            [],
+        ),
         "Saved index, no disk cache": (("stoker", url, "auto", 3), small, []),
         f"`webdataset`, {CORES} workers": (("webdataset", url, CORES, 1), {}, []),
         f"`webdataset`, {2 * CORES} workers": (("webdataset", url, 2 * CORES, 1), {}, []),

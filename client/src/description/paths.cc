@@ -83,12 +83,12 @@ std::string existing(const fs::path& path) {
   }
   std::error_code error;
   if (!fs::exists(fs::status(path, error)) || path.native().find('\0') != std::string::npos) {
-    if (const std::size_t end = path.native().find("://"); end != std::string::npos) {
+    if (path.native().find("://") != std::string::npos) {
       // The rest may have a secret.
       fail<ConfigError>(
-          "{}:// is not a kind of URL that is read; give a plain http://, https:// or s3:// one, "
+          "{}: is not a kind of URL that is read; give a plain http://, https:// or s3:// one, "
           "and another object store's address in AWS_ENDPOINT_URL",
-          path.native().substr(0, end));
+          path.native().substr(0, path.native().find(':')));
     }
     fail<ConfigError>("cannot open {} on {}: {}", path.c_str(), host_name(),
                       errno_text(error ? error.value() : ENOENT));

@@ -324,7 +324,8 @@ def test_a_full_disk_costs_only_speed(node, photos):
 
 
 def test_a_write_that_fails_costs_only_speed(node, photos):
-    assert node.check(photos, launcher=["prlimit", "--fsize=40000000"]) > COUNT
+    launcher = ["prlimit", "--fsize=40000000"]
+    assert node.check(photos, "--disk-cache-size=100G", launcher=launcher) > COUNT
     assert "File too large" in node.status["disk_cache"]["problem"]
 
 

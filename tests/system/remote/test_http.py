@@ -234,8 +234,13 @@ def test_the_verdict_tells_latency_from_bandwidth(server, cause):
 
     with daemons("--cache-size=0") as service, loader_of(data, service, cache="none") as loader:
         server.fault = slow_down
-        wait_until(lambda: list(loader) and cause in service.status()["verdict"]["finding"])
-        verdict = service.status()["verdict"]
+
+        def verdict_on_cause():
+            list(loader)
+            verdict = service.status()["verdict"]
+            return cause in verdict["finding"] and verdict
+
+        verdict = wait_until(verdict_on_cause, 60)
         assert verdict["cause"] == "storage"
         assert "--disk-cache" in verdict["remedy"]
         assert "remote: " in cli("status", "--service", service.name).stdout

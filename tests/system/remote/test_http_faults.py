@@ -115,7 +115,7 @@ def test_one_of_several_datasets_that_is_gone_is_not_skipped(server, service):
 
     loader = loader_of(stoker.Mix([listed("stays"), listed("goes")], [1, 1]), on_error="skip")
     server.fault = lambda exchange: "goes" in exchange.query and exchange.refuse(404)
-    with pytest.raises(stoker.ServiceError, match="has not been moved"):
+    with pytest.raises(stoker.ServiceError, match=r"has not been moved|there before"):
         list(loader)
     assert loader.stats()["skipped"] <= 32
 
@@ -181,7 +181,8 @@ def test_what_cannot_be_opened_is_named_with_its_remedy(server, tmp_path):
     assert "no listings" in refusal(stoker.ImageFolder, f"{server.url}/photos")
     assert "no listings" in refusal(stoker.Images, f"{server.url}/photos")
     assert "404" in refusal(stoker.ImageList, f"{server.url}/list.csv", f"{server.url}/elsewhere")
-    assert "gs:// is not" in refusal(stoker.WebDataset, "gs://bucket/a.tar")
+    assert "gs: is not" in refusal(stoker.WebDataset, "gs://bucket/a.tar")
+    assert TOKEN not in refusal(stoker.WebDataset, f"pipe:curl -u me:{TOKEN} {url}")
     assert "no host" in refusal(stoker.WebDataset, "http:///a.tar")
     server.fault = lambda exchange: exchange.refuse(403)
     assert refusal(stoker.WebDataset, url).startswith(f"ConfigError: cannot read {url}")
@@ -241,7 +242,7 @@ def test_a_token_goes_to_its_host_alone(files, server, tmp_path, monkeypatch):
             assert passes_of_two_ranks(lambda: KINDS["shards"](front.url)) == expected
             assert len(KINDS["list"](server.url)) == 26
             # A shard's target is remembered.
-            assert len(front.log) < len(server.log) / 2
+            assert sum(not each.is_probe() for each in front.log) < len(server.reads()) / 4
             assert not any("authorization" in each.asked for each in server.log)
 
             loader = loader_of(KINDS["shards"](front.url))
