@@ -84,7 +84,7 @@ def litdata_job(_root, folder):
 
 def drop_pages(folder):
     """So that the next epoch reads the disk itself, as it would with data larger than memory."""
-    for path in Path(folder).glob("*/*.data") if folder else []:
+    for path in Path(folder).glob("*/*.*") if folder else []:
         with path.open("rb") as file:
             os.fsync(file)
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
@@ -129,9 +129,14 @@ def measure(scratch, url, rounds, chosen):
         "No index yet, empty disk cache": (("stoker", url, "auto", 3), tiered, [home, disk]),
         "Saved index, empty disk cache": (("stoker", url, "auto", 3), tiered, [disk]),
         "Saved index, filled disk cache": (("stoker", url, "auto", 3), tiered, []),
-        "The same, past the page cache": (
+        "Filled disk cache, past the page cache": (
             ("stoker", url, "auto", 3),
             tiered | {"COLD_FOLDER": disk},
+            [],
+        ),
+        "Local files, past the page cache": (
+            ("stoker", local, "index", 3),
+            {"COLD_FOLDER": local},
             [],
         ),
         "Saved index, no disk cache": (("stoker", url, "auto", 3), small, []),
@@ -146,6 +151,9 @@ def measure(scratch, url, rounds, chosen):
             for folder in emptied:
                 shutil.rmtree(folder, ignore_errors=True)
             os.sync()
+            # The case before may have dropped them.
+            for path in local.glob("shards/*"):
+                path.read_bytes()
             script = f"import remote; remote.job(*{json.dumps(arguments, default=str)})"
             variables |= {"XDG_CACHE_HOME": home, "no_proxy": "127.0.0.1"}
             variables |= {"PYTHONPATH": os.pathsep.join(sys.path)}
