@@ -90,7 +90,6 @@ def test_each_file_is_read_once_and_the_next_job_reads_none(node, photos, memory
     assert len(node.files("data")) == 1
 
 
-@pytest.mark.several_daemons
 def test_the_nodes_disks_together_hold_the_data(node, photos, tmp_path):
     own_folder = ["sh", "-c", f'exec "$@" --disk-cache={tmp_path}/$OMPI_COMM_WORLD_RANK', "sh"]
     flags = "--cache-size=0", f"--disk-cache-size={size_of(photos) * 9 // 10}"

@@ -80,7 +80,7 @@ def test_a_url_may_have_been_through_pathlib(server):
 
 
 @pytest.mark.parametrize("where", ["memory", "disk"])
-@pytest.mark.parametrize("ranks", [1, pytest.param(2, marks=pytest.mark.several_daemons)])
+@pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize(
     ("kind", "pattern"), [("captions", "shards/*"), ("masks", "*s/*.png"), ("tokens", "tokens*")]
 )
@@ -101,7 +101,6 @@ def test_nothing_is_fetched_twice_where_there_is_room(
         assert all(status["remote"]["requests"] > 0 for status in service.statuses())
 
 
-@pytest.mark.several_daemons
 def test_daemons_divide_the_indexing_and_need_no_shared_home(files, server, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -223,7 +222,7 @@ def test_the_verdict_tells_latency_from_bandwidth(server, cause):
 
     def slow_down(exchange):
         if cause == "latency":
-            time.sleep(0.25)
+            time.sleep(0.5)
         elif cause == "bandwidth":
             exchange.bytes_per_second = 30_000
         elif (request := (exchange.path, exchange.asked["range"])) in tried:

@@ -220,7 +220,6 @@ def test_a_url_with_a_secret_is_refused_without_showing_it(url, service, tmp_pat
     assert TOKEN not in service.log() + cli("check", url, code=2).stderr
 
 
-@pytest.mark.several_daemons
 def test_a_token_goes_to_its_host_alone(files, server, tmp_path, monkeypatch):
     def redirect(exchange):
         if exchange.asked.get("authorization") != f"Bearer {TOKEN}":
