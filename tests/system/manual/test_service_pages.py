@@ -1,0 +1,1 @@
+"""The pages on the daemon, the command line and monitoring."""
