@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <boost/unordered/unordered_flat_set.hpp>
-#include <cstring>
 #include <utility>
 
 #include "server/cache/disk_cache.h"

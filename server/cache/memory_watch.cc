@@ -1,7 +1,6 @@
 #include "server/cache/memory_watch.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "server/system/memory_claim.h"
 #include "server/system/resources.h"

@@ -81,8 +81,7 @@ std::string describe_python(const proto::Status& node, const proto::Totals& tota
     const double scale = 1e3 / totals.python_samples();
     text = fmt::format(
         " A sample takes {:.2f} ms in your dataset and transforms, {:.2f} in collation and {:.2f} "
-        "in "
-        "the daemon.",
+        "in the daemon.",
         scale * totals.python_dataset_seconds(), scale * totals.python_collate_seconds(),
         scale * totals.python_daemon_seconds());
   }

@@ -21,6 +21,7 @@ constexpr double kSaturatedCopies = 0.8;
 constexpr double kOutlierShare = 0.15;
 /// Of the last two seconds.
 constexpr double kStalledSeconds = 0.75;
+constexpr double kFullShare = 0.9;
 constexpr const char* kCheckStorage = "Check that the dataset's file system answers on this node.";
 
 proto::Verdict verdict(const char* cause, const std::string& finding, const std::string& remedy) {
@@ -63,7 +64,6 @@ std::string slow_call_of(const proto::Status& node) {
 
 /// A sentence with a space before it, or nothing. Later epochs would do `less` with a full cache.
 std::string cache_remedy(const proto::Status& node, const char* less) {
-  constexpr double kFullShare = 0.9;
   const auto is_limited = [](const auto& stream) { return stream.cache() != "auto"; };
   if (node.streams().empty() ? node.has_limited_cache()
                              : std::ranges::any_of(node.streams(), is_limited)) {
@@ -86,7 +86,6 @@ std::string cache_remedy(const proto::Status& node, const char* less) {
 }
 
 std::string disk_remedy(const proto::Status& node) {
-  constexpr double kFullShare = 0.9;
   const proto::DiskCacheStatus& disk = node.disk_cache();
   if (!node.has_disk_cache()) return "Keep the files on the nodes' own disks with --disk-cache.";
   if (!disk.problem().empty())
@@ -96,6 +95,10 @@ std::string disk_remedy(const proto::Status& node) {
   const proto::Totals& recent = node.flow().recent();
   if (recent.disk_hits() > recent.files_read()) return "Put the disk cache on a faster disk.";
   return "The disk cache has room, so later epochs read from there.";
+}
+
+std::string less_reading_remedy(const proto::Status& node) {
+  return disk_remedy(node) + cache_remedy(node, "read less or nothing");
 }
 
 /// None if the waiting is not for HTTP or S3.
@@ -111,7 +114,7 @@ std::optional<proto::Verdict> blame_remote(const proto::Status& node, const std:
   }
   const double latency = remote.latency_seconds();
   const double request = latency + remote.transfer_seconds();
-  const std::string keep = disk_remedy(node) + cache_remedy(node, "read less or nothing");
+  const std::string keep = less_reading_remedy(node);
   if (remote.retry_seconds() > request) {
     return verdict("storage",
                    fmt::format("The server's errors are the bottleneck: {}, while requests are "
@@ -145,11 +148,10 @@ proto::Verdict blame_storage(const proto::Status& node, const std::string& waiti
   const bool is_retrying = node.remote().retry_seconds() > node.remote().latency_seconds();
   if (auto remote = !is_hung || is_retrying ? blame_remote(node, waiting, period) : std::nullopt)
     return *remote;
-  return verdict(
-      "storage",
-      fmt::format("Storage is the bottleneck: {}, while files are read.{}", waiting,
-                  slow_call_of(node)),
-      is_hung ? kCheckStorage : disk_remedy(node) + cache_remedy(node, "read less or nothing"));
+  return verdict("storage",
+                 fmt::format("Storage is the bottleneck: {}, while files are read.{}", waiting,
+                             slow_call_of(node)),
+                 is_hung ? kCheckStorage : less_reading_remedy(node));
 }
 
 std::string more_cores_remedy(const proto::Status& node) {

@@ -1,11 +1,12 @@
 #include "server/dataset/python_json.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <boost/locale/utf.hpp>
 #include <charconv>
 
 #include "common/cells.h"
-#include "common/fail.h"
 #include "common/text.h"
 #include "server/dataset/labels.h"
 

@@ -11,7 +11,6 @@
 #include "common/text.h"
 #include "server/dataset/digest.h"
 #include "server/dataset/folder_scan.h"
-#include "server/dataset/labels.h"
 #include "server/dataset/python_json.h"
 #include "server/dataset/sequential_reader.h"
 #include "server/dataset/tar.h"
@@ -152,11 +151,12 @@ std::string read_label(const Shard& shard, const Member& member, const Extension
 
 void add_label(const Shard& shard, const Sample& sample, const MemberChoice& choice,
                proto::ShardScan& scan) {
-  const auto [extension, key] = ExtensionAndKey(choice.label);
-  const Member& member = needed_member(sample, extension, "label");
-  const std::string text = read_label(shard, member, ExtensionAndKey(choice.label));
+  const ExtensionAndKey label(choice.label);
+  const Member& member = needed_member(sample, label.extension, "label");
+  const std::string text = read_label(shard, member, label);
   if (text.empty() || text.find('\0') != std::string::npos) {
-    fail<SampleError>("{} holds no label{}", member.name, key.empty() ? "" : " under " + key);
+    fail<SampleError>("{} holds no label{}", member.name,
+                      label.key.empty() ? "" : " under " + label.key);
   }
   scan.mutable_labels()->append(text).push_back('\0');
 }

@@ -6,10 +6,10 @@
 #include <limits>
 
 #include "common/channel.h"
-#include "common/fail.h"
 #include "server/dataset/file_list.h"
 #include "server/dataset/image_folder.h"
 #include "server/dataset/parallel_for.h"
+#include "stoker/error.h"
 
 namespace stoker::dataset {
 namespace {

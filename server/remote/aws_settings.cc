@@ -3,7 +3,6 @@
 #include <boost/algorithm/string/case_conv.hpp>
 #include <boost/algorithm/string/trim.hpp>
 #include <fstream>
-#include <optional>
 
 #include "common/environment.h"
 #include "common/fail.h"

@@ -13,6 +13,13 @@
 namespace stoker::remote {
 namespace {
 
+/// Whether it can be one part of a host's name.
+bool is_host_label(std::string_view name) {
+  return name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == name.npos;
+}
+
+bool means_expiry(const std::string& code) { return code.find("Expired") != std::string::npos; }
+
 struct S3Url {
   explicit S3Url(const std::string& url)
       : bucket(origin_of(url).substr(std::string_view("s3://").size())),
@@ -84,10 +91,9 @@ class S3Storage final : public ObjectStorage {
                       prefix.empty() ? "" : "&prefix=" + percent_encoded(prefix));
       return made;
     };
-    std::optional<ListingPage> page;
     const Response response = fetch({url, request});
     if (!response.is_success()) fail_with(url, response);
-    if (!response.is_cut) page = read_listing_page(response.body);
+    auto page = response.is_cut ? std::nullopt : read_listing_page(response.body);
     if (page) return std::move(*page);
     fail<storage::AccessError>(
         "cannot list {}: the answer is no listing of S3's, version 2; check AWS_ENDPOINT_URL", url);
@@ -125,11 +131,10 @@ class S3Storage final : public ObjectStorage {
                              region.starts_with("cn-") ? ".cn" : "");
     }
     // A dot would not match AWS's certificate, and other stores seldom have a name for each bucket.
-    const bool is_host_name =
-        bucket.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == std::string::npos;
     const bool is_virtual = known.addressing_style == "virtual" ||
                             (known.endpoint.empty() && known.addressing_style != "path");
-    if (is_virtual && is_host_name) return endpoint.insert(endpoint.find("://") + 3, bucket + ".");
+    if (is_virtual && is_host_label(bucket))
+      return endpoint.insert(endpoint.find("://") + 3, bucket + ".");
     return endpoint + "/" + percent_encoded(bucket);
   }
 
@@ -161,16 +166,13 @@ class S3Storage final : public ObjectStorage {
     const AwsKeys& used = request.authorization.aws;
     std::string region = refusal.header("x-amz-bucket-region");
     if (region.empty()) region = error_word(refusal.body, "Region");
-    // It becomes part of a host's name.
-    const bool is_name =
-        region.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == region.npos;
-    if (!region.empty() && is_name && region != used.region) {
+    if (!region.empty() && is_host_label(region) && region != used.region) {
       const std::lock_guard lock(mutex_);
       regions_[S3Url(url).bucket] = region;
       return true;
     }
     using Doubt = AwsCredentialChain::Doubt;
-    const bool has_expired = error_word(refusal.body, "Code").find("Expired") != std::string::npos;
+    const bool has_expired = means_expiry(error_word(refusal.body, "Code"));
     naming(url, [&] { return credentials_.get(has_expired ? Doubt::kExpired : Doubt::kRefused); });
     return addressed(url, "").authorization.aws != used;
   }
@@ -194,7 +196,7 @@ class S3Storage final : public ObjectStorage {
       return "no credentials were found, so start stokerd with AWS_ACCESS_KEY_ID and "
              "AWS_SECRET_ACCESS_KEY or with AWS_PROFILE, or put them in ~/.aws/credentials";
     }
-    if (code.find("Expired") != std::string::npos) {
+    if (means_expiry(code)) {
       return fmt::format(
           "the credentials from {} have expired; a long job needs them in a file that is renewed, "
           "or from a credential_process",

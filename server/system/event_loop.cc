@@ -7,6 +7,7 @@
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 #include <thread>
+
 #include "server/system/threads.h"
 #include "stoker/error.h"
 

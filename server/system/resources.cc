@@ -2,19 +2,18 @@
 
 #include <fmt/format.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <fstream>
-#include <limits>
 #include <optional>
+#include <sstream>
 #include <string>
+#include <tuple>
 #include <vector>
 
-#include <sys/resource.h>
-#include <sstream>
-#include <tuple>
 #include "common/environment.h"
 #include "common/launcher.h"
 

@@ -25,10 +25,10 @@ class LabelColumns {
   /// Adds the labels to the listing, and returns warnings. Throws ConfigError.
   std::vector<std::string> finish(std::function<std::string(std::int64_t)> where,
                                   proto::Listing& listing);
-  /// To go behind an error's message.
-  std::string remedy() const;
 
  private:
+  /// To go behind an error's message.
+  std::string remedy() const;
   void guess_columns(std::size_t width, std::vector<std::size_t>& taken) const;
   void append_cell(std::string_view cell, std::size_t column);
   void append_names(std::string_view cell);

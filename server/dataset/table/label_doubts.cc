@@ -112,9 +112,8 @@ std::string doubt_about_columns(const LabelGuess& guess) {
   const auto other = std::ranges::find_if(guess.ignored, may_be_label);
   const auto own = std::ranges::find_if(guess.taken, is_label);
   if (other != guess.ignored.end() || own != guess.taken.end()) {
-    return fmt::format("{}; if it is column {}, pass label={}", guess_text(guess),
-                       columns.name(own != guess.taken.end() ? *own : *other),
-                       columns.name(own != guess.taken.end() ? *own : *other));
+    const std::string name = columns.name(own != guess.taken.end() ? *own : *other);
+    return fmt::format("{}; if it is column {}, pass label={}", guess_text(guess), name, name);
   }
   const auto& classes = guess.listing.classes();
   const bool has_splits = !classes.empty() && std::ranges::all_of(classes, [](const auto& name) {

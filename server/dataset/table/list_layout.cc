@@ -25,7 +25,7 @@ ProbedRows first_rows(std::string_view text, const Dialect& dialect) {
   try {
     for (Cells cells; rows.size() < kProbedRows && !text.empty();) {
       text.remove_prefix(splitter.split(text, cells));
-      while (!cells.empty() && cells.back().empty()) cells.pop_back();
+      drop_empty_end(cells);
       if (!cells.empty()) rows.emplace_back(cells, 0);
     }
   } catch (const ConfigError&) {

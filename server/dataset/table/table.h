@@ -34,6 +34,10 @@ inline std::string_view cell_in(const Cells& cells, std::size_t column) {
   return column < cells.size() ? cells[column] : std::string_view();
 }
 
+inline void drop_empty_end(Cells& cells) {
+  while (!cells.empty() && cells.back().empty()) cells.pop_back();
+}
+
 /// Rows of cells, which are read once and in order.
 class Table {
  public:
@@ -60,10 +64,6 @@ class Table {
   std::int64_t line() const { return line_; }
 
  protected:
-  static void drop_empty_end(Cells& cells) {
-    while (!cells.empty() && cells.back().empty()) cells.pop_back();
-  }
-
   Outline outline_;
   std::int64_t line_ = 0;
 };
