@@ -9,7 +9,8 @@
 
 namespace stoker::cache {
 
-/// In the order of their claim to memory. Borrowed files are those that another daemon owns.
+/// When memory is short, the later tiers are dropped first. Borrowed files are those that another
+/// daemon owns.
 enum class Tier : std::uint8_t { kIndex, kBytes, kBorrowed, kPacked, kPixels };
 
 /// What is cached of one source. Its content follows it in memory, and then a Buffer's slack.

@@ -12,6 +12,7 @@
 namespace stoker::cache {
 namespace {
 
+/// So much of the disk cache's table does not count against the capacity.
 constexpr std::size_t kFreeDiskTableBytes = std::size_t{96} << 20;
 
 }  // namespace
@@ -27,7 +28,7 @@ struct Cache::Group : Arena {
   const std::uint64_t variant;
   int users = 0;
   int idle_checks = 0;
-  /// It has lost items to a better claim while in use, and would only lose new ones too.
+  /// It has lost items to an earlier tier while in use, and would only lose new ones too.
   bool is_closed = false;
   bool is_full = false;
   /// It has lost items while idle. If it could take them back, two datasets would take turns.
@@ -148,7 +149,7 @@ std::shared_ptr<Item> Cache::reserve(const Handle& handle, const Item& header) {
   return item;
 }
 
-bool Cache::has_room_for(const Handle& handle, std::uint64_t key) const {
+bool Cache::has_item(const Handle& handle, std::uint64_t key) const {
   const std::lock_guard lock(mutex_);
   return item_at(*handle, key) != nullptr;
 }
@@ -327,10 +328,10 @@ bool Cache::may_lose(const Group& group, const Group* claimant) {
 }
 
 bool Cache::evict_for(const Group* claimant) {
-  const auto readiness = [&](const Group& group) {
+  const auto eviction_order = [&](const Group& group) {
     return std::tuple(may_lose(group, claimant), group.is_idle(), group.tier, group.idle_checks);
   };
-  Group& victim = *std::ranges::max_element(groups_, {}, readiness);
+  Group& victim = *std::ranges::max_element(groups_, {}, eviction_order);
   if (!may_lose(victim, claimant)) return false;
   victim.was_displaced = victim.was_displaced || victim.is_idle();
   victim.is_closed = victim.tier > Tier::kBytes && !victim.is_idle();

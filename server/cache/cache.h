@@ -3,8 +3,8 @@
 // who gets the room.
 //
 // A shuffle visits everything once per epoch, so evicting what is old would never give a hit. The
-// cache admits until it is full, and from then on makes room only for a tier with a better claim,
-// or at the cost of a group that nobody reads.
+// cache admits until it is full, and from then on makes room only for an earlier tier, or at the
+// cost of a group that nobody reads.
 
 #include <chrono>
 #include <condition_variable>
@@ -53,8 +53,8 @@ class Cache {
   /// Room to be filled and then published, or null. A key whose room is never published gets no
   /// more for that version.
   std::shared_ptr<Item> reserve(const Handle& handle, const Item& header);
-  /// Whether the key was given room, published or not.
-  bool has_room_for(const Handle& handle, std::uint64_t key) const;
+  /// Published or not.
+  bool has_item(const Handle& handle, std::uint64_t key) const;
   void publish(Item& item);
   /// For a stale item, which may have been dropped already.
   void forget(const Item& item);

@@ -54,7 +54,7 @@ class DiskCache {
   std::shared_ptr<Record> read(std::uint64_t key);
   /// The record has turned out to be of the source's present version.
   void note_hit(const Handle& handle, const Record& record);
-  /// Or of another.
+  /// The record has turned out to be of another version.
   void note_stale(const Record& record);
   void forget(std::uint64_t key);
 
@@ -76,7 +76,7 @@ class DiskCache {
   struct Group {
     int users = 0;
     std::int64_t sources = 0;
-    /// Of adding to it, whether there was room or not.
+    /// Attempts to add to it, whether there was room or not.
     std::int64_t attempts = 0;
     bool is_filling = false;
     Clock::time_point full_until;
@@ -87,7 +87,7 @@ class DiskCache {
   struct Slot {
     std::shared_ptr<DiskSegment> segment;
     std::uint64_t group = 0;
-    /// Its group's, when it was last of use.
+    /// Its group's `attempts` when it was last read or written.
     std::int64_t attempts = 0;
     std::int64_t hits = 0;
     std::int64_t stale_records = 0;

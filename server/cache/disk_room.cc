@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::chrono::seconds kRefreshInterval{1};
 constexpr std::chrono::minutes kAbandonedAfter{10};
-/// So many would fill the cache. Room is given up a segment at a time.
+/// A full segment is this fraction of the capacity, since room is freed a segment at a time.
 constexpr std::int64_t kSegmentsPerCache = 16;
 constexpr std::int64_t kLeastGrowthBytes = 64 << 10;
 constexpr std::int64_t kMostGrowthBytes = 64 << 20;

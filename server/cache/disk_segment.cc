@@ -35,7 +35,7 @@ off_t offset_of(DiskSegment::Place place) {
   return off_t{DiskSegment::kUnitBytes} * place.offset_units;
 }
 
-/// A short write sets no errno, and means just that.
+/// A short write sets no errno, and means that the disk is full.
 bool is_written(ssize_t result, std::size_t size_bytes) {
   if (result >= 0) errno = ENOSPC;
   return std::cmp_equal(result, size_bytes);

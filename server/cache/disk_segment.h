@@ -98,7 +98,7 @@ class DiskSegment {
   std::uint32_t end_units_ = 0;
   bool is_writer_ = false;
   std::atomic<bool> is_in_use_ = false;
-  /// Setting it may wait for the disk, so that is left to a reader.
+  /// The next read() updates the file's time, since that may wait for the disk.
   mutable std::atomic<bool> is_time_due_ = false;
 };
 

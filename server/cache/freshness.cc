@@ -34,7 +34,7 @@ Ticks Freshness::max_age(Ticks now) const {
 
 bool Freshness::trusts(Sighting& sighting, const storage::Source& source, std::uint64_t key,
                        Ticks now, Ticks limit) {
-  // An open file tells its version for nothing.
+  // An open file's version is known without asking storage.
   if (sighting.device == 0 || source.file) return false;
   if (source.identity && digest_of(*source.identity) != sighting.digest) return false;
   // Files that were read in one epoch must not all be due in one.

@@ -53,6 +53,7 @@ struct Loaded {
   std::string index_marks;
   std::function<void(std::uint64_t digest, Bytes marks)> share_index;
 
+  /// What `holder` was before let_go_of_cache().
   std::weak_ptr<const void> unheld;
 
   bool is_from_cache() const {

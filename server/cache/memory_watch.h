@@ -10,7 +10,7 @@ namespace stoker::cache {
 
 /// Shrinks the cache before a growing trainer can reach the memory limit: the less room is left,
 /// the sooner its thread looks again. Should a trainer be quicker still, the kernel is told to kill
-/// the daemon. While the cache is harmless, the thread sleeps.
+/// the daemon. While the cache holds at most kHarmlessBytes, the thread sleeps.
 class MemoryWatch {
  public:
   static constexpr std::size_t kHarmlessBytes = std::size_t{8} << 20;

@@ -16,7 +16,7 @@ constexpr double kSmallPixels = 2;
 constexpr double kSmallBytes = 32e6;
 
 /// From 0 to 1, and independent of which daemon owns the key.
-double lot_of(std::uint64_t key) { return static_cast<double>(key >> 40) / (1 << 24); }
+double quantile_of(std::uint64_t key) { return static_cast<double>(key >> 40) / (1 << 24); }
 
 /// The share of the sources that can take the larger size, if the others take the smaller.
 double share_within(double room, double smaller, double larger) {
@@ -54,25 +54,25 @@ RoomPlan::Choice RoomPlan::choose(std::uint64_t key, const SourceSizes& sizes,
                 .are_reads_costly = are_reads_costly(situation),
                 .is_small = pixels * situation.sources < kSmallBytes};
 
-  const double lot = lot_of(key);
+  const double quantile = quantile_of(key);
   const bool skips_packing = !sizes.can_be_packed || pixels <= kSmallPixels * packed;
   choice.skips_packing = skips_packing;
   if (!choice.are_reads_costly) {
     // The lesser form is admitted until the cache is full, since the dataset may be visited in
     // part.
-    choice.form =
-        skips_packing || lot < share_within(room, packed, pixels) ? Form::kPixels : Form::kPacked;
+    choice.form = skips_packing || quantile < share_within(room, packed, pixels) ? Form::kPixels
+                                                                                 : Form::kPacked;
     return choice;
   }
   const double unpackable = (file_bytes_.get() - packable_bytes_.get()) * situation.unlent_share;
   const double compact = pixels <= kSmallPixels * packed ? file : packed + unpackable;
   // What is admitted and then dropped would have to be fetched again.
   const double safe_room = room - situation.slack_bytes;
-  if (lot < share_within(safe_room, compact, pixels)) {
+  if (quantile < share_within(safe_room, compact, pixels)) {
     choice.form = Form::kPixels;
-  } else if (!skips_packing && lot < share_within(safe_room, file, compact)) {
+  } else if (!skips_packing && quantile < share_within(safe_room, file, compact)) {
     choice.form = Form::kPacked;
-  } else if (!situation.are_reads_remote || lot < share_within(safe_room, 0, file)) {
+  } else if (!situation.are_reads_remote || quantile < share_within(safe_room, 0, file)) {
     choice.form = Form::kFile;
   }
   return choice;
@@ -84,7 +84,7 @@ bool RoomPlan::keeps_borrowed(std::uint64_t key, std::size_t file_bytes, Form fo
   file_bytes_.add(static_cast<double>(file_bytes));
   const double size =
       file_bytes_.get() * (form == Form::kPacked ? packing_ratio() : situation.unlent_share);
-  return lot_of(key) < share_within(situation.room_bytes - situation.slack_bytes, 0, size);
+  return quantile_of(key) < share_within(situation.room_bytes - situation.slack_bytes, 0, size);
 }
 
 bool RoomPlan::are_reads_costly(const Situation& situation) const {

@@ -110,7 +110,7 @@ SourceCache::Addition SourceCache::admit(const Loaded& loaded, bool is_jpeg,
     item.size_bytes = header.item_bytes();
     if (auto pixels = cache_.reserve(tier, item)) return {std::move(pixels), is_prefix};
     // Another stream has come first.
-    if (cache_.has_room_for(tier, item.key)) return {};
+    if (cache_.has_item(tier, item.key)) return {};
   }
   if (!choice.skips_packing && has_room_to_pack(loaded)) return {.packs = true};
   if (has_file && choice.are_reads_costly && loaded.bytes.size() < header.item_bytes())
@@ -125,7 +125,7 @@ void SourceCache::put_packed(const Loaded& loaded, Bytes packed, bool is_slow_to
   // A file that would grow so much has few codes, which take little time.
   if (packed.size() > max_packed_bytes(loaded) && !is_slow_to_decode) packed = {};
   cache_.put(packed_, item_for(loaded, loaded.key), packed);
-  if (!cache_.has_room_for(packed_, loaded.key)) {
+  if (!cache_.has_item(packed_, loaded.key)) {
     cache_.put(packed_, item_for(loaded, loaded.key), {});
   }
   if (packed.empty()) put_file(loaded);

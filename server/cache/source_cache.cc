@@ -13,7 +13,7 @@ using system::Origin;
 
 namespace {
 
-/// The memory of a large one serves the next that is read by the thread that lets it go.
+/// A large file's buffer is reused for the next read of the thread that destroys this.
 struct ReadFile : storage::FileContent {
   static Buffer& spare() {
     thread_local Buffer buffer;
@@ -30,7 +30,7 @@ struct ReadFile : storage::FileContent {
   }
 };
 
-/// The one that has that byte.
+/// The aligned block of the slice's file that has the byte at that offset.
 storage::Source block_of(const storage::Source& slice, std::int64_t offset_bytes) {
   const std::int64_t start = offset_bytes - offset_bytes % std::int64_t{storage::kBlockBytes};
   const std::size_t rest_bytes = slice.file->size_bytes() - start;

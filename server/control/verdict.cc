@@ -15,7 +15,7 @@ namespace {
 /// Less waiting than this is not worth anyone's effort.
 constexpr double kHarmlessShare = 0.05;
 /// From here on, the trainer does so little that its demand cannot be told.
-constexpr double kBottomlessShare = 0.95;
+constexpr double kMaxMeasurableShare = 0.95;
 constexpr double kSaturatedCopies = 0.8;
 /// How much more than the others a node must wait to be the slow one.
 constexpr double kOutlierShare = 0.15;
@@ -171,14 +171,14 @@ proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& to
                               const std::string& waiting) {
   const double share = system::waiting_share(totals);
   const double cores = totals.cpu_seconds() / std::max(totals.active_seconds(), 1e-3);
-  const double known_share = std::min(share, kBottomlessShare);
+  const double known_share = std::min(share, kMaxMeasurableShare);
   const int more =
       std::max(1, static_cast<int>(std::ceil(cores * known_share / (1 - known_share))));
   auto result = verdict(
       "decoding",
       fmt::format("Decoding is the bottleneck: {}. It has {:.1f} cores, and {} {} more would end "
                   "the wait.",
-                  waiting, cores, share > kBottomlessShare ? "only over" : "about", more),
+                  waiting, cores, share > kMaxMeasurableShare ? "only over" : "about", more),
       more_cores_remedy(node));
   result.set_more_cores(more);
   return result;

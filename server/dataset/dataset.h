@@ -108,7 +108,7 @@ class Dataset {
   /// Of tar files.
   virtual void copy_shard_scans(
       const std::function<void(const proto::ShardScan&)>& /*copy*/) const {}
-  /// Whether the file system confirms at a glance that opening it again would give the same.
+  /// Whether its files' versions show that opening it again would give the same.
   virtual bool is_current() const { return false; }
 
  protected:

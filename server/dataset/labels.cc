@@ -57,7 +57,7 @@ class LabelParser {
 
   void parse() {
     if (texts_.is_multi_hot) return add_tags();
-    take_census();
+    count_kinds();
     const bool has_classes = !listing_.classes().empty();
     if (has_classes && columns_ != 1) {
       fail<ConfigError>("{} has {} label columns, but classes= needs one", texts_.where(0),
@@ -84,7 +84,7 @@ class LabelParser {
                                                                          : number_in(text);
   }
 
-  void take_census() {
+  void count_kinds() {
     for_each_entry(texts_.entries, [&](std::string_view text, std::int64_t sample) {
       const std::int64_t columns =
           text.empty() && !texts_.may_be_missing ? 0 : std::ranges::count(text, kItemSeparator) + 1;

@@ -8,9 +8,9 @@
 
 namespace stoker::dataset {
 
-/// A network file system answers several questions in the time of one.
+/// A network file system answers several calls in the time of one.
 inline constexpr std::size_t kFileSystemThreads = 8;
-/// An object store takes far longer for each, and far more of them.
+/// An object store takes far longer for each call, and can take far more at once.
 inline constexpr std::size_t kRemoteThreads = 64;
 
 inline std::size_t threads_for(std::string_view location) {

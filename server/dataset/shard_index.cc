@@ -28,7 +28,7 @@ ShardIndex index_local_shards(const LargeFiles& shards, const std::string& name,
                                       choice.text.empty() ? "" : " with ", choice.text);
   index.scans = load_shard_scans(key);
   index.scans.resize(shards.size());
-  std::atomic<bool> has_news = false;
+  std::atomic<bool> has_new_scans = false;
   parallel_for(shards.size(), shards.threads(), [&](std::size_t i) {
     const storage::LargeFile& file = *shards[i];
     const storage::Version version = file.status().version;
@@ -36,11 +36,11 @@ ShardIndex index_local_shards(const LargeFiles& shards, const std::string& name,
     if (version == storage::kNoVersion || scan.stamp() != version) {
       scan = opening(file.path(), [&] { return scan_shard(file, choice.with_label(index.label)); });
       scan.set_stamp(version);
-      has_news = true;
+      has_new_scans = true;
     }
     note_shard(scan, how.progress);
   });
-  if (has_news && how.is_leader) save_shard_scans(key, index.scans);
+  if (has_new_scans && how.is_leader) save_shard_scans(key, index.scans);
   return index;
 }
 
@@ -64,13 +64,13 @@ class RemoteIndexing {
     try {
       std::size_t first = 0;
       for (; first < shards_.size() && choice_.label.empty(); ++first) {
-        settle(first);
+        index_shard(first);
         choice_.label = scans_[first].label();
       }
       const std::size_t daemons = how_.indexer != nullptr ? how_.indexer->daemons() : 1;
       constexpr std::size_t kMaxThreads = 256;
       parallel_for(shards_.size() - first, std::min(kFileSystemThreads * daemons, kMaxThreads),
-                   [&](std::size_t i) { settle(first + i); });
+                   [&](std::size_t i) { index_shard(first + i); });
     } catch (...) {
       save();
       throw;
@@ -89,12 +89,12 @@ class RemoteIndexing {
            is_remote_scan_of(scan, *shards_[i], choice_.label);
   }
 
-  void settle(std::size_t i) {
+  void index_shard(std::size_t i) {
     if (!is_current(scans_[i], i)) {
       proto::ShardScan scan = opening(shards_[i]->path(), [&] { return make_scan(i); });
       const std::lock_guard lock(mutex_);
       scans_[i] = std::move(scan);
-      has_news_ = true;
+      has_new_scans_ = true;
       if (Clock::now() > next_saving_) save();
     }
     note_shard(scans_[i], how_.progress);
@@ -110,7 +110,7 @@ class RemoteIndexing {
 
   void save() {
     const auto began = Clock::now();
-    if (std::exchange(has_news_, false) && how_.is_leader) save_shard_scans(key_, scans_);
+    if (std::exchange(has_new_scans_, false) && how_.is_leader) save_shard_scans(key_, scans_);
     next_saving_ = Clock::now() + kSavingInterval + 10 * (Clock::now() - began);
   }
 
@@ -124,7 +124,7 @@ class RemoteIndexing {
   /// Guards changes to the next three, while several threads run.
   std::mutex mutex_;
   std::vector<proto::ShardScan> scans_;
-  bool has_news_ = false;
+  bool has_new_scans_ = false;
   Clock::time_point next_saving_ = Clock::now() + kSavingInterval;
 };
 

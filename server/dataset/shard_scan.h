@@ -35,7 +35,8 @@ using KeepMember = std::function<void(storage::Range, Bytes)>;
 /// guessed. The scan has its label and its stamp.
 proto::ShardScan scan_remote_shard(const storage::LargeFile& shard, const MemberChoice& choice,
                                    const KeepMember& keep);
-/// Whether that has made it of this version of the shard, with that label unless it is empty.
+/// Whether scan_remote_shard() has made the scan from this version of the shard, and with that
+/// label unless it is empty.
 bool is_remote_scan_of(const proto::ShardScan& scan, const storage::LargeFile& shard,
                        const std::string& label);
 /// From the content of the member that `text` has chosen.

@@ -16,20 +16,20 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Well within a trainer's wait for a batch, so that it hears the cause.
-constexpr int kDefaultPatienceSeconds = 120;
+constexpr int kDefaultRetrySeconds = 120;
 /// For a server that has never answered, whose name is most likely misspelt.
-constexpr Seconds kFirstContactPatience = 3s;
+constexpr Seconds kFirstContactRetryLimit = 3s;
 constexpr int kMaxRedirects = 10;
 constexpr Seconds kFirstPause = 50ms;
 constexpr Seconds kLongestPause = 8s;
 
-/// Secrets stay behind once the origin changes.
-void send_on(Request& request, const std::string& target) {
+/// Credentials are not sent to another origin.
+void redirect_to(Request& request, const std::string& target) {
   if (origin_of(target) != origin_of(request.url)) request.authorization = {};
   request.url = target;
 }
 
-/// `request` is then the last one.
+/// Leaves `request` as the last one that was made.
 Response follow_redirects(const std::string& location, Request& request) {
   for (int redirects = 0;; ++redirects) {
     Response response = transfer(request);
@@ -43,7 +43,7 @@ Response follow_redirects(const std::string& location, Request& request) {
           "cannot read {}: its server redirects {}; give the final URL", location,
           is_safe ? "in a circle" : "to a protocol that is unknown or less secure");
     }
-    send_on(request, response.redirect);
+    redirect_to(request, response.redirect);
   }
 }
 
@@ -52,13 +52,13 @@ Response attempt_call(const Client::Call& call) {
   Shortcut* const shortcut = call.shortcut;
   const auto ask_at = [&](const std::string& url) {
     Request request = original;
-    send_on(request, url);
+    redirect_to(request, url);
     return follow_redirects(call.location, request);
   };
   const auto is_refused = [](const Response& response) {
     return response.status / 100 == 4 && response.status != 429;
   };
-  bool has_failed_afresh = false;
+  bool was_new_url_refused = false;
   if (shortcut != nullptr && !shortcut->url.empty()) {
     if (Response response = ask_at(shortcut->url); !is_refused(response)) return response;
     // Its signature may have expired, or be for the one range that it was asked for with.
@@ -69,26 +69,26 @@ Response attempt_call(const Client::Call& call) {
       return response;
     shortcut->url = whole.url;
     if (Response response = ask_at(whole.url); !is_refused(response)) return response;
-    has_failed_afresh = true;
+    was_new_url_refused = true;
   }
   Request request = original;
   Response response = follow_redirects(call.location, request);
   if (shortcut != nullptr && response.is_success()) {
-    shortcut->is_useless = shortcut->is_useless || has_failed_afresh;
+    shortcut->is_useless = shortcut->is_useless || was_new_url_refused;
     shortcut->url = shortcut->is_useless || request.url == original.url ? "" : request.url;
   }
   return response;
 }
 
-/// Empty if the answer counts.
-std::string passing_fault(const Response& response) {
+/// Why the request should be made again. Empty if the answer is final.
+std::string transient_fault(const Response& response) {
   if (response.fault != Response::Fault::kNone) return response.cause;
   const int status = response.status;
-  const bool is_s3s_timeout =
+  const bool is_s3_timeout =
       status == 400 && response.body.find(">RequestTimeout<") != std::string::npos;
-  const bool may_pass =
-      is_s3s_timeout || status == 408 || status == 429 || (status >= 500 && status != 501);
-  return may_pass ? fmt::format("the server answers {}", status) : "";
+  const bool is_transient =
+      is_s3_timeout || status == 408 || status == 429 || (status >= 500 && status != 501);
+  return is_transient ? fmt::format("the server answers {}", status) : "";
 }
 
 /// Random, so that all the readers of all nodes do not come back at once.
@@ -102,10 +102,10 @@ Seconds pause_after(int attempt, const Response& response) {
 }  // namespace
 
 Client::Client()
-    : patience_(env_integer("STOKER_RETRY_SECONDS").value_or(kDefaultPatienceSeconds)) {}
+    : retry_limit_(env_integer("STOKER_RETRY_SECONDS").value_or(kDefaultRetrySeconds)) {}
 
-bool Client::has_patience(const std::string& location, const Response& response, bool has_failed,
-                          Clock::time_point began) {
+bool Client::may_retry(const std::string& location, const Response& response, bool has_failed,
+                       Clock::time_point began) {
   const auto now = Clock::now();
   const std::lock_guard lock(mutex_);
   Server& server = servers_[std::string(origin_of(location))];
@@ -116,7 +116,7 @@ bool Client::has_patience(const std::string& location, const Response& response,
   }
   if (!server.failing_since) server.failing_since = now;
   const Seconds limit =
-      server.has_answered ? patience_ : std::min(patience_, kFirstContactPatience);
+      server.has_answered ? retry_limit_ : std::min(retry_limit_, kFirstContactRetryLimit);
   // The rows of a batch must not wait out one outage one after the other.
   const bool is_known_outage = now - *server.failing_since > limit && now - began > limit / 100;
   return now - began < limit && !is_known_outage;
@@ -129,17 +129,17 @@ Response Client::fetch(const Call& call) {
     Response response = attempt_call(call);
     if (response.fault == Response::Fault::kLasting)
       fail<storage::AccessError>("cannot read {}: {}", call.location, response.cause);
-    std::string fault = passing_fault(response);
+    std::string fault = transient_fault(response);
     if (fault.empty() && call.find_fault) fault = call.find_fault(response);
-    const bool goes_on = has_patience(call.location, response, !fault.empty(), began);
+    const bool retries = may_retry(call.location, response, !fault.empty(), began);
     if (fault.empty()) return response;
-    if (!goes_on) {
+    if (!retries) {
       fail<ServiceError>(
           "cannot read {}: {}, at attempt {}; check the address and the server, or have stokerd "
           "wait longer with STOKER_RETRY_SECONDS",
           call.location, fault, attempt + 1);
     }
-    const Seconds pause = std::min(pause_after(attempt, response), patience_);
+    const Seconds pause = std::min(pause_after(attempt, response), retry_limit_);
     note_retry(Clock::now() - attempt_began + pause, fault);
     std::this_thread::sleep_for(pause);
   }

@@ -16,8 +16,7 @@ struct Shortcut {
   bool is_useless = false;
 };
 
-/// Makes a request until it gets an answer that counts: it follows redirects, and waits out what
-/// may pass. Thread-safe.
+/// Makes a request, follows its redirects, and retries it after transient faults. Thread-safe.
 class Client {
  public:
   /// Reads STOKER_RETRY_SECONDS. Throws ConfigError.
@@ -34,7 +33,7 @@ class Client {
     Shortcut* shortcut = nullptr;
   };
 
-  /// Throws ServiceError once patience has run out, and AccessError for what cannot pass.
+  /// Throws ServiceError once the time for retries is up, and AccessError for a lasting fault.
   Response fetch(const Call& call);
 
  private:
@@ -42,15 +41,15 @@ class Client {
 
   struct Server {
     bool has_answered = false;
-    /// Since its last answer that counted.
+    /// None if the last attempt got a final answer.
     std::optional<Clock::time_point> failing_since;
   };
 
-  /// Notes the outcome. `began` is when the call did.
-  bool has_patience(const std::string& location, const Response& response, bool has_failed,
-                    Clock::time_point began);
+  /// Also notes the attempt's outcome for its server. `began` is when the first attempt did.
+  bool may_retry(const std::string& location, const Response& response, bool has_failed,
+                 Clock::time_point began);
 
-  const Seconds patience_;
+  const Seconds retry_limit_;
   std::mutex mutex_;
   /// By origin. Guarded by mutex_.
   std::map<std::string, Server> servers_;

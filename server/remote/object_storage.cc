@@ -140,8 +140,8 @@ class ObjectStorage::Object final : public storage::File {
         return "the server sends a web page in its place";
       if (is_replaced(response)) return "";
       if (response.status != 206) {
-        const bool is_vouched_for = file_bytes_in(response) == status_.identity.size_bytes;
-        return response.range_bytes == out.size() && is_vouched_for
+        const bool has_same_size = file_bytes_in(response) == status_.identity.size_bytes;
+        return response.range_bytes == out.size() && has_same_size
                    ? ""
                    : "the server ignores the byte range";
       }
@@ -182,12 +182,12 @@ class ObjectStorage::Object final : public storage::File {
 };
 
 Response ObjectStorage::fetch(Client::Call call) const {
-  constexpr int kMaxLessons = 2;
+  constexpr int kMaxCorrections = 2;
   Request last;
   call.request = [&last, make = call.request] { return last = make(); };
-  for (int lessons = 0;; ++lessons) {
+  for (int corrections = 0;; ++corrections) {
     Response response = client_.fetch(call);
-    if (response.is_success() || lessons == kMaxLessons ||
+    if (response.is_success() || corrections == kMaxCorrections ||
         !learn_from(call.location, last, response)) {
       return response;
     }

@@ -21,7 +21,7 @@ class ObjectStorage : public storage::Storage {
  protected:
   /// With its address and its authorization.
   virtual Request request_for(const std::string& url) const = 0;
-  /// Whether the request would now be made otherwise, with what the refusal has told.
+  /// Takes a new region or new credentials from a refusal. True if the request is worth repeating.
   virtual bool learn_from(const std::string& /*url*/, const Request& /*request*/,
                           const Response& /*refusal*/) const {
     return false;
@@ -31,7 +31,7 @@ class ObjectStorage : public storage::Storage {
   /// Tells apart the servers that one URL may stand for.
   virtual std::string server_name() const { return ""; }
 
-  /// As Client::fetch(), but with learn_from().
+  /// As Client::fetch(), but repeats a refused request if learn_from() says so.
   Response fetch(Client::Call call) const;
   /// Throws SampleError for what is missing, and otherwise AccessError.
   [[noreturn]] void fail_with(const std::string& url, const Response& refusal) const;
@@ -53,7 +53,7 @@ class ObjectStorage : public storage::Storage {
   mutable std::map<std::string, std::array<std::string, 8>> present_;
 };
 
-/// Has them serve http://, https:// and s3:// for good. See storage::Mount for when.
+/// Mounts the storages for http://, https:// and s3:// for good. See storage::Mount for when.
 void mount_all();
 
 /// These two are never destroyed.

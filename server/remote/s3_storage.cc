@@ -83,7 +83,7 @@ class S3Storage final : public ObjectStorage {
   ListingPage list_page(const std::string& url, const std::string& prefix,
                         const std::string& token) const {
     const auto request = [&] {
-      Request made = addressed(url, "");
+      Request made = request_for_key(url, "");
       // Sorted and encoded as the signature needs it.
       made.url +=
           fmt::format("?{}delimiter=%2F&encoding-type=url&list-type=2{}",
@@ -99,9 +99,9 @@ class S3Storage final : public ObjectStorage {
         "cannot list {}: the answer is no listing of S3's, version 2; check AWS_ENDPOINT_URL", url);
   }
 
-  /// Faults in the user's settings are no damage to a file.
+  /// Turns a ConfigError into an AccessError, since bad settings must not pass for a damaged file.
   template <class Action>
-  static auto naming(const std::string& url, const Action& action) {
+  static auto with_access_errors(const std::string& url, const Action& action) {
     try {
       return action();
     } catch (const ConfigError& error) {
@@ -138,8 +138,8 @@ class S3Storage final : public ObjectStorage {
     return endpoint + "/" + percent_encoded(bucket);
   }
 
-  Request addressed(const std::string& url, const std::string& key) const {
-    return naming(url, [&] {
+  Request request_for_key(const std::string& url, const std::string& key) const {
+    return with_access_errors(url, [&] {
       const std::string bucket = S3Url(url).bucket;
       const std::string region = region_of(bucket);
       const AwsCredentials keys = credentials_.get();
@@ -156,7 +156,7 @@ class S3Storage final : public ObjectStorage {
   Request request_for(const std::string& url) const override {
     const std::string key = S3Url(url).key;
     if (key.empty()) throw SampleError("it is a bucket, and no file");
-    return addressed(url, key);
+    return request_for_key(url, key);
   }
 
   bool learn_from(const std::string& url, const Request& request,
@@ -173,8 +173,9 @@ class S3Storage final : public ObjectStorage {
     }
     using Doubt = AwsCredentialChain::Doubt;
     const bool has_expired = means_expiry(error_word(refusal.body, "Code"));
-    naming(url, [&] { return credentials_.get(has_expired ? Doubt::kExpired : Doubt::kRefused); });
-    return addressed(url, "").authorization.aws != used;
+    with_access_errors(
+        url, [&] { return credentials_.get(has_expired ? Doubt::kExpired : Doubt::kRefused); });
+    return request_for_key(url, "").authorization.aws != used;
   }
 
   std::string explain(const std::string& url, const Response& refusal) const override {
@@ -191,7 +192,7 @@ class S3Storage final : public ObjectStorage {
     if (code == "InvalidObjectState") return "restore the object from its archive";
     if (status == 301 || code == "AuthorizationHeaderMalformed")
       return "check AWS_REGION and AWS_ENDPOINT_URL";
-    const AwsCredentials keys = naming(url, [&] { return credentials_.get(); });
+    const AwsCredentials keys = with_access_errors(url, [&] { return credentials_.get(); });
     if (keys.key_id.empty()) {
       return "no credentials were found, so start stokerd with AWS_ACCESS_KEY_ID and "
              "AWS_SECRET_ACCESS_KEY or with AWS_PROFILE, or put them in ~/.aws/credentials";

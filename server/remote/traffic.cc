@@ -22,7 +22,7 @@ struct Traffic {
     Seconds lost{};
   };
 
-  /// Never destroyed, since threads that storage holds outlast everything.
+  /// Never destroyed, since a thread that is stuck in storage may outlive main().
   static Traffic& get() {
     static auto* const traffic = new Traffic;
     return *traffic;

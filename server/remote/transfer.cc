@@ -28,7 +28,7 @@ constexpr long kConnectSeconds = 10;
 /// A transfer that has moved nothing for so long is tried again.
 constexpr long kStallSeconds = 15;
 
-/// The libcurl in a wheel knows only where its builder's were.
+/// The libcurl in a wheel knows only where the certificates were on the machine that built it.
 const std::string& default_certificates() {
   static const std::string file = [] {
     for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE"}) {
@@ -223,7 +223,7 @@ class TransferLoop {
  private:
   using Clock = std::chrono::steady_clock;
   static constexpr int kManyTransfers = 32;
-  static constexpr std::chrono::microseconds kLongestRest{3000};
+  static constexpr std::chrono::microseconds kLongestSleep{3000};
 
   static int watch(CURL* /*handle*/, curl_socket_t socket, int what, void* self, void* /*own*/) {
     const int epoll = static_cast<TransferLoop*>(self)->epoll_.get();
@@ -256,7 +256,7 @@ class TransferLoop {
       const auto woke = Clock::now();
       for (const epoll_event& event : std::span(events).first(std::max(ready, 0))) {
         if (event.data.fd == wake_.get()) {
-          begin_waiting();
+          start_waiting_transfers();
           continue;
         }
         const int what = ((event.events & (EPOLLIN | EPOLLHUP)) != 0 ? CURL_CSELECT_IN : 0) |
@@ -270,11 +270,11 @@ class TransferLoop {
       finish_ended();
       // Waking for each packet would take the workers' cores, and their caches, far more often.
       if (running >= kManyTransfers && ready < std::ssize(events))
-        std::this_thread::sleep_until(woke + std::min(latency_ / 10, kLongestRest));
+        std::this_thread::sleep_until(woke + std::min(latency_ / 10, kLongestSleep));
     }
   }
 
-  void begin_waiting() {
+  void start_waiting_transfers() {
     std::unique_lock lock(mutex_);
     eventfd_t ignored = 0;
     eventfd_read(wake_.get(), &ignored);

@@ -51,7 +51,7 @@ struct Request {
 struct Response {
   enum class Fault : std::uint8_t { kNone, kTransient, kLasting };
 
-  /// Below HTTP, as a reset or an unknown certificate is.
+  /// A failure below HTTP, such as a reset or an unknown certificate.
   Fault fault = Fault::kNone;
   std::string cause;
 
@@ -60,7 +60,7 @@ struct Response {
   std::map<std::string, std::string, std::less<>> headers;
   /// Absolute. It may have a secret in its query.
   std::string redirect;
-  /// Of a success without a range, and the start of any other answer's.
+  /// Empty for a success with a range. Of an answer that is no success, only the start.
   std::string body;
   /// How much of the range has been filled.
   std::size_t range_bytes = 0;

@@ -22,12 +22,12 @@ long times_blocked() {
   return usage.ru_nvcsw;
 }
 
-struct ThreadsCall;
+struct ThreadCall;
 
-/// Never destroyed, since threads that storage holds outlast everything.
+/// Never destroyed, since a thread that is stuck in storage may outlive main().
 struct AllCalls {
   std::mutex mutex;
-  std::set<ThreadsCall*> threads;
+  std::set<ThreadCall*> threads;
   SlowCall ended;
   system::SampleStats::Clock::time_point ended_at;
 
@@ -38,12 +38,12 @@ struct AllCalls {
 };
 
 /// With a mutex of its own, so that quick calls on many threads share none.
-struct ThreadsCall {
-  ThreadsCall() {
+struct ThreadCall {
+  ThreadCall() {
     const std::lock_guard lock(AllCalls::get().mutex);
     AllCalls::get().threads.insert(this);
   }
-  ~ThreadsCall() {
+  ~ThreadCall() {
     const std::lock_guard lock(AllCalls::get().mutex);
     AllCalls::get().threads.erase(this);
   }
@@ -54,7 +54,7 @@ struct ThreadsCall {
   system::SampleStats::Clock::time_point began;
 };
 
-thread_local ThreadsCall own_call;
+thread_local ThreadCall own_call;
 
 }  // namespace
 
@@ -87,7 +87,7 @@ std::optional<SlowCall> slowest_storage_call() {
   const std::lock_guard lock(all.mutex);
   const auto now = system::SampleStats::Clock::now();
   SlowCall slowest = now - all.ended_at < kRememberedFor ? all.ended : SlowCall();
-  for (ThreadsCall* call : all.threads) {
+  for (ThreadCall* call : all.threads) {
     const std::lock_guard of_thread(call->mutex);
     if (call->path != nullptr && now - call->began > slowest.time) {
       slowest = {*call->path, now - call->began, true};

@@ -6,8 +6,8 @@
 
 namespace stoker::storage {
 
-/// Lives for one call to storage. If that blocks, its time is booked to the thread's effort; time
-/// alone would also count large files and being preempted.
+/// Lives for one call to storage. If that blocks, its time is added to the thread's `storage_wait`.
+/// Going by time alone would also count large files and being preempted.
 class CallTimer {
  public:
   /// The path must outlast the timer. A thread has one timer at a time.

@@ -66,7 +66,7 @@ struct Source {
   std::uint64_t key() const;
   /// Of the file, but with a version that is this source's own.
   Status status() const;
-  /// It takes over the `spare` if the file is large enough for fresh memory to be dear.
+  /// Reuses the memory of `spare` for a file of FileContent::kLargeBytes or more.
   FileContent read(Buffer* spare = nullptr) const;
 };
 

@@ -9,7 +9,8 @@
 namespace stoker::storage {
 namespace {
 
-/// The newest is first. Never destroyed, since threads that storage holds outlast everything.
+/// The newest is first. Never destroyed, since a thread that is stuck in storage may outlive
+/// main().
 std::vector<const Mount*>& mounts() {
   static auto* const all = new std::vector<const Mount*>;
   return *all;

@@ -38,7 +38,7 @@ struct Status {
   std::uint64_t device = 0;
   /// Other machines use that file system too, and a call may go to their server.
   bool is_shared = false;
-  /// Otherwise the file can only be had whole.
+  /// False if its server can only send the whole file.
   bool has_ranges = true;
 };
 

@@ -16,7 +16,8 @@ class EventLoop {
  public:
   using Callback = std::function<void()>;
 
-  /// Owns a descriptor and waits on it. A wait is for one event, and ends unheard with the watch.
+  /// Owns a descriptor and waits on it. A wait is for one event. Destroying the watch cancels it,
+  /// without a callback.
   class Watch {
    public:
     Watch(EventLoop& loop, Descriptor descriptor);

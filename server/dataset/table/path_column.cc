@@ -30,8 +30,8 @@ bool is_file_below(const std::string& root, std::string_view path) {
   return !is_url(path) && is_listed_file(root, path);
 }
 
-/// With a space and brackets. A local file needs no more than "there is no file".
-std::string servers_answer(const std::string& location) try {
+/// In brackets, after a space, or empty. A local file needs no more than "there is no file".
+std::string server_error_for(const std::string& location) try {
   if (is_url(location)) storage::storage_for(location).open(location);
   return "";
 } catch (const Error& error) {
@@ -40,7 +40,7 @@ std::string servers_answer(const std::string& location) try {
 
 /// The root itself, and then a few of its folders, each with a slash.
 std::vector<std::string> likely_folders(const std::string& root) {
-  // Each costs dozens of questions.
+  // Each costs dozens of calls to storage.
   const std::size_t max_folders = is_url(root) ? 3 : 12;
   std::vector<std::string> folders{""};
   try {
@@ -131,7 +131,7 @@ std::string PathColumn::why_no_files() const {
         in_quotes(path), root_, parameter_, columns_.all());
   }
   return fmt::format("there is no file {}, nor any of the next{}{}", resolved(root_, path),
-                     is_url(path) ? "" : "; check root", servers_answer(resolved(root_, path)));
+                     is_url(path) ? "" : "; check root", server_error_for(resolved(root_, path)));
 }
 
 std::string PathColumn::remedy_for_words(std::string_view path) const {
