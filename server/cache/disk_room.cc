@@ -43,7 +43,9 @@ void DiskCache::refresh() {
   proto::DiskCacheStatus of_folder;
   folder_->report(of_folder);
   const std::lock_guard lock(mutex_);
+  // Merging skips a value of 0.
   status_->clear_size_bytes();
+  status_->clear_free_bytes();
   status_->MergeFrom(of_folder);
 }
 
