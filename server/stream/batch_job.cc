@@ -59,7 +59,8 @@ void BatchJob::run_row(int index) {
       writer_->write(row.content, partners_.empty() ? BatchWriter::Partner() : partners_[index],
                      layout_, index, slot_->data);
       if (partners_.empty()) row.content.let_go();
-    } else {
+    } else if (!row.error) {
+      // A failed row's pictures may still point into another worker's scratch memory.
       row.content.keep();
     }
   } catch (...) {
