@@ -86,7 +86,7 @@ std::unique_ptr<ImageReader> open_any(Bytes file, int channels, Reading reading,
   if (channels == 4 && format != "PNG" && format != "WebP") {
     throw SampleError("alpha is read only from PNG and WebP files");
   }
-  if (is_jpeg(file)) return open_jpeg(file, channels, scratch);
+  if (format == "JPEG") return open_jpeg(file, channels, scratch);
   if (auto reader = format == "PNG"    ? open_plain_png(file, channels, reading, scratch)
                     : format == "WebP" ? open_still_webp(file, channels, is_known_whole, scratch)
                                        : nullptr) {

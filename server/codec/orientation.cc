@@ -63,7 +63,7 @@ int orientation_of(Bytes file) {
 
 ImageView turn_upright(const ImageView& image, int orientation, Buffer& out) {
   const Shape stored = image.shape;
-  const bool is_transposed = orientation > 4;
+  const bool is_transposed = orientation >= kFirstSideways;
   const bool starts_right = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool starts_below =
       orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;

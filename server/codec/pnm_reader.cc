@@ -1,7 +1,7 @@
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
-#include <cstring>
 #include <vector>
 
 #include "common/fail.h"

@@ -2,10 +2,10 @@
 
 #include <cstring>
 
-#include "common/fail.h"
 #include "server/codec/formats.h"
 #include "server/codec/interleaved_reader.h"
 #include "server/system/memory_claim.h"
+#include "stoker/error.h"
 
 namespace stoker::codec {
 namespace {

@@ -1,7 +1,5 @@
 #include "server/ops/operations.h"
 
-#include <limits>
-
 #include "common/fail.h"
 #include "common/span_of.h"
 #include "server/ops/alpha.h"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <cstdint>
-
 #include "server/image/buffer.h"
 #include "server/ops/filter.h"
 

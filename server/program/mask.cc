@@ -117,7 +117,7 @@ ImageView read_mask(Bytes file, const MaskRequest& request) {
 
   const bool is_narrow = fits_byte(request.fill) && std::ranges::all_of(classes, fits_byte);
   const PackedImage out = PackedImage::in(mask_scratch.classes, {width, height, is_narrow ? 1 : 4});
-  const ClassMap map(request.values, std::string_view(codec::format_of(file)) == "JPEG");
+  const ClassMap map(request.values, codec::is_jpeg(file));
   if (channels == 1) map.apply<1>(stored, out);
   if (channels == 3) map.apply<3>(stored, out);
   if (channels == 4) map.apply<4>(stored, out);

@@ -11,7 +11,6 @@
 #include "common/service_socket.h"
 #include "common/text.h"
 #include "common/versions.h"
-#include "server/system/resources.h"
 
 namespace stoker::service {
 

@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "server/stream/named_errors.h"
+#include "server/system/crash_note.h"
 
 namespace stoker::stream {
 

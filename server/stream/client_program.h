@@ -1,7 +1,5 @@
 #pragma once
 
-#include <memory>
-
 #include "proto/protocol.pb.h"
 #include "server/stream/batch_writer.h"
 #include "server/stream/row_inputs.h"

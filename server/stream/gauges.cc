@@ -132,7 +132,7 @@ void StreamGauges::note_python(const proto::Usage& usage, proto::Totals& more) {
 
 void StreamGauges::note_held_up(std::chrono::milliseconds time) {
   if (ready_batches_ > 0) return;
-  const auto now = system::RollingCounters::Clock::now();
+  const auto now = NodeGauges::Clock::now();
   stalls_.emplace_back(now, time);
   while (now - stalls_.front().first > kStallWindow) stalls_.pop_front();
 }
@@ -146,7 +146,7 @@ void StreamGauges::report(std::size_t slots, proto::StreamStatus& status) const 
   status.set_ring_fill(ready_batches_ / static_cast<double>(slots));
   status.set_last_damage(as_text(last_damage_));
   *status.mutable_flow() = counters_.flow();
-  for (const auto now = system::RollingCounters::Clock::now(); const auto& [end, time] : stalls_) {
+  for (const auto now = NodeGauges::Clock::now(); const auto& [end, time] : stalls_) {
     if (now - end > kStallWindow) continue;
     status.set_stalled_seconds(status.stalled_seconds() + seconds(time));
   }

@@ -43,8 +43,7 @@ class StreamGauges {
   int ready_batches_ = 0;
   std::deque<float> waits_;
   /// When each ended, and its length.
-  std::deque<std::pair<system::RollingCounters::Clock::time_point, std::chrono::milliseconds>>
-      stalls_;
+  std::deque<std::pair<NodeGauges::Clock::time_point, std::chrono::milliseconds>> stalls_;
 };
 
 }  // namespace stoker::stream

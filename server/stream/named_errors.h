@@ -1,7 +1,6 @@
 #pragma once
 
 #include "common/fail.h"
-#include "server/system/crash_note.h"
 #include "server/system/memory_claim.h"
 
 namespace stoker::stream {

@@ -14,8 +14,7 @@ constexpr double kBusyShare = 0.4;
 
 }  // namespace
 
-void NodeGauges::note_batch(const proto::Totals& cost,
-                            system::RollingCounters::Clock::time_point now) {
+void NodeGauges::note_batch(const proto::Totals& cost, Clock::time_point now) {
   counters_.add(cost, now);
   system::accumulate(round_.totals, cost);
   // Only a batch ends a round, since only a batch tells what the wait for it was due to.
@@ -25,7 +24,7 @@ void NodeGauges::note_batch(const proto::Totals& cost,
 }
 
 void NodeGauges::note_trainer(int stream, proto::Totals spent, int max_workers,
-                              system::RollingCounters::Clock::time_point now) {
+                              Clock::time_point now) {
   const double active = spent.trainer_wait_seconds() + spent.trainer_step_seconds();
   const std::chrono::duration<double> passed = now - last_activity_;
   if (active > 0 && passed.count() > 0) {
@@ -64,7 +63,7 @@ proto::Totals NodeGauges::blame() const {
   return blamed;
 }
 
-proto::Flow NodeGauges::flow(system::RollingCounters::Clock::time_point now) const {
+proto::Flow NodeGauges::flow(Clock::time_point now) const {
   proto::Flow flow = counters_.flow(now);
   const proto::Totals so_far = blame();
   system::accumulate(*flow.mutable_totals(), so_far);

@@ -12,17 +12,16 @@ namespace stoker::stream {
 /// The sum of a daemon's streams, past and present. For the event loop only.
 class NodeGauges {
  public:
+  using Clock = system::RollingCounters::Clock;
+
   explicit NodeGauges(int workers) : workers_(workers) {}
 
   int next_stream_id() { return ++streams_; }
-  void note_batch(const proto::Totals& cost, system::RollingCounters::Clock::time_point now =
-                                                 system::RollingCounters::Clock::now());
+  void note_batch(const proto::Totals& cost, Clock::time_point now = Clock::now());
   /// `spent` is the trainer's time up to now. Its stream may occupy `max_workers`, or all if 0.
-  void note_trainer(
-      int stream, proto::Totals spent, int max_workers,
-      system::RollingCounters::Clock::time_point now = system::RollingCounters::Clock::now());
-  proto::Flow flow(
-      system::RollingCounters::Clock::time_point now = system::RollingCounters::Clock::now()) const;
+  void note_trainer(int stream, proto::Totals spent, int max_workers,
+                    Clock::time_point now = Clock::now());
+  proto::Flow flow(Clock::time_point now = Clock::now()) const;
 
   /// Of the latest stream that had one.
   std::string python_step;
@@ -31,7 +30,7 @@ class NodeGauges {
 
  private:
   struct Round {
-    system::RollingCounters::Clock::time_point began;
+    Clock::time_point began;
     proto::Totals totals;
     /// By stream.
     std::map<int, double> waits;
@@ -44,7 +43,7 @@ class NodeGauges {
   int streams_ = 0;
   system::RollingCounters counters_;
   Round round_;
-  system::RollingCounters::Clock::time_point last_activity_;
+  Clock::time_point last_activity_;
   double cpu_seconds_then_ = 0;
 };
 

@@ -7,7 +7,6 @@
 #include <list>
 #include <numeric>
 #include <optional>
-#include <system_error>
 #include <utility>
 #include <vector>
 

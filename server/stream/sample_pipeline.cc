@@ -6,6 +6,7 @@
 #include "server/program/mask.h"
 #include "server/stream/cache_policy.h"
 #include "server/stream/named_errors.h"
+#include "server/system/crash_note.h"
 
 namespace stoker::stream {
 namespace {
@@ -13,12 +14,12 @@ namespace {
 using dataset::Schema;
 
 std::optional<transform::ProgramPlanner> planner_for(const proto::Pipeline& spec,
-                                                     const dataset::Schema& schema) {
+                                                     const Schema& schema) {
   if (spec.version() != kPipelineVersion) {
     fail<ConfigError>("the pipeline has version {}, and this daemon reads version {}",
                       spec.version(), kPipelineVersion);
   }
-  if (schema.images != dataset::Schema::Images::kNone) {
+  if (schema.images != Schema::Images::kNone) {
     return transform::ProgramPlanner(
         spec, schema.has_files() ? Shape{.channels = spec.grayscale() ? 1 : 3} : schema.raw_shape,
         schema.has_masks);
@@ -123,8 +124,8 @@ bool SamplePipeline::is_worth_borrowing(const storage::Source& source, int part)
 cache::Loaded SamplePipeline::load_source(std::int64_t sample, int part,
                                           const storage::Source& source) const {
   const auto load = [&] {
-    return part == 0 && part < file_parts() ? sources_.load(source, digests_)
-                                            : sources_.load_plain(source);
+    return part == 0 && file_parts() > 0 ? sources_.load(source, digests_)
+                                         : sources_.load_plain(source);
   };
   const bool is_whole_shuffle = spec_.order().kind() != proto::Order::SEQUENTIAL &&
                                 sources_.policy().visited_samples == dataset_->size();

@@ -14,6 +14,10 @@ Shape ChainBuilder::shape() {
   return shape_;
 }
 
+double ChainBuilder::draw_ratio(double min, double max) const {
+  return std::exp(random_.uniform(std::log(min), std::log(max)));
+}
+
 void ChainBuilder::crop(const Box& box) { to_proto(box, *add().mutable_crop()); }
 
 void ChainBuilder::resize(std::int64_t width, std::int64_t height,

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 
 #include "common/random.h"
 #include "proto/program.pb.h"
@@ -22,6 +21,8 @@ class ChainBuilder {
   double draw(const proto::Interval& interval) const {
     return random_.uniform(interval.min(), interval.max());
   }
+  /// An aspect ratio, whose logarithm is uniform.
+  double draw_ratio(double min, double max) const;
   int part() const { return part_; }
   proto::Chain& chain() const { return chain_; }
 

@@ -48,8 +48,7 @@ class Erase final : public Transform {
     const Shape shape = image.shape();
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
       const double area = static_cast<double>(shape.pixels()) * image.draw(spec_.scale());
-      const double ratio = std::exp(
-          image.random().uniform(std::log(spec_.ratio().min()), std::log(spec_.ratio().max())));
+      const double ratio = image.draw_ratio(spec_.ratio().min(), spec_.ratio().max());
       const int height = round_even(std::sqrt(area * ratio));
       const int width = round_even(std::sqrt(area / ratio));
       if (height < shape.height && width < shape.width) return image.random_box(width, height);

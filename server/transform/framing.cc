@@ -154,12 +154,10 @@ class RandomResizedCrop final : public Transform {
   Box draw_box(ChainBuilder& image) const {
     constexpr int kAttempts = 10;
     const Shape shape = image.shape();
-    Random& random = image.random();
     for (int attempt = 0; attempt < kAttempts; ++attempt) {
       const double area = static_cast<double>(shape.pixels()) *
-                          random.uniform(spec_.min_scale(), spec_.max_scale());
-      const double ratio =
-          std::exp(random.uniform(std::log(spec_.min_ratio()), std::log(spec_.max_ratio())));
+                          image.random().uniform(spec_.min_scale(), spec_.max_scale());
+      const double ratio = image.draw_ratio(spec_.min_ratio(), spec_.max_ratio());
       const int width = round_even(std::sqrt(area * ratio));
       const int height = round_even(std::sqrt(area / ratio));
       if (width > 0 && width <= shape.width && height > 0 && height <= shape.height) {

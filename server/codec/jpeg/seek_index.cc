@@ -1,7 +1,6 @@
 #include "server/codec/jpeg/seek_index.h"
 
 #include <algorithm>
-#include <utility>
 
 namespace stoker::codec::jpeg {
 namespace {
