@@ -19,7 +19,7 @@ constexpr std::int64_t kWindowBytes = std::int64_t{128} << 20;
 constexpr std::int64_t kSmallestWindow = 16;
 /// An answer is of use only once all of it has come, and travels on one thread.
 constexpr std::ptrdiff_t kFilesPerRequest = 64;
-/// They pile up only while their owner is silent.
+/// For each owner. Indexes that are yet to be sent pile up only while it is silent.
 constexpr int kMaxNewIndexes = 4096;
 
 }  // namespace
@@ -33,14 +33,14 @@ struct Borrower::Loan {
   std::function<void()> when_denied;
   std::optional<Clock::time_point> asked;
   cache::Ticks asked_ticks{};
-  /// Those that the same request asks for.
+  /// All the loans of the request that asked for this one.
   std::shared_ptr<const Loans> request;
-  std::unique_ptr<std::atomic<std::int64_t>, Uncount> outstanding;
+  std::unique_ptr<std::atomic<std::int64_t>, Decrement> outstanding;
   bool is_settled = false;
-  /// Of the time until the answer came. That much of a wait is not the network's fault.
+  /// The fraction of the answer's delay that the owner spent waiting for storage.
   double storage_part = 0;
   cache::Loaded result;
-  /// Set if it is known to have another copy of the dataset than this node.
+  /// The owner's host, if it is known to have another copy of the dataset than this node.
   std::string other_host;
   bool has_other_listing = false;
 };
@@ -68,11 +68,11 @@ cache::Loaded Borrower::collect(Loan& loan) {
   std::unique_lock lock(mutex_);
   // Making an index anew costs less than waiting for one.
   if (with_files()) await(loan, lock);
-  if (!dissenting_host_.empty()) {
+  if (!mismatched_host_.empty()) {
     fail<ConfigError>(
         "{} sees other data than {} in {}, so their ranks' shares would overlap; leave the files "
         "unchanged while the job starts",
-        host_name(), dissenting_host_, options_.request.group());
+        host_name(), mismatched_host_, options_.request.group());
   }
   loan.is_settled = true;
   loan.outstanding.reset();
@@ -169,7 +169,7 @@ void Borrower::ask_owner(int owner, const Loans& loans) {
   }
   proto::PeerRequest request;
   proto::PeerRequest::Borrow& borrow = *request.mutable_borrow() = options_.request;
-  // It would list the files again for each request.
+  // An owner with another listing would list the files again for each request.
   if (with_other_listing_.contains(owner)) borrow.clear_dataset();
   if (options_.max_age && copy_check_.has_same_versions(owner)) {
     borrow.set_max_age_ticks(options_.max_age().count());
@@ -205,7 +205,7 @@ void Borrower::settle(int owner, const Loans& loans, proto::PeerReply& reply,
   const std::lock_guard lock(mutex_);
   // After a restart, the owner knows this version only once one of its own trainers is back.
   if (reply.has_other_version() && options_.is_sharded && !options_.is_restored) {
-    dissenting_host_ = reply.host();
+    mismatched_host_ = reply.host();
   }
   if (reply.has_other_version()) with_other_listing_.insert(owner);
   if (reply.has_failure() && !options_.is_restored) pause_asking(owner, reply.failure().message());

@@ -43,10 +43,10 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
     std::function<cache::Ticks()> max_age;
   };
 
-  /// One source that is wanted. Dropping it cancels that.
+  /// The request for one source. Dropping it cancels the request.
   struct Loan;
 
-  /// For how long an owner that is of no help is not asked.
+  /// How long an owner is not asked after it has failed, or has lent a different file.
   static constexpr std::chrono::seconds kRetryAfter{30};
 
   Borrower(Peers peers, Options options);
@@ -66,8 +66,8 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
  private:
   using Loans = std::vector<std::weak_ptr<Loan>>;
 
-  /// Counts one loan that has been asked for and not yet collected.
-  struct Uncount {
+  /// Takes a loan off `outstanding_` when it is collected or dropped.
+  struct Decrement {
     void operator()(std::atomic<std::int64_t>* count) const { --*count; }
   };
 
@@ -86,7 +86,7 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
   const Peers peers_;
   const Options options_;
   const std::int64_t horizon_;
-  /// Atomic, since loans are dropped without the mutex.
+  /// Loans asked for and not yet collected. Atomic, since they are dropped without the mutex.
   std::atomic<std::int64_t> outstanding_ = 0;
   CopyCheck copy_check_;
 
@@ -99,7 +99,7 @@ class Borrower : public std::enable_shared_from_this<Borrower> {
   /// The mean size of the last files that were lent. Until some have come, they may be huge.
   std::optional<std::int64_t> typical_bytes_;
   /// Of an owner that has another version of the dataset, while ranks share it out.
-  std::string dissenting_host_;
+  std::string mismatched_host_;
   std::set<int> with_other_listing_;
   /// Both by owner.
   std::map<int, google::protobuf::RepeatedPtrField<proto::SeekIndex>> new_indexes_;

@@ -41,17 +41,17 @@ void Cluster::join(const Launch& launch) {
 
 std::string Cluster::host_of(int rank) const { return link_ ? link_->hosts()[rank] : host_name(); }
 
-std::vector<proto::Status> Cluster::leave(const proto::Status& last_words) {
+std::vector<proto::Status> Cluster::leave(const proto::Status& last_status) {
   proto::PeerMessage message;
   message.mutable_stop();
-  if (rank() != kLeader) *message.mutable_last_status() = last_words;
+  if (rank() != kLeader) *message.mutable_last_status() = last_status;
   // By way of the leader, so that a signal to every daemon does not have all write to all.
   for (int peer = 0; peer < size_; ++peer) {
     if ((rank() == kLeader) == (peer == kLeader)) continue;
     link_->send({.peer = peer, .bytes = message.SerializeAsString(), .is_confirmed = true});
   }
   link_.reset();
-  return std::move(last_words_);
+  return std::move(last_statuses_);
 }
 
 void Cluster::ask(int peer, proto::PeerRequest request, OnReply on_reply) {
@@ -102,7 +102,7 @@ void Cluster::send(int peer, const proto::PeerMessage& message,
 void Cluster::receive(Link::Message message) {
   const auto parsed = std::make_shared<proto::PeerMessage>();
   if (!parsed->ParseFromString(message.bytes)) return;
-  if (parsed->has_last_status()) last_words_.push_back(parsed->last_status());
+  if (parsed->has_last_status()) last_statuses_.push_back(parsed->last_status());
   loop_.post([this, parsed, asker = RequestId{message.peer, parsed->id()},
               attachments = std::move(message.attachments)]() mutable {
     if (parsed->request().has_ping()) {

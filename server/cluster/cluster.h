@@ -56,8 +56,8 @@ class Cluster {
   std::future<proto::PeerReply> ask_from_thread(int peer, proto::PeerRequest request);
   void reply(RequestId asker, proto::PeerReply reply, std::vector<Attachment> attachments = {});
   /// Has the other daemons stop too, since MPI lets none leave alone, and waits for them. The
-  /// leader gets their last words.
-  std::vector<proto::Status> leave(const proto::Status& last_words);
+  /// leader gets the last status of each.
+  std::vector<proto::Status> leave(const proto::Status& last_status);
 
  private:
   void join(const Launch& launch);
@@ -70,8 +70,8 @@ class Cluster {
   int size_ = 1;
   std::uint64_t last_id_ = 0;
   std::map<std::uint64_t, OnReply> unanswered_;
-  /// For the link's thread, until that has ended.
-  std::vector<proto::Status> last_words_;
+  /// Written by the link's first thread, and read only once that has ended.
+  std::vector<proto::Status> last_statuses_;
   std::unique_ptr<LinkThreads> link_;
 };
 

@@ -19,12 +19,12 @@ void Drain::begin() {
   } else if (!has_begun_) {
     cluster_.ask(Cluster::kLeader, drain_request(), [](auto&, auto&) {});
   }
-  start_clock();
+  start_grace_period();
 }
 
 void Drain::answer(Cluster::RequestId asker) {
   if (asker.peer != Cluster::kLeader) ask_everyone();
-  start_clock();
+  start_grace_period();
   waiting_.push_back(asker);
   set_busy(is_busy_);
 }
@@ -35,7 +35,7 @@ void Drain::set_busy(bool is_busy) {
   for (const Cluster::RequestId asker : std::exchange(waiting_, {})) cluster_.reply(asker, {});
 }
 
-void Drain::start_clock() {
+void Drain::start_grace_period() {
   if (std::exchange(has_begun_, true)) return;
   if (is_busy_) {
     spdlog::info("told to end: serving on until the trainers have left, for {} s at most",

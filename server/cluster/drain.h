@@ -15,12 +15,15 @@ class Drain {
       : loop_(loop), cluster_(cluster), grace_period_(grace_period) {}
 
   bool has_begun() const { return has_begun_; }
+  /// Starts draining the whole service, as on a signal.
   void begin();
+  /// Replies to a drain request as soon as this daemon has no trainers.
   void answer(Cluster::RequestId asker);
+  /// Tells whether this daemon has trainers.
   void set_busy(bool is_busy);
 
  private:
-  void start_clock();
+  void start_grace_period();
   void ask_everyone();
 
   system::EventLoop& loop_;

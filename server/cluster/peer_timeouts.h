@@ -53,7 +53,7 @@ class PeerTimeouts {
 
   std::mutex mutex_;
   std::vector<Peer> peers_;
-  /// The longest of late, which fades from that time on.
+  /// The longest that this daemon has lately taken to answer. It decays from `own_answer_at_` on.
   Clock::duration own_answer_{};
   Time own_answer_at_;
 };

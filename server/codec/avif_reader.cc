@@ -61,7 +61,7 @@ int orientation_of_avif(Bytes file) {
   constexpr int kTags[4][3] = {{1, 4, 2}, {8, 5, 7}, {3, 2, 4}, {6, 7, 5}};
   const AvifDecoder decoder = parse_avif(file);
   const avifImage& image = *decoder->image;
-  // Its one member has changed its name between versions.
+  // The one member of `imir` has changed its name between versions.
   const auto [axis] = image.imir;
   return kTags[(image.transformFlags & AVIF_TRANSFORM_IROT) != 0 ? image.irot.angle % 4 : 0]
               [(image.transformFlags & AVIF_TRANSFORM_IMIR) != 0 ? 1 + axis % 2 : 0];

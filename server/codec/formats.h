@@ -22,8 +22,8 @@ std::unique_ptr<ImageReader> open_jpeg(Bytes file, int channels, Buffer& scratch
 /// Throws jpeg::Unusual if Stoker's own decoder could not make the same pixels of the result.
 void pack_with_libjpeg(Bytes bytes, jpeg::Packer& packer);
 
-/// These spare what lies outside the window. They take only the usual files, and give null for
-/// others.
+/// These skip work on what lies outside the window. They take only the usual files, and give null
+/// for others.
 std::unique_ptr<ImageReader> open_plain_png(Bytes file, int channels, Reading reading,
                                             Buffer& scratch);
 std::unique_ptr<ImageReader> open_still_webp(Bytes file, int channels, bool is_known_whole,

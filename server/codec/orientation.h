@@ -11,7 +11,7 @@ inline constexpr int kUpright = 1;
 /// From this tag on, width and height change places.
 inline constexpr int kFirstSideways = 5;
 
-/// Of a JPEG, PNG or WebP file. One without a valid tag is upright.
+/// Of a JPEG, PNG, WebP or AVIF file. One without a valid tag is upright.
 int orientation_of(Bytes file);
 ImageView turn_upright(const ImageView& image, int orientation, Buffer& out);
 

@@ -91,7 +91,7 @@ class PlainPngReader final : public ImageReader {
   std::vector<Color> palette_;
   Span columns_;
   int next_ = 0;
-  /// The last, and the one before.
+  /// The last row that was unfiltered, and the one before it.
   std::array<Buffer, 2> rows_;
   Buffer colors_;
   Buffer planes_;

@@ -78,9 +78,9 @@ class Tiff {
 };
 
 /// What the samples of a pixel mean.
-class Meaning {
+class PixelFormat {
  public:
-  Meaning(const Tiff& tiff, Reading reading)
+  PixelFormat(const Tiff& tiff, Reading reading)
       : bits(tiff.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE)),
         samples(tiff.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL)),
         reading_(reading),
@@ -199,15 +199,15 @@ class Meaning {
 };
 
 /// Puts each pixel's used samples into its four bytes.
-void unpack(const Tiff& tiff, const Meaning& meaning, const Shape& shape, Color* pixels) {
+void unpack(const Tiff& tiff, const PixelFormat& format, const Shape& shape, Color* pixels) {
   TIFF* const handle = tiff.get();
   const bool is_tiled = TIFFIsTiled(handle) != 0;
   const std::int64_t across = is_tiled ? tiff.field<std::uint32_t>(TIFFTAG_TILEWIDTH) : shape.width;
   const std::int64_t down =
       tiff.field<std::uint32_t>(is_tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
   const bool is_planar = tiff.field<std::uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
-  const std::int64_t step = is_planar ? 1 : meaning.samples;
-  const std::int64_t row_bytes = (across * step * meaning.bits + 7) / 8;
+  const std::int64_t step = is_planar ? 1 : format.samples;
+  const std::int64_t row_bytes = (across * step * format.bits + 7) / 8;
   const std::int64_t block_bytes = is_tiled ? TIFFTileSize(handle) : TIFFStripSize(handle);
   if (across < 1 || down < 1 || block_bytes < 1 || block_bytes > kMaxBlockBytes)
     Tiff::fail_damaged();
@@ -224,14 +224,14 @@ void unpack(const Tiff& tiff, const Meaning& meaning, const Shape& shape, Color*
     if (got / row_bytes < rows) Tiff::fail_damaged();
     for (std::int64_t y = 0; y < rows; ++y) {
       for (std::int64_t x = 0; x < std::min(across, shape.width - left); ++x) {
-        for (int i = 0; i < (is_planar ? 1 : meaning.used); ++i) {
-          meaning.put_sample(block.data() + y * row_bytes, x * step + i, plane + i,
-                             pixels[(top + y) * shape.width + left + x]);
+        for (int i = 0; i < (is_planar ? 1 : format.used); ++i) {
+          format.put_sample(block.data() + y * row_bytes, x * step + i, plane + i,
+                            pixels[(top + y) * shape.width + left + x]);
         }
       }
     }
   };
-  for (int plane = 0; plane < (is_planar ? meaning.used : 1); ++plane) {
+  for (int plane = 0; plane < (is_planar ? format.used : 1); ++plane) {
     for (std::int64_t top = 0; top < shape.height; top += down) {
       for (std::int64_t left = 0; left < shape.width; left += across)
         unpack_block(left, top, plane);
@@ -245,11 +245,11 @@ Shape decode_tiff(Bytes file, Reading reading, Buffer& out) {
   const Tiff tiff(file);
   Shape shape = checked_shape(tiff.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH),
                               tiff.field<std::uint32_t>(TIFFTAG_IMAGELENGTH));
-  const Meaning meaning(tiff, reading);
-  if (meaning.is_deep_gray()) shape = deep_shape(shape, reading);
+  const PixelFormat format(tiff, reading);
+  if (format.is_deep_gray()) shape = deep_shape(shape, reading);
   auto* pixels = reinterpret_cast<Color*>(out.resize(rgba_bytes(shape)));
-  unpack(tiff, meaning, shape, pixels);
-  meaning.convert({pixels, pixels + shape.pixels()});
+  unpack(tiff, format, shape, pixels);
+  format.convert({pixels, pixels + shape.pixels()});
 
   // In this format alone, Pillow always follows the orientation.
   const int orientation = tiff.field<std::uint16_t>(TIFFTAG_ORIENTATION);

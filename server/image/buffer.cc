@@ -11,6 +11,7 @@ void Buffer::allocate(std::size_t size_bytes) {
   data_.reset(static_cast<std::uint8_t*>(::operator new(size_bytes + kSlackBytes, kAlignment)));
   capacity_bytes_ = size_bytes;
   scarce_memory_ = claim.hold();
+  // Scarce memory must be touched while the claim lasts. Larger pages are just touched repeatedly.
   for (std::size_t at = 0; scarce_memory_ && at < size_bytes; at += kPageBytes) data_.get()[at] = 0;
 }
 

@@ -21,7 +21,7 @@ class Buffer {
   }
   std::uint8_t* data() const { return data_.get(); }
 
-  /// Frees it if other threads may be in want of its memory.
+  /// Frees it if memory was scarce when it was allocated, since other threads may wait for that.
   void trim() {
     if (scarce_memory_) *this = Buffer();
   }

@@ -6,7 +6,7 @@
 
 namespace stoker::ops {
 
-/// Adds an opaque one, or drops it.
+/// Adds an opaque alpha channel, or drops the one that there is.
 void set_alpha_channel(Canvas& canvas, bool has_alpha);
 void multiply_by_alpha(Canvas& canvas);
 void divide_by_alpha(Canvas& canvas);

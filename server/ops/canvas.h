@@ -38,7 +38,7 @@ class Canvas {
   /// Null once the image lies in the front buffer.
   ImageReader* source_ = nullptr;
   Shape front_shape_;
-  /// Due on the front buffer, before the geometry.
+  /// Still to be applied to the front buffer, before the geometry.
   std::optional<LevelTables> tables_;
   Geometry geometry_{{}};
   std::array<Buffer, 2> buffers_;

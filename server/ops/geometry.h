@@ -8,7 +8,7 @@
 
 namespace stoker::ops {
 
-/// The numbers of these three are those of their messages.
+/// The values of these three enums match those of their protobuf counterparts.
 enum class Interpolation : std::uint8_t { kBilinear, kNearest, kBicubic, kBox, kHamming, kLanczos };
 enum class Arithmetic : std::uint8_t { kPillow, kPillowWidthFirst, kPillowHeightFirst, kTorch };
 enum class PadMode : std::uint8_t { kConstant, kEdge, kReflect, kSymmetric };

@@ -7,7 +7,7 @@
 
 namespace stoker::ops {
 
-/// 256 for each channel.
+/// `tables` has 256 levels for each channel.
 void look_up_levels(Canvas& canvas, Bytes tables);
 void stretch_contrast(Canvas& canvas);
 void equalize(Canvas& canvas);

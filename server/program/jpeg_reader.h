@@ -38,7 +38,7 @@ class JpegReader final : public ImageReader {
   Buffer& scratch_;
   std::shared_ptr<const cache::Item> index_;
   bool has_packed_ = false;
-  /// What is left of it.
+  /// The rows that are still to be read.
   Box window_;
   /// Null while the own decoder reads.
   std::unique_ptr<ImageReader> library_;

@@ -10,7 +10,7 @@
 namespace stoker::program {
 namespace {
 
-/// Apart from SourceImage's, which holds the image meanwhile.
+/// Separate from SourceImage's scratch memory, which holds the image meanwhile.
 struct MaskScratch {
   Buffer decoded;
   Buffer stored;

@@ -136,7 +136,7 @@ void SourceImage::add_pixels(const cache::PixelHeader& header, ImageReader& pixe
 void SourceImage::end() {
   if (!jpeg_ && !decoder_ && !std::exchange(has_decoded_mask_, false)) return;
   const system::StageTimer timer(system::Stage::kDecode);
-  // The mark also tells the cache of a second visit.
+  // Noting a file as whole also lets the cache recognise its second visit.
   const bool is_worth_marking = decoder_ || (jpeg_ && !jpeg_->needs_no_check()) ||
                                 (cache_->keeps_pixels() && loaded_->digests.decoded != 0);
   if (is_worth_marking && !is_known_whole()) {

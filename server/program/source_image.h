@@ -13,8 +13,7 @@
 namespace stoker::program {
 
 /// A program's input, on its way from what was loaded to a canvas. It decodes no more than is
-/// needed, and adds to the cache. Whatever the way, the pixels are the
-/// same.
+/// needed, and adds to the cache. The pixels are the same whichever tier they come from.
 ///
 /// It uses its thread's scratch memory from its first call up to end(), so a thread works on one at
 /// a time. Calls throw SampleError with the cause but no location.

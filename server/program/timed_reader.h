@@ -5,7 +5,7 @@
 
 namespace stoker::program {
 
-/// Books reading to decoding, since that and resizing take turns, strip by strip.
+/// Counts the time spent reading as decoding, which alternates with resizing strip by strip.
 class TimedReader final : public ImageReader {
  public:
   explicit TimedReader(ImageReader& reader) : reader_(reader) {}

@@ -71,7 +71,7 @@ class Catalog {
     std::vector<Waiter> waiting_for_next;
     /// The last version that was read here, which knows how to tell whether it is current.
     std::weak_ptr<const dataset::Dataset> last_read;
-    /// Those who have sent a content that is being put together.
+    /// The callbacks of all trainers that have sent the content which is being assembled.
     std::vector<Callback> senders;
     std::shared_ptr<dataset::Progress> progress = std::make_shared<dataset::Progress>();
   };

@@ -5,7 +5,7 @@
 
 namespace stoker::service {
 
-/// Those of one dataset. Thread-safe.
+/// The sources that are lent of one dataset. Thread-safe.
 class Lender::Sources {
  public:
   Sources(cache::Cache& cache, const proto::PeerRequest::Borrow& request)
@@ -93,7 +93,7 @@ void Lender::lend(cluster::Cluster::RequestId asker, const proto::PeerRequest::B
   if (!dataset.sources) dataset.sources = std::make_shared<Sources>(cache_, request);
 
   const auto loads = std::make_shared<std::vector<cache::Loaded>>(request.sources_size());
-  // By all its readers together, which can only overstate storage's part.
+  // The time that all the request's readers have waited for storage, which may overstate its part.
   const auto blocked = std::make_shared<std::atomic<system::SampleStats::Clock::rep>>();
   const auto send = [this, asker, asked, loads, blocked, known = std::move(reply)] {
     proto::PeerReply reply = known;

@@ -24,7 +24,7 @@ class Lender {
         counters_(counters) {}
 
   void answer(cluster::Cluster::RequestId asker, const proto::PeerRequest::Borrow& request);
-  /// Lets the cache know which datasets nobody has asked for of late.
+  /// Drops the datasets that nobody has asked for of late, so the cache knows that they are unused.
   void tidy();
 
  private:

@@ -65,14 +65,14 @@ Listed Opener::open(const proto::Dataset& spec,
   if (spec.has_image_folder()) return open_folder(spec, known, progress);
   if (spec.has_python()) return {dataset::python_dataset(spec.python().size())};
   // By then, the leader has saved its index of the shards for this daemon too.
-  proto::PeerReply other = spec.has_web_dataset() ? ask_upwards(spec, 0) : proto::PeerReply();
-  const SharedIndexing indexing(cluster_, cache_, [&] { return ask_upwards(spec, 0, true); });
+  proto::PeerReply other = spec.has_web_dataset() ? ask_parent(spec, 0) : proto::PeerReply();
+  const SharedIndexing indexing(cluster_, cache_, [&] { return ask_parent(spec, 0, true); });
   const auto dataset =
       known && known->is_current()
           ? known
           : dataset::open_dataset(
                 spec, {cluster_.rank() == cluster::Cluster::kLeader, progress, &indexing});
-  if (!spec.has_web_dataset()) other = ask_upwards(spec, 0);
+  if (!spec.has_web_dataset()) other = ask_parent(spec, 0);
   check_agreement(other, dataset->fingerprint(), dataset->name());
   return {dataset};
 }
@@ -94,7 +94,7 @@ Listed Opener::open_folder(const proto::Dataset& spec,
   if (storage::status_of(root).version == storage::kNoVersion)
     counters_.folders_listed += scan.scan(scan.missing());
 
-  proto::PeerReply other = ask_upwards(spec, dataset::fingerprint_of(earlier));
+  proto::PeerReply other = ask_parent(spec, dataset::fingerprint_of(earlier));
   dataset::Tree others_tree;
   if (other.has_listed()) {
     others_tree = dataset::to_tree(std::move(*other.mutable_listed()->mutable_classes()));
@@ -161,15 +161,15 @@ proto::PeerReply Opener::scan(const proto::PeerRequest& request) const {
   return reply;
 }
 
-proto::PeerReply Opener::ask_upwards(const proto::Dataset& spec, std::uint64_t known_fingerprint,
-                                     bool wants_shards) const {
+proto::PeerReply Opener::ask_parent(const proto::Dataset& spec, std::uint64_t known_fingerprint,
+                                    bool wants_shards) const {
   if (cluster_.rank() == cluster::Cluster::kLeader) return {};
   const int peer = (cluster_.rank() - 1) / kFanOut;
   proto::PeerRequest request;
   *request.mutable_list()->mutable_dataset() = spec;
   request.mutable_list()->set_known_fingerprint(known_fingerprint);
   request.mutable_list()->set_wants_shards(wants_shards);
-  return ask_patiently(cluster_, peer, std::move(request));
+  return ask_while_alive(cluster_, peer, std::move(request));
 }
 
 }  // namespace stoker::service

@@ -18,7 +18,7 @@ namespace stoker::service {
 
 struct Listed {
   std::shared_ptr<const dataset::Dataset> dataset;
-  /// Another than the leader's, as on a node's local disk.
+  /// This node reads other files than the leader does, as from a local disk.
   bool is_own_copy = false;
   storage::Version root_version = storage::kNoVersion;
   std::shared_ptr<const proto::Snapshot> snapshot;
@@ -48,9 +48,10 @@ class Opener {
                      const std::shared_ptr<const dataset::Dataset>& known,
                      dataset::Progress& progress) const;
   void scan_together(const std::string& root, dataset::FolderScan& scan) const;
-  /// Empty for the leader, and if the daemon that is asked cannot say.
-  proto::PeerReply ask_upwards(const proto::Dataset& spec, std::uint64_t known_fingerprint,
-                               bool wants_shards = false) const;
+  /// Asks this daemon's parent in the tree of daemons for its listing. Empty for the leader, and if
+  /// the parent does not answer.
+  proto::PeerReply ask_parent(const proto::Dataset& spec, std::uint64_t known_fingerprint,
+                              bool wants_shards = false) const;
 
   cluster::Cluster& cluster_;
   cache::Cache& cache_;

@@ -179,7 +179,7 @@ void Reporter::conclude() {
   if (service_of_slurm_job()) spdlog::set_level(spdlog::level::info);
   cluster::Cluster& cluster = subject_.parts.cluster;
   const proto::Verdict verdict = control::judge_node(own, control::Period::kWholeRun);
-  // With many nodes, only those in trouble speak for themselves.
+  // With many nodes, only those in trouble log their own verdict.
   if (cluster.size() == 1 || verdict.cause() != "trainer") {
     log_verdict(fmt::format("{} (daemon {})", own.host(), own.rank()), verdict);
   }

@@ -25,7 +25,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   Session(const Host& host, Descriptor socket);
 
-  /// It is one of so many.
+  /// `connections` counts this one too. Over the limit, the session ends with an error.
   void start(std::size_t connections);
   stream::Stream* stream() const { return stream_ ? &stream_->stream() : nullptr; }
 
@@ -36,7 +36,7 @@ class Session : public std::enable_shared_from_this<Session> {
   void describe(proto::Describe request);
   /// `description` has what is known before the dataset is.
   void describe_dataset(proto::Describe request, const proto::Description& description);
-  /// Again and again, until that question is answered.
+  /// Reports at intervals, until that question is answered.
   void report_progress(std::shared_ptr<const proto::Dataset> spec, std::uint64_t question);
   void read_range(const proto::ReadRange& request);
   void render(proto::Render request);
@@ -60,7 +60,7 @@ class Session : public std::enable_shared_from_this<Session> {
   bool awaiting_room_ = false;
   bool ended_ = false;
   Catalog::Opened dataset_;
-  /// The one that the last ReadRange has named.
+  /// The file that the last ReadRange has named.
   std::shared_ptr<const storage::LargeFile> remote_file_;
   std::optional<OpenStream> stream_;
   SampleRequests::SharedMemory render_memory_;

@@ -16,7 +16,7 @@ proto::ShardScan scan_and_keep(const std::shared_ptr<const storage::LargeFile>& 
 
 }  // namespace
 
-proto::PeerReply ask_patiently(cluster::Cluster& cluster, int peer, proto::PeerRequest request) {
+proto::PeerReply ask_while_alive(cluster::Cluster& cluster, int peer, proto::PeerRequest request) {
   using namespace std::chrono_literals;
   auto reply = cluster.ask_from_thread(peer, request);
   request.mutable_ping();
@@ -54,7 +54,7 @@ proto::ShardScan SharedIndexing::scan(const std::shared_ptr<const storage::Large
     share.set_text(choice.text);
     share.set_group(name);
     // Whatever has gone wrong there, this daemon finds out for itself.
-    proto::PeerReply reply = ask_patiently(cluster_, owner, std::move(request));
+    proto::PeerReply reply = ask_while_alive(cluster_, owner, std::move(request));
     for (proto::ShardScan& scan : *reply.mutable_listed()->mutable_shards()) {
       if (dataset::is_remote_scan_of(scan, *shard, choice.label)) return std::move(scan);
     }

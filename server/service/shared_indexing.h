@@ -6,9 +6,9 @@
 
 namespace stoker::service {
 
-/// For any thread but the event loop's. The work may take any time, so what counts is whether the
-/// daemon is alive. Empty if it is not.
-proto::PeerReply ask_patiently(cluster::Cluster& cluster, int peer, proto::PeerRequest request);
+/// Waits for the reply for as long as the peer answers pings, since the work may take any time.
+/// Gives an empty reply if it stops answering. For any thread but the event loop's.
+proto::PeerReply ask_while_alive(cluster::Cluster& cluster, int peer, proto::PeerRequest request);
 
 /// Has each remote shard of one dataset indexed by the daemon that will own its samples.
 class SharedIndexing final : public dataset::ShardIndexer {

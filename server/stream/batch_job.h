@@ -63,7 +63,7 @@ class BatchJob {
   State state_ = State::kWaiting;
   std::exception_ptr error_;
   std::atomic<bool> cancelled_ = false;
-  /// Once there is one, the other rows are not tried.
+  /// A row that has run out of memory, or -1. Once there is one, the other rows are not tried.
   std::atomic<int> row_without_memory_ = -1;
 };
 

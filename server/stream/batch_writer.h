@@ -56,7 +56,7 @@ class BatchWriter {
  private:
   void write_image(std::size_t output, const Rendered& sample, const Partner& partner,
                    const ArrayLayout& array, int row, std::uint8_t* batch) const;
-  /// A mask follows the labels.
+  /// In a batch, the images come first, then the labels, and then the mask.
   std::size_t outputs_before_fields() const;
 
   std::shared_ptr<const Collator> collator_;

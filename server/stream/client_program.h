@@ -20,7 +20,7 @@ class ClientProgram {
     return {2 * dataset_size + 1, 2 * dataset_size + 2};
   }
 
-  /// Its first source's.
+  /// The location of its first source, for messages.
   std::string name() const;
   const std::vector<program::Output>& outputs() const { return outputs_; }
   /// Its outputs, as "output0", "output1" and so on.

@@ -54,7 +54,7 @@ const std::uint8_t* identity_table() {
 
 Collator::Collator(proto::Collation collation, std::span<const ClientProgram> programs,
                    bool is_for_gpu)
-    : collation_(std::move(collation)), leaders_(collation_.arrays_size(), -1) {
+    : collation_(std::move(collation)), table_writers_(collation_.arrays_size(), -1) {
   double total_bytes = 0;
   for (const proto::Collation::Array& array : collation_.arrays()) {
     layout_.push_back(checked_layout(array, layout_.size()));
@@ -70,7 +70,7 @@ Collator::Collator(proto::Collation collation, std::span<const ClientProgram> pr
       }
       const proto::Collation::Placement& placement = collation_.placements(next);
       check(placement, output.shape);
-      leaders_[placement.array()] = next++;
+      table_writers_[placement.array()] = next++;
     }
   }
   if (next != collation_.placements_size()) throw ConfigError("a placement has no output");
@@ -102,7 +102,7 @@ void Collator::check(const proto::Collation::Placement& placement, const Shape& 
 void Collator::leave_tables_to_client() {
   std::vector<bool> has_several_tables(layout_.size());
   for (const proto::Collation::Placement& placement : collation_.placements()) {
-    if (placement.table() != collation_.placements(leaders_[placement.array()]).table()) {
+    if (placement.table() != collation_.placements(table_writers_[placement.array()]).table()) {
       has_several_tables[placement.array()] = true;
     }
   }
@@ -111,7 +111,7 @@ void Collator::leave_tables_to_client() {
     const std::size_t size_bytes = element_bytes(array.dtype);
     const bool suits_kernel =
         (size_bytes == 2 || size_bytes == 4) && (array.shape[1] == 1 || array.shape[1] == 3);
-    if (suits_kernel && leaders_[i] >= 0 && !has_several_tables[i]) {
+    if (suits_kernel && table_writers_[i] >= 0 && !has_several_tables[i]) {
       array.table_dtype = std::exchange(array.dtype, DType::kUint8);
     }
   }
@@ -126,7 +126,7 @@ void Collator::write(const Rendered& outputs, int program, std::uint8_t* batch) 
     const ArrayLayout& array = layout_[placement.array()];
     const std::string* table =
         placement.has_table() ? &collation_.tables(placement.table()) : nullptr;
-    if (array.table_dtype && table != nullptr && leaders_[placement.array()] == number) {
+    if (array.table_dtype && table != nullptr && table_writers_[placement.array()] == number) {
       std::ranges::copy(*table, batch + array.offset_bytes - array.params_bytes());
     }
     if (array.table_dtype) table = nullptr;

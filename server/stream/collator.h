@@ -26,13 +26,13 @@ class Collator {
   void leave_tables_to_client();
 
   proto::Collation collation_;
-  /// For each table: if it is of floats that formulas give, those.
+  /// For each table: the formulas that give its floats, or none.
   std::vector<std::vector<ops::LevelFormula>> formulas_;
   std::vector<ArrayLayout> layout_;
   /// For each program.
   std::vector<int> first_placements_;
-  /// For each array: the placement that also writes what lies in front of it.
-  std::vector<int> leaders_;
+  /// For each array: the placement that also writes the table in front of it, or -1.
+  std::vector<int> table_writers_;
 };
 
 }  // namespace stoker::stream

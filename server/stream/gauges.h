@@ -11,6 +11,7 @@ namespace stoker::stream {
 /// One in so many rows is timed. It is prime, so as not to fall in step with a batch or a shard.
 inline constexpr int kRowsPerTimedRow = 17;
 
+/// Adds one row's statistics to the totals.
 void book(const system::SampleStats& stats, proto::Totals& totals);
 
 /// What is known of one stream, from its batches and from its trainer. For the event loop only.
@@ -37,7 +38,7 @@ class StreamGauges {
   int python_workers_ = 0;
   system::RollingCounters counters_;
   std::string last_damage_;
-  /// The trainer's last word on these.
+  /// As the trainer has last reported them.
   std::int64_t epoch_ = 0;
   std::int64_t position_ = 0;
   int ready_batches_ = 0;

@@ -20,8 +20,8 @@ class MissingObjects {
   using Hashes = std::set<std::size_t>;
 
   std::mutex mutex_;
-  /// Both guarded by mutex_. Those since the last that was present, and those from before. Once the
-  /// rest is cached, these are all that is ever asked for.
+  /// Both guarded by mutex_. The missing files since the last one that was present, and those from
+  /// before that. The latter do not count again: once the rest is cached, only they are asked for.
   std::map<std::pair<int, std::string>, Hashes> runs_;
   Hashes known_;
 };

@@ -23,7 +23,7 @@ class NodeGauges {
                     Clock::time_point now = Clock::now());
   proto::Flow flow(Clock::time_point now = Clock::now()) const;
 
-  /// Of the latest stream that had one.
+  /// The Python step of the latest stream that had one.
   std::string python_step;
   bool is_python_recorded = false;
   bool has_limited_cache = false;

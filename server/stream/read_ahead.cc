@@ -17,13 +17,14 @@ namespace stoker::stream {
 namespace {
 
 constexpr std::chrono::seconds kReadersLinger{2};
-constexpr int kCalmLoads = 64;
+/// Storage counts as fast after so many loads in a row that did not block.
+constexpr int kFastLoads = 64;
 constexpr std::int64_t kBudgetBytes = std::int64_t{24} << 20;
 
 /// For each dataset.
 constexpr int kMaxReaders = 128;
-/// Where a rare miss costs a round trip to an object store, it must not fall to a worker.
-constexpr int kCalmLoadsAfterRequest = 2048;
+/// As kFastLoads, after a request to an object store: even a rare miss there would stall a worker.
+constexpr int kFastLoadsAfterRequest = 2048;
 
 /// A core decodes about so many samples while an object store answers for one.
 int max_remote_readers() {
@@ -38,16 +39,16 @@ int max_remote_readers() {
 struct ReadAhead::DatasetLoads {
   std::list<std::weak_ptr<Group>> groups;
   /// Loads in a row that did not block. After a request, the count starts below zero.
-  int calm_loads = kCalmLoads;
-  /// Listed groups of run_all().
-  int unattended = 0;
+  int fast_loads = kFastLoads;
+  /// How many of `groups` are those of run_all(), which no worker will come for.
+  int run_all_groups = 0;
   int readers = 0;
   int max_readers = kMaxReaders;
   /// Atomic, since budgets are destroyed without the mutex.
   std::atomic<int> budgets = 0;
   std::chrono::steady_clock::time_point last_use;
 
-  bool is_fast() const { return calm_loads >= kCalmLoads; }
+  bool is_fast() const { return fast_loads >= kFastLoads; }
 };
 
 struct ReadAhead::Budget {
@@ -126,7 +127,7 @@ void ReadAhead::queue(const std::shared_ptr<Group>& group, std::span<const int> 
   if (!std::exchange(group->is_listed, true)) {
     storage.groups.remove_if([](const auto& listed) { return listed.expired(); });
     storage.groups.push_back(group);
-    if (group->self) ++storage.unattended;
+    if (group->self) ++storage.run_all_groups;
   }
   if (next_group(storage)) wake_reader();
 }
@@ -189,10 +190,10 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
 
   lock.lock();
   --group.running;
-  storage.calm_loads =
-      blocked ? std::min(storage.calm_loads, 0) : std::min(storage.calm_loads + 1, kCalmLoads);
+  storage.fast_loads =
+      blocked ? std::min(storage.fast_loads, 0) : std::min(storage.fast_loads + 1, kFastLoads);
   if (has_asked_server) {
-    storage.calm_loads = kCalmLoads - kCalmLoadsAfterRequest;
+    storage.fast_loads = kFastLoads - kFastLoadsAfterRequest;
     storage.max_readers = max_remote_readers();
   }
   const auto size_bytes = static_cast<std::int64_t>(load.result.size_bytes());
@@ -203,7 +204,8 @@ void ReadAhead::run_load(Group& group, int index, std::unique_lock<std::mutex>& 
 }
 
 std::shared_ptr<ReadAhead::Group> ReadAhead::next_group(DatasetLoads& storage) {
-  if ((storage.is_fast() && storage.unattended == 0) || storage.readers >= storage.max_readers) {
+  if ((storage.is_fast() && storage.run_all_groups == 0) ||
+      storage.readers >= storage.max_readers) {
     return nullptr;
   }
   for (auto listed = storage.groups.begin(); listed != storage.groups.end();) {
@@ -213,7 +215,7 @@ std::shared_ptr<ReadAhead::Group> ReadAhead::next_group(DatasetLoads& storage) {
     }
     if (!group || group->queued.empty()) {
       if (group) group->is_listed = false;
-      if (group && std::exchange(group->self, nullptr)) --storage.unattended;
+      if (group && std::exchange(group->self, nullptr)) --storage.run_all_groups;
       listed = storage.groups.erase(listed);
     } else if (storage.is_fast() ? group->self && group->running == 0
                                  : group->budget->used_bytes < kBudgetBytes) {

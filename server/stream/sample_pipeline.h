@@ -57,14 +57,14 @@ class SamplePipeline {
   /// SampleError or ConfigError, with the path.
   Rendered render(std::int64_t sample, RowInputs& inputs, const Random& random,
                   Inspection* inspection = nullptr) const;
-  /// The numbers of the sample at that position.
+  /// The random numbers of the sample at that position.
   Random random_at(std::int64_t epoch, std::int64_t position,
                    std::optional<std::uint64_t> pass_seed = std::nullopt) const;
 
  private:
   template <class Action>
   auto naming(std::int64_t sample, const Action& action) const;
-  /// Those of the image and the mask come first.
+  /// How many parts are files: the image and the mask. They come first.
   int file_parts() const;
   cache::PixelDigests digests_of(int part) const {
     return part == 0 && dataset_->schema().has_files() ? digests_ : cache::PixelDigests();

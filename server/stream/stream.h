@@ -51,7 +51,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
   void advance();
   void deliver(BatchJob& job);
   void begin_round(const std::shared_ptr<BatchJob>& job);
-  /// If not, it has one made.
+  /// If the ring is missing or too small, this starts making a new one.
   bool has_ring_for(const BatchJob& job);
   /// If that fails, so do the batches that need at least `needed_bytes`.
   void make_ring(std::size_t needed_bytes, std::size_t slot_bytes, std::size_t aside_bytes);
@@ -74,7 +74,7 @@ class Stream : public std::enable_shared_from_this<Stream> {
 
   std::shared_ptr<Ring> ring_;
   bool making_ring_ = false;
-  /// The ring that the client takes batches to lie in.
+  /// The ring whose descriptor was last sent to the client.
   std::weak_ptr<const Ring> announced_ring_;
   /// A failed batch's ticket has no slot.
   std::map<std::uint64_t, std::shared_ptr<const Slot>> tickets_;

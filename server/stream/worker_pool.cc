@@ -166,14 +166,14 @@ void WorkerPool::find_blocked() {
   std::unique_lock lock(mutex_);
   const auto long_ago = Clock::now() - kCheckInterval / 2;
   const auto is_suspect = [&](const Worker& worker) {
-    return worker.queue != nullptr && worker.turn_began < long_ago && !worker.has_said_so;
+    return worker.queue != nullptr && worker.turn_began < long_ago && !worker.is_in_blocking_scope;
   };
   std::map<pid_t, bool> asleep;
   for (const Worker& worker : workers_) {
     if (is_suspect(worker)) asleep[worker.thread_id] = false;
   }
   lock.unlock();
-  for (auto& [thread_id, is] : asleep) is = is_asleep(thread_id);
+  for (auto& [thread_id, sleeps] : asleep) sleeps = is_asleep(thread_id);
   lock.lock();
   for (Worker& worker : workers_) {
     if (!is_suspect(worker)) continue;
@@ -205,7 +205,7 @@ void WorkerPool::work_until_stopped(int node) {
   system::Blocking::listener = [&](bool is_blocked) {
     const std::lock_guard changing(mutex_);
     if (worker->queue == nullptr) return;
-    set_blocked(*worker, worker->has_said_so = is_blocked);
+    set_blocked(*worker, worker->is_in_blocking_scope = is_blocked);
     wake_workers();
   };
   while (!stopping_) {

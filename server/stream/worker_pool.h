@@ -48,7 +48,7 @@ class WorkerPool {
   const system::Numa& numa() const { return numa_; }
   /// For how long the slowest worker has been on its present rows.
   std::chrono::steady_clock::duration longest_turn() const;
-  /// By all workers together, since the last call.
+  /// The time that all workers together have spent on the queue since the last call.
   std::chrono::duration<double> take_time_spent(Queue& queue);
   /// Whether the queue has workers, and all of them are blocked.
   bool is_held_up(const Queue& queue) const;
@@ -56,7 +56,7 @@ class WorkerPool {
   /// `max_threads` is 0 for all.
   std::shared_ptr<Queue> new_queue(int max_threads, std::optional<int> numa_node = {}) const;
   void submit(const std::shared_ptr<Queue>& queue, Task task);
-  /// Notices the workers that have blocked without saying so by a Blocking.
+  /// Notices the workers that have blocked outside a system::Blocking scope.
   void find_blocked();
 
  private:
@@ -67,7 +67,7 @@ class WorkerPool {
     int share = 0;
     int threads = 0;
     int idle = 0;
-    /// These two are on rows.
+    /// These two count the threads that are working on rows.
     int running = 0;
     int blocked = 0;
     std::chrono::steady_clock::time_point last_blocked;
@@ -81,8 +81,8 @@ class WorkerPool {
     Queue* queue = nullptr;
     std::chrono::steady_clock::time_point turn_began;
     bool is_blocked = false;
-    bool has_said_so = false;
-    /// In a row.
+    bool is_in_blocking_scope = false;
+    /// How many checks in a row have found its thread awake.
     int checks_awake = 0;
   };
 
@@ -100,7 +100,7 @@ class WorkerPool {
   mutable std::mutex mutex_;
   std::vector<Node> nodes_;
   std::list<Worker> workers_;
-  /// Those that are on rows, blocked or not.
+  /// The threads that are working on rows, blocked or not.
   int busy_ = 0;
   /// The queues with rows not yet begun; the one served last is at the back.
   Queues queues_;

@@ -96,7 +96,8 @@ class AutoAugment final : public Transform {
     for (const auto& [step, probability, bin] : policy[image.random().below(std::size(policy))]) {
       if (image.random().uniform() >= probability) continue;
       add_policy_step(step, {limits, bin, kBins}, spec_.warp(), image);
-      // Its thresholds of 170 and 85 come out a millionth higher, which spares those levels.
+      // In torchvision's v2, the thresholds of 170 and 85 come out a millionth higher, which spares
+      // those levels.
       if (spec_.is_v2() && step == PolicyStep::kSolarize && (bin == 3 || bin == 6)) {
         proto::Operation& solarize = *image.chain().mutable_operations()->rbegin();
         solarize.set_solarize(solarize.solarize() + 1);

@@ -39,7 +39,7 @@ class ChainBuilder {
 
  private:
   proto::Chain& chain_;
-  /// After so many operations.
+  /// The shape after the first `followed_` operations.
   Shape shape_;
   int followed_ = 0;
   Random& random_;

@@ -70,11 +70,11 @@ void add_skim_steps(Entry* table, int window, Bytes codes, bool is_dc, const Ent
 void Automaton::prepare(const Frame& frame, bool will_skim) {
   const auto all_codes = std::span(frame.codes).first(frame.component_count);
   std::array<int, 3> owners{0, 1, 2};
-  std::vector<std::uint8_t> recipe;
+  std::vector<std::uint8_t> source_codes;
   for (int i = 0; i < frame.component_count; ++i) {
     const auto [dc, ac] = all_codes[i];
-    recipe.insert(recipe.end(), dc.begin(), dc.end());
-    recipe.insert(recipe.end(), ac.begin(), ac.end());
+    source_codes.insert(source_codes.end(), dc.begin(), dc.end());
+    source_codes.insert(source_codes.end(), ac.begin(), ac.end());
     if (i > 0 && std::ranges::equal(dc, all_codes[i - 1].dc) &&
         std::ranges::equal(ac, all_codes[i - 1].ac)) {
       owners[i] = owners[i - 1];
@@ -89,9 +89,9 @@ void Automaton::prepare(const Frame& frame, bool will_skim) {
     make_skim_states(frame.blocks());
     make_decode_states(frame.blocks());
   }
-  if (recipe == recipe_ && (has_skim_tables_ || !will_skim)) return;
+  if (source_codes == source_codes_ && (has_skim_tables_ || !will_skim)) return;
 
-  recipe_.clear();
+  source_codes_.clear();
   // The first is that of all invalid codes.
   second_entries_.assign(kSecondTableSize, {});
   for (int i = 0; i < frame.component_count; ++i) {
@@ -110,7 +110,7 @@ void Automaton::prepare(const Frame& frame, bool will_skim) {
     add_skim_steps(table(kSkimAc), kLookupBits, ac, false, shorter.data());
   }
   has_skim_tables_ = will_skim;
-  recipe_ = std::move(recipe);
+  source_codes_ = std::move(source_codes);
 }
 
 void Automaton::make_table(Entry* table, Bytes codes, bool is_dc) {

@@ -95,7 +95,7 @@ class Automaton {
   alignas(64) Tables tables_{};
   std::vector<Entry> second_entries_;
   /// The codes that the entries were made from.
-  std::vector<std::uint8_t> recipe_;
+  std::vector<std::uint8_t> source_codes_;
   bool has_skim_tables_ = false;
   /// The component whose tables each block of an MCU uses, and then -1.
   std::array<int, kMaxBlocks + 1> table_owners_{};

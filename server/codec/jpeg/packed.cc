@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kMaxPackedBytes = std::size_t{1} << 30;
 
-/// Within the packed form, of the tile's offset.
+/// Where the tile's offset is stored in the packed form.
 std::size_t place_of(const Layout& layout, int row, int column) {
   const std::size_t tiles_across = (layout.mcu_columns() + Tile::kMcus - 1) / Tile::kMcus;
   return sizeof(PackedHeader) + (row * tiles_across + column / Tile::kMcus) * sizeof(std::uint32_t);
@@ -68,7 +68,7 @@ void Unpacker::advance(int last_row, int /*end_row*/, TileSink& sink) {
     const std::uint32_t* below = offsets_of(std::min(row + 1, box_.y.end() - 1));
     for (int column = 0; column < box_.x.size; column += Tile::kMcus, ++offset, ++below) {
       const std::size_t size_bytes = unpack_tile(&packed_[*offset], layout.blocks(), tile_);
-      // The CPU cannot foresee the tile below, which is likely as large.
+      // The CPU's prefetcher misses the tile below, which is likely as large as this one.
       for (std::size_t at = 0; at < size_bytes + kLineBytes; at += kLineBytes) {
         __builtin_prefetch(&packed_[std::min(*below + at, packed_.size() - 1)]);
       }

@@ -51,7 +51,7 @@ class Unpacker final : public TileSource {
 
  private:
   Bytes packed_;
-  /// What is left of it.
+  /// The rows of MCUs that are still to be unpacked.
   Box box_;
   Tile tile_{};
 };

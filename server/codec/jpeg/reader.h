@@ -16,7 +16,7 @@ class Reader final : public ImageReader {
   SeekIndex index() const { return scan_.index(); }
   /// Of the open file, before select(). Throws Unusual.
   void pack(Packer& packer);
-  /// They must outlast the reading.
+  /// `packed` must outlast the reading.
   void open_packed(Bytes packed, int channels);
 
   Shape shape() const override { return {layout_->width, layout_->height, channels_}; }
@@ -28,14 +28,14 @@ class Reader final : public ImageReader {
 
   ScanDecoder scan_;
   Unpacker unpacker_;
-  /// Both are those of one of the two.
+  /// Both belong to `scan_` or to `unpacker_`, whichever was opened last.
   TileSource* source_ = nullptr;
   const Layout* layout_ = nullptr;
   int channels_ = 0;
   Planes planes_;
 
   Box window_;
-  /// Of the window, within the planes.
+  /// The window's first column, within the planes.
   int left_ = 0;
   std::array<Buffer, 2> chroma_;
   Buffer pixels_;

@@ -82,8 +82,8 @@ class Indexer::Scan {
   }
 
   Trail begin_trail(int lane, const Interval& interval, int part, int parts) const {
-    constexpr std::size_t kNonsenseBlocks = 1024;
-    const std::size_t most = interval.blocks + kNonsenseBlocks;
+    constexpr std::size_t kOutOfStepBlocks = 1024;
+    const std::size_t most = interval.blocks + kOutOfStepBlocks;
     auto* room =
         reinterpret_cast<std::uint32_t*>(owner_.trails_[lane].resize(most * sizeof(std::uint32_t)));
     const auto bit_of = [&](std::uint64_t number) -> std::uint32_t {
