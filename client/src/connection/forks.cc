@@ -40,6 +40,8 @@ Process& process() {
 
 }  // namespace
 
+std::mutex& fork_safe_mutex() { return process().mutex; }
+
 void keep_for_ever(const void* object) {
   const std::lock_guard lock(process().mutex);
   process().kept.insert(object);

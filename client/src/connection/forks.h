@@ -4,8 +4,8 @@
 // sockets open, or the daemon would miss the parent's death.
 
 #include <cstdint>
-#include <functional>
 #include <memory>
+#include <mutex>
 
 #include "common/descriptor.h"
 
@@ -40,6 +40,10 @@ class UninheritedDescriptor {
   int fd_;
   ForkMark mark_;
 };
+
+/// fork() waits for this mutex, so a child never inherits it locked, nor what it guards half
+/// changed. All share it: hold it briefly, and call nothing else in this header meanwhile.
+std::mutex& fork_safe_mutex();
 
 /// For an object that cannot be destroyed, since a thread or the GPU may still use it.
 void keep_for_ever(const void* object);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "client/src/connection/forks.h"
 #include "stoker/stats.h"
 
 namespace stoker {
@@ -24,7 +25,8 @@ class Report {
   void give_warnings();
 
  private:
-  mutable std::mutex mutex_;
+  /// The stream's thread takes it at any time, and a forked child goes on using this object.
+  std::mutex& mutex_ = fork_safe_mutex();
   Stats stats_;
   double copied_bytes_ = 0;
   std::vector<std::string> warnings_;
