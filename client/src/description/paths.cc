@@ -31,7 +31,9 @@ std::vector<std::string> alternatives_in(const std::string& braced) {
   unsigned last = 0;
   int width = 0;
   int length = 0;
-  if (std::sscanf(braced.c_str(), "%9u%n..%9u%n", &first, &width, &last, &length) != 2 ||
+  // %u would take "-1" for the largest number, at which the loop below never ends.
+  if (braced.find('-') != std::string::npos ||
+      std::sscanf(braced.c_str(), "%9u%n..%9u%n", &first, &width, &last, &length) != 2 ||
       length != std::ssize(braced)) {
     return boost::split(alternatives, braced, boost::is_any_of(","));
   }
