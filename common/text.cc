@@ -4,6 +4,8 @@
 #include <boost/algorithm/string/replace.hpp>
 #include <boost/locale/encoding_utf.hpp>
 
+#include "common/listing.h"
+
 namespace stoker {
 
 namespace {
@@ -52,9 +54,9 @@ bool has_invisible(std::string_view text) {
 }
 
 void append_entries(const std::string& text, std::vector<const char*>& entries) {
-  for (std::size_t at = 0; at < text.size(); at = std::min(text.find('\0', at), text.size()) + 1) {
-    entries.push_back(&text[at]);
-  }
+  for_each_entry(text, [&](std::string_view entry, std::int64_t /*number*/) {
+    entries.push_back(entry.data());
+  });
 }
 
 }  // namespace stoker

@@ -6,7 +6,6 @@
 #include "client/src/connection/host_program.h"
 #include "client/src/connection/private_daemon.h"
 #include "common/fail.h"
-#include "common/launcher.h"
 
 namespace stoker {
 namespace {
@@ -84,16 +83,13 @@ void DaemonKeeper::tend_daemons() {
   daemons_.reset();
   if (was_stopped && has_served_) return;
 
-  if (!has_served_) {
-    fail<ServiceError>("stokerd {} as it started; see its message above", fate);
-  } else if (failed_starts_ == kMaxFailedStarts) {
+  if (!has_served_) fail<ServiceError>("stokerd {} as it started; see its message above", fate);
+  if (failed_starts_ == kMaxFailedStarts) {
     hooks().warn("stokerd does not start any more, so the loaders will time out");
     return;
-  } else {
-    hooks().warn(fmt::format("stokerd {}; starting it again", fate));
   }
-  const bool must_pause = has_served_ && failed_starts_ > 0;
-  next_start_ = Clock::now() + (must_pause ? kPauseAfterFailedStart : Clock::duration());
+  hooks().warn(fmt::format("stokerd {}; starting it again", fate));
+  next_start_ = Clock::now() + (failed_starts_ > 0 ? kPauseAfterFailedStart : Clock::duration());
 }
 
 }  // namespace stoker

@@ -10,7 +10,6 @@
 #include "client/cli/shared_service.h"
 #include "client/cli/slurm.h"
 #include "client/src/connection/host_program.h"
-#include "common/environment.h"
 #include "common/fail.h"
 #include "common/launcher.h"
 #include "common/service_socket.h"

@@ -88,6 +88,16 @@ bool is_not_for_daemons(const std::string& variable) {
   return requests.contains(name);
 }
 
+std::vector<std::string> environment_names() {
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    names.emplace_back(*entry, std::strcspn(*entry, "="));
+  }
+  return names;
+}
+
+std::string srun_mpi_list() { return output_of({"srun", "--mpi=list"}).value_or(""); }
+
 }  // namespace
 
 bool can_start_slurm_steps() {
@@ -104,7 +114,7 @@ std::optional<std::string> slurm_version() {
 }
 
 bool slurm_offers_pmix() {
-  return output_of({"srun", "--mpi=list"}).value_or("").find("pmix") != std::string::npos;
+  return srun_mpi_list().find("pmix") != std::string::npos;
 }
 
 int slurm_job_nodes() {
@@ -119,7 +129,7 @@ std::vector<std::string> slurm_mpi_types() {
   while (settings >> site_default && site_default != "MpiDefault") continue;
   if (!(settings >> site_default >> site_default)) site_default.clear();
 
-  const std::string offered = output_of({"srun", "--mpi=list"}).value_or("");
+  const std::string offered = srun_mpi_list();
   std::vector<std::string> types;
   for (const std::string& type : {env_text("SLURM_MPI_TYPE").value_or(""), site_default,
                                   std::string("pmix"), std::string("pmi2")}) {
@@ -132,20 +142,16 @@ std::vector<std::string> slurm_mpi_types() {
 }
 
 bool can_share_slurm_gpus() {
-  const auto names_gpus = [](const char* entry) {
-    const std::string_view name(entry, std::strcspn(entry, "="));
+  const auto names_gpus = [](const std::string& name) {
     return name.starts_with("SLURM_") && name.find("GPUS") != name.npos;
   };
-  char** entry = environ;
-  while (*entry != nullptr && !names_gpus(*entry)) ++entry;
-  return *entry != nullptr && slurm_version() >= "22.05";
+  return std::ranges::any_of(environment_names(), names_gpus) && slurm_version() >= "22.05";
 }
 
 std::vector<std::string> daemon_step_words(const std::string& mpi_type, bool with_gpus,
                                            const std::vector<std::string>& command) {
   std::vector<std::string> words{"env"};
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string name(*entry, std::strcspn(*entry, "="));
+  for (const std::string& name : environment_names()) {
     if (is_not_for_daemons(name)) words.insert(words.end(), {"-u", name});
   }
   words.insert(words.end(), {"srun", "--mpi=" + mpi_type, "--kill-on-bad-exit=1", "--wait=0"});

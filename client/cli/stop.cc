@@ -6,7 +6,6 @@
 #include "common/control_file.h"
 #include "common/environment.h"
 #include "common/fail.h"
-#include "common/service_socket.h"
 
 namespace stoker {
 namespace {

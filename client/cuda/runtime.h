@@ -5,8 +5,8 @@
 #include <cuda_runtime_api.h>
 
 #include <memory>
-
 #include <optional>
+
 #include "client/src/staging/stager.h"
 
 namespace stoker {

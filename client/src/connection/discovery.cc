@@ -1,8 +1,7 @@
 #include "client/src/connection/discovery.h"
 
-#include <atomic>
-
 #include <algorithm>
+#include <atomic>
 
 #include "client/src/connection/private_daemon.h"
 #include "common/environment.h"

@@ -3,11 +3,11 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
+#include <atomic>
 #include <filesystem>
 #include <mutex>
 #include <random>
 
-#include <atomic>
 #include "client/src/connection/child.h"
 #include "client/src/connection/forks.h"
 #include "client/src/connection/host_program.h"

@@ -1,5 +1,6 @@
 #include "stoker/detail/rendezvous.h"
 
+#include "client/src/connection/discovery.h"
 #include "client/src/epochs/sharding.h"
 #include "common/fail.h"
 

@@ -1,9 +1,9 @@
 #include "client/src/epochs/progress.h"
 
-#include <limits>
-
 #include <algorithm>
+#include <limits>
 #include <utility>
+
 #include "common/fail.h"
 
 namespace stoker {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 
-#include <map>
 #include "common/schedule.h"
 
 namespace stoker {

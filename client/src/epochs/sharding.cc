@@ -99,9 +99,9 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
   const bool is_mix = !mixture.counts().empty();
   const auto known = placement_of(options, sampling);
   const bool is_foreign = sampling.kind == Sampling::Kind::kForeign;
-  Sharding sharding;
-  sharding.is_sharded =
+  const bool is_sharded =
       !is_foreign && (options.distributed || options.rank || options.shuffle == Shuffle::kNode);
+  Sharding sharding;
   sharding.order.set_kind(order_kind(options, sampling.kind, is_mix));
   if (is_mix) *sharding.order.mutable_mixture() = mixture;
   sharding.share.set_world_size(1);
@@ -112,7 +112,7 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
   sharding.order.set_seed(sharding.augment_seed);
 
   const Placement placement = known.value_or(Placement());
-  if (sharding.is_sharded) {
+  if (is_sharded) {
     const Placement of_daemon{daemon.rank(), daemon.size(),
                               Placement::Local{daemon.host_rank(), daemon.host_size()}};
     shard(known.value_or(of_daemon), options.replicas, daemon, sharding);
@@ -133,7 +133,7 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
     sharding.repeating_ranks = placement.world_size;
   }
   sharding.shares_epochs =
-      sharding.is_sharded || (is_mix && is_foreign && placement.world_size > 1);
+      is_sharded || (is_mix && is_foreign && placement.world_size > 1);
   sharding.layout = layout_of(sharding, placement, daemon.size()) + layout_of(mixture);
   return sharding;
 }

@@ -4,8 +4,9 @@
 #include <optional>
 #include <string>
 
-#include "client/src/connection/discovery.h"
-#include "proto/pipeline.pb.h"
+#include "common/launcher.h"
+#include "proto/protocol.pb.h"
+#include "stoker/options.h"
 
 namespace stoker {
 
@@ -31,7 +32,6 @@ struct Sharding {
   proto::Share share;
   std::uint64_t augment_seed = 0;
   std::uint64_t augment_salt = 0;
-  bool is_sharded = false;
   /// Ranks must stay in one epoch, whatever one of them peeks at.
   bool shares_epochs = false;
   /// So many ranks each shuffle the whole dataset.

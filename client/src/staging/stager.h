@@ -1,16 +1,15 @@
 #pragma once
 
+#include <algorithm>
 #include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
 
-#include <algorithm>
 #include "client/src/staging/lease.h"
 #include "client/src/staging/report.h"
 #include "common/ring_layout.h"
-#include "common/schedule.h"
 #include "stoker/batch.h"
 #include "stoker/options.h"
 

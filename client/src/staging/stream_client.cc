@@ -120,10 +120,7 @@ Delivery StreamClient::take_submitted(const Consumer& consumer, Seconds limit) {
   const std::lock_guard lock(mutex_);
   python_.set_daemon_wait_seconds(python_.daemon_wait_seconds() +
                                   Seconds(Clock::now() - began).count());
-  if (error_) std::rethrow_exception(error_);
-  Delivery delivery = std::move(queue_.front());
-  queue_.pop_front();
-  return delivery;
+  return pop_delivery();
 }
 
 Delivery StreamClient::take(Cursor following, const Consumer& consumer, Seconds limit) {
@@ -141,10 +138,15 @@ Delivery StreamClient::take(Cursor following, const Consumer& consumer, Seconds 
       expected_ != Cursor{queue_.front().ready.epoch(), queue_.front().ready.consumed()}) {
     error_ = std::make_exception_ptr(ServiceError("the daemon sent a batch out of its order"));
   }
+  Delivery delivery = pop_delivery();
+  expected_ = position_ = following;
+  return delivery;
+}
+
+Delivery StreamClient::pop_delivery() {
   if (error_) std::rethrow_exception(error_);
   Delivery delivery = std::move(queue_.front());
   queue_.pop_front();
-  expected_ = position_ = following;
   return delivery;
 }
 

@@ -14,6 +14,7 @@
 #include "client/src/connection/connection.h"
 #include "client/src/staging/stager.h"
 #include "client/src/staging/stopwatch.h"
+#include "common/schedule.h"
 
 namespace stoker {
 
@@ -67,6 +68,8 @@ class StreamClient {
   /// False if the thread is stuck in a call to the GPU, and so still needs this object.
   bool stop(std::chrono::steady_clock::time_point deadline);
   void await_delivery(const Consumer& consumer, Seconds limit);
+  /// Needs mutex_. Throws the stream's error, if it has one.
+  Delivery pop_delivery();
   void run();
   void exchange(std::chrono::microseconds longest_wait);
   void accept(proto::Ready& ready);
