@@ -20,8 +20,8 @@ constexpr std::size_t kMaxWaitingDescriptors = 64;
 constexpr std::size_t kLargeFrameBytes = 16 << 20;
 
 /// A message header with room for one descriptor.
-struct Envelope {
-  Envelope(char* data, std::size_t size_bytes) : part{data, size_bytes} {
+struct SocketMessage {
+  SocketMessage(char* data, std::size_t size_bytes) : part{data, size_bytes} {
     header.msg_iov = &part;
     header.msg_iovlen = 1;
     header.msg_control = control.data();
@@ -52,18 +52,19 @@ void Channel::queue(const google::protobuf::MessageLite& message, Descriptor att
 bool Channel::flush() {
   while (!unsent_.empty()) {
     Frame& frame = unsent_.front();
-    Envelope envelope(&frame.bytes[frame.sent_bytes], frame.bytes.size() - frame.sent_bytes);
+    SocketMessage socket_message(&frame.bytes[frame.sent_bytes],
+                                 frame.bytes.size() - frame.sent_bytes);
     if (frame.attached && frame.sent_bytes == 0) {
-      cmsghdr* control = CMSG_FIRSTHDR(&envelope.header);
+      cmsghdr* control = CMSG_FIRSTHDR(&socket_message.header);
       control->cmsg_level = SOL_SOCKET;
       control->cmsg_type = SCM_RIGHTS;
       control->cmsg_len = CMSG_LEN(sizeof(int));
       const int fd = frame.attached.get();
       std::memcpy(CMSG_DATA(control), &fd, sizeof fd);
     } else {
-      envelope.header.msg_controllen = 0;
+      socket_message.header.msg_controllen = 0;
     }
-    const ssize_t sent = sendmsg(socket_, &envelope.header, MSG_DONTWAIT | MSG_NOSIGNAL);
+    const ssize_t sent = sendmsg(socket_, &socket_message.header, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0) return would_block();
     frame.sent_bytes += sent;
     if (frame.sent_bytes == frame.bytes.size()) unsent_.pop_front();
@@ -76,18 +77,18 @@ bool Channel::fill() {
   if (received_.empty()) received_.shrink_to_fit();
 
   std::array<char, 65536> chunk;
-  Envelope envelope(chunk.data(), chunk.size());
+  SocketMessage socket_message(chunk.data(), chunk.size());
   // A plain read would silently discard a passed descriptor.
-  const ssize_t got = recvmsg(socket_, &envelope.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+  const ssize_t got = recvmsg(socket_, &socket_message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (got < 0) return would_block();
-  if (const cmsghdr* control = CMSG_FIRSTHDR(&envelope.header)) {
+  if (const cmsghdr* control = CMSG_FIRSTHDR(&socket_message.header)) {
     for (std::size_t at = 0; CMSG_LEN(at) < control->cmsg_len; at += sizeof(int)) {
       int fd = -1;
       std::memcpy(&fd, CMSG_DATA(control) + at, sizeof fd);
       descriptors_.emplace_back(fd);
     }
   }
-  if ((envelope.header.msg_flags & MSG_CTRUNC) != 0) {
+  if ((socket_message.header.msg_flags & MSG_CTRUNC) != 0) {
     throw ServiceError("cannot receive a descriptor: too many open files; raise `ulimit -n`");
   }
   if (descriptors_.size() > kMaxWaitingDescriptors) {

@@ -12,7 +12,7 @@ std::optional<std::string> env_text(const char* name);
 std::optional<int> env_integer(const char* name);
 
 std::string host_name();
-/// Stoker's own part of it. It need not exist, nor be writable.
+/// Such as ~/.cache/stoker. It need not exist, nor be writable.
 std::filesystem::path user_cache_folder();
 
 /// All but the standard streams and `kept`.

@@ -22,7 +22,7 @@ struct Side {
 
 /// Deals `size` positions to two sides, of which the first gets `firsts`. Each half of a range gets
 /// its share of those, rounded up or down at random. So a position's side and rank follow from the
-/// ranges that hold it, and every stretch of an epoch has nearly the proportions of the whole.
+/// ranges that hold it, and every part of an epoch has nearly the proportions of the whole.
 Side side_of(std::int64_t position, std::int64_t size, std::int64_t firsts, std::uint64_t key) {
   std::int64_t begin = 0;
   std::int64_t firsts_before = 0;

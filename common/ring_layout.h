@@ -44,7 +44,7 @@ struct ArrayLayout {
   std::optional<DType> table_dtype;
   std::size_t offset_bytes = 0;
 
-  /// Of what lies in front of it.
+  /// The size of the EraseMixParams or the table in front of the array.
   std::size_t params_bytes() const;
   std::size_t size_bytes() const;
   std::uint8_t* row(std::uint8_t* slot, int index) const {

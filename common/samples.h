@@ -14,7 +14,8 @@ inline constexpr std::array kImageExtensions{".jpg", ".jpeg", ".png",  ".ppm", "
 /// The daemon reads these too. An ImageFolder leaves them out, as torchvision's does.
 inline constexpr std::array kOtherImageExtensions{".gif", ".avif"};
 
-/// So long a run of damage means that the storage has gone, and a search would take hours.
+/// The most samples that are tried as a stand-in for a damaged one. So many damaged in a row mean
+/// that the storage has gone, and a longer search would take hours.
 inline constexpr std::int64_t kMaxStandInSearch = 10'000;
 
 /// A Python dataset is known by its length alone.

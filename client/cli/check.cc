@@ -41,7 +41,7 @@ CheckReport::Range range_of(std::vector<int> values) {
   return range;
 }
 
-class Census {
+class CheckTally {
  public:
   void add(std::int64_t sample, const std::string& path, const proto::Inspected::Sample& found) {
     report_.set_bytes(report_.bytes() + static_cast<double>(found.size_bytes()));
@@ -133,7 +133,7 @@ class Census {
 };
 
 template <class Entries>
-std::string listed(const Entries& counts, std::size_t most = kShown) {
+std::string counts_text(const Entries& counts, std::size_t most = kShown) {
   std::vector<std::string> parts;
   for (const CheckReport::Count& count : counts) {
     if (parts.size() == most) return fmt::format("{}, ...", fmt::join(parts, ", "));
@@ -170,16 +170,16 @@ void print(const CheckReport& report, bool has_transforms) {
   std::vector<CheckReport::Count> classes(report.classes().begin(), report.classes().end());
   std::ranges::sort(classes, {},
                     [](const auto& count) { return std::pair(-count.samples(), count.name()); });
-  if (!classes.empty()) fmt::print("classes:  {}\n", listed(classes));
+  if (!classes.empty()) fmt::print("classes:  {}\n", counts_text(classes));
   std::ranges::reverse(classes);
-  if (classes.size() > kShown) fmt::print("smallest: {}\n", listed(classes));
-  fmt::print("formats:  {}\n", listed(report.formats()));
+  if (classes.size() > kShown) fmt::print("smallest: {}\n", counts_text(classes));
+  fmt::print("formats:  {}\n", counts_text(report.formats()));
   for (const auto& [name, range] :
        {std::pair{"widths: ", report.widths()}, {"heights:", report.heights()}}) {
     fmt::print("{}  {} to {}, median {}\n", name, range.least(), range.most(), range.median());
   }
-  fmt::print("sizes:    {}\n", listed(report.sizes(), 5));
-  if (has_transforms) fmt::print("become:   {}\n", listed(report.output_sizes(), 5));
+  fmt::print("sizes:    {}\n", counts_text(report.sizes(), 5));
+  if (has_transforms) fmt::print("become:   {}\n", counts_text(report.output_sizes(), 5));
   if (report.output_sizes_size() > 1) {
     fmt::print("To share a batch, they must be resized or cropped to one size.\n");
   }
@@ -199,16 +199,16 @@ int check_dataset(const WorkloadOptions& options) {
   Workload work(options, "none");
   work.pipeline.clear_mixers();
   const auto dataset = work.dataset();
-  Census census;
-  const auto complain = hooks().warn;
+  CheckTally tally;
+  const auto print_warning = hooks().warn;
   std::vector<std::string> warnings;
   hooks().warn = [&](const std::string& warning) { warnings.push_back(warning); };
-  const std::shared_ptr<void> restoring(nullptr, [&](void*) { hooks().warn = complain; });
+  const std::shared_ptr<void> restoring(nullptr, [&](void*) { hooks().warn = print_warning; });
   const auto connection = dataset->connect(work.caller, true);
   for (const std::string& warning : warnings) {
-    census.add_warning(warning);
+    tally.add_warning(warning);
     // A wrong guess is worth knowing of before all is read.
-    complain(warning);
+    print_warning(warning);
   }
   const auto description = dataset->description(true);
   const auto listed = dataset->samples();
@@ -225,12 +225,12 @@ int check_dataset(const WorkloadOptions& options) {
       inspect.set_count(static_cast<int>(std::min(step, description->size() - sample)));
       const auto reply = connection->ask(request, work.caller.timeouts.batch, "check samples");
       for (const auto& found : reply.inspected().samples()) {
-        census.add(sample, sample_name(*listed, sample), found);
+        tally.add(sample, sample_name(*listed, sample), found);
         ++sample;
       }
     }
   }
-  const CheckReport report = std::move(census).finish(*description, *listed);
+  const CheckReport report = std::move(tally).finish(*description, *listed);
   const bool has_transforms = !work.pipeline.transforms().empty();
   options.as_json ? print_json(report) : print(report, has_transforms);
   const bool is_whole = report.damaged().empty() && report.unfit().empty();

@@ -21,7 +21,7 @@ class DaemonKeeper {
   /// Negative while there are no daemons.
   int news() const { return daemons_ ? daemons_->news() : -1; }
   bool has_served() const { return has_served_; }
-  /// If they have been stopped on purpose, or given up.
+  /// Starts the daemons again if they were stopped on purpose, or given up on.
   void revive();
 
  private:

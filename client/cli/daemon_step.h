@@ -13,7 +13,7 @@ class DaemonStep {
  public:
   enum class State : std::uint8_t { kStarting, kServing, kStopped, kFailed };
 
-  /// The words must start so many daemons with a lifeline.
+  /// `words` is a command line that starts that many daemons, each with --lifeline.
   DaemonStep(const std::vector<std::string>& words, int daemons);
   DaemonStep(const DaemonStep&) = delete;
   DaemonStep& operator=(const DaemonStep&) = delete;

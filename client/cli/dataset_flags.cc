@@ -44,14 +44,14 @@ MaskValues mask_values_in(const std::vector<std::string>& pairs) {
   return values;
 }
 
-/// Of a prefix, only its name tells.
+/// An s3:// URL is judged by its name alone.
 bool is_folder(const fs::path& path) {
   if (!is_s3_url(path.native())) return fs::is_directory(path);
   const bool is_bucket = origin_of(path.native()) == path.native();
   return is_bucket || (!path.has_extension() && !path.native().ends_with("-ubyte"));
 }
 
-/// A prefix is taken to have them.
+/// A URL is assumed to have some.
 bool has_subfolders(const fs::path& folder) {
   if (is_url(folder.native())) return true;
   std::error_code ignored;

@@ -32,10 +32,10 @@ struct Picture {
   std::vector<std::uint8_t> pixels;
 };
 
-/// Of an array that is too large, every so-manieth pixel. `level_at` takes a pixel's number and a
-/// channel.
+/// Takes every nth pixel, so that no side is over kLargestSide. `level_at` takes a pixel's number
+/// and a channel.
 template <class Level>
-Picture thinned(const Array& array, const Level& level_at) {
+Picture subsampled(const Array& array, const Level& level_at) {
   const std::int64_t height = array.shape.end()[-2];
   const std::int64_t width = array.shape.back();
   const std::int64_t step = (std::max(width, height) - 1) / kLargestSide + 1;
@@ -49,7 +49,7 @@ Picture thinned(const Array& array, const Level& level_at) {
 }
 
 Picture image_picture(const Array& image) {
-  return thinned(image, [&](std::int64_t pixel, std::int64_t channel) {
+  return subsampled(image, [&](std::int64_t pixel, std::int64_t channel) {
     return image
         .as<std::uint8_t>()[channel % image.shape[1] * image.shape[2] * image.shape[3] + pixel];
   });
@@ -57,7 +57,7 @@ Picture image_picture(const Array& image) {
 
 /// In VOC's colours, which deal a class's bits out to the channels, from their top.
 Picture mask_picture(const Array& mask) {
-  return thinned(mask, [&](std::int64_t pixel, std::int64_t channel) {
+  return subsampled(mask, [&](std::int64_t pixel, std::int64_t channel) {
     std::int64_t bits = mask.as<std::int64_t>()[pixel] >> channel;
     std::uint8_t level = 0;
     for (int bit = 7; bit >= 0; --bit, bits >>= 3) level |= (bits & 1) << bit;

@@ -53,7 +53,7 @@ class Supervisor {
   }
 
  private:
-  /// A shell's exit code, if it cannot.
+  /// If it cannot be started, returns the exit code that a shell would give.
   std::optional<int> start_command() {
     const auto launches = [](const std::string& word) {
       return word.find("srun") != word.npos || word.find("mpirun") != word.npos;
@@ -71,7 +71,7 @@ class Supervisor {
     return std::nullopt;
   }
 
-  /// The exit code, if one has come before there is a command to give it to.
+  /// Returns an exit code if a signal comes before the command has started.
   std::optional<int> pass_on_signals() {
     for (signalfd_siginfo info{}; read(signals_.get(), &info, sizeof info) > 0;) {
       const auto signal = static_cast<int>(info.ssi_signo);

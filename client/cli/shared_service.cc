@@ -22,8 +22,8 @@ using namespace std::chrono_literals;
 
 /// The keeper sends this, or the daemons' sign of listening, amid their log.
 constexpr char kFailedSign = '\25';
-/// Of the lock for starting a keeper, which is asked for four times a second.
-constexpr int kMostRefusals = 240;
+/// A minute's worth: the lock for starting a keeper is tried four times a second.
+constexpr int kMaxLockRefusals = 240;
 
 /// Short, and without a slash.
 std::string digest_of(const std::string& name) {
@@ -37,7 +37,7 @@ std::string keeper_name_of(const std::string& service) {
   return service.find('/') == std::string::npos ? digest_of(name) : name;
 }
 
-/// All that can be read now. False at the end.
+/// Appends all that can be read now. False at the end of the file.
 bool read_available(int from, std::string& text) {
   std::array<char, 4096> buffer{};
   ssize_t count = 0;
@@ -62,7 +62,7 @@ class Keeper {
       // A daemon that was started by hand is used for as long as it lasts, and left running.
       const Descriptor by_hand =
           nodes_to_serve() > 1 ? Descriptor() : connect_to_service(service, 0);
-      while (admit_and_dismiss()) {
+      while (update_members()) {
         if (std::string ignored; !daemons_ && !read_available(by_hand.get(), ignored)) {
           daemons_.emplace(daemon_flags);
         }
@@ -76,7 +76,7 @@ class Keeper {
       }
     } catch (const std::exception& error) {
       hooks().warn(error.what());
-      admit_and_dismiss();
+      update_members();
       relay_log();
       tell_all({kFailedSign});
     }
@@ -86,7 +86,7 @@ class Keeper {
 
  private:
   /// False once all have left. The last is then kept, so that it gets the end of the log.
-  bool admit_and_dismiss() {
+  bool update_members() {
     while (Descriptor member{
         accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
       if (user_of_peer(member.get()) != geteuid()) continue;
@@ -171,7 +171,7 @@ void SharedService::join_or_start() {
   // Daemons whose keeper has been killed take a moment to notice.
   if (has_served_) poll_for(5s, [this] { return !connect_to_service(service_, 0); });
   const Descriptor lock = try_host_lock(digest_of(keeper_name_));
-  if (!lock && ++refusals_ == kMostRefusals) {
+  if (!lock && ++refusals_ == kMaxLockRefusals) {
     fail<ServiceError>("another `stoker run` has stood still for a minute as it started '{}'",
                        service_);
   }

@@ -113,9 +113,7 @@ std::optional<std::string> slurm_version() {
   return words ? std::optional(word) : std::nullopt;
 }
 
-bool slurm_offers_pmix() {
-  return srun_mpi_list().find("pmix") != std::string::npos;
-}
+bool slurm_offers_pmix() { return srun_mpi_list().find("pmix") != std::string::npos; }
 
 int slurm_job_nodes() {
   int nodes = 0;

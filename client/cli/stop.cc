@@ -10,17 +10,17 @@
 namespace stoker {
 namespace {
 
-constexpr Seconds kPatience{30};
+constexpr Seconds kStopTimeout{30};
 
 std::unique_ptr<Connection> connect(const std::string& service, int host_rank) {
-  return connect_if_listening({service, host_rank}, kPatience);
+  return connect_if_listening({service, host_rank}, kStopTimeout);
 }
 
 void stop(Connection& connection) {
   proto::ClientMessage request;
   request.mutable_stop();
   try {
-    connection.ask(request, kPatience, "stop");
+    connection.ask(request, kStopTimeout, "stop");
   } catch (const Disconnected&) {
     // Hanging up is its answer.
     return;

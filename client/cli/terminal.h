@@ -11,7 +11,7 @@ class Message;
 
 namespace stoker {
 
-/// A name must not steer the terminal.
+/// With '?' for each control character, so that a file's name cannot send escape sequences.
 std::string printable(const std::string& text);
 /// Rounded, as in 12,345.
 std::string with_commas(double number);

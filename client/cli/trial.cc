@@ -16,7 +16,7 @@ class EndlessLoader {
   explicit EndlessLoader(std::shared_ptr<Engine> engine)
       : engine_(std::move(engine)), pass_(engine_) {}
 
-  /// Its rows.
+  /// Returns its number of rows.
   std::int64_t take_batch() {
     auto staged = pass_.next({.stream = StreamHandle()});
     while (!staged) {
@@ -42,8 +42,8 @@ class EndlessLoader {
   std::size_t largest_bytes_ = 0;
 };
 
-/// Each rank is timed while all the others run too.
-struct Race {
+/// How many ranks have reached each stage, so that each is timed while all the others run too.
+struct RankCounts {
   const int ranks;
   std::atomic<int> warm = 0;
   std::atomic<int> done = 0;
@@ -51,20 +51,20 @@ struct Race {
 };
 
 double samples_per_second(EndlessLoader& loader, std::int64_t warm_up_batches, Seconds duration,
-                          Race& race) {
+                          RankCounts& counts) {
   constexpr int kFewestBatches = 3;
   const auto run_until_all = [&](std::atomic<int>& count) {
-    for (++count; count < race.ranks && !race.is_abandoned;) loader.take_batch();
+    for (++count; count < counts.ranks && !counts.is_abandoned;) loader.take_batch();
   };
   for (std::int64_t i = 0; i < warm_up_batches; ++i) loader.take_batch();
-  run_until_all(race.warm);
+  run_until_all(counts.warm);
   const auto began = Clock::now();
   std::int64_t samples = 0;
   for (int i = 0; i < kFewestBatches || Clock::now() - began < duration; ++i) {
     samples += loader.take_batch();
   }
   const Seconds taken = Clock::now() - began;
-  run_until_all(race.done);
+  run_until_all(counts.done);
   return static_cast<double>(samples) / taken.count();
 }
 
@@ -84,7 +84,7 @@ void run_trial(const Workload& work, const LoaderOptions& common, bool on_gpu, b
     loaders.emplace_back(std::make_shared<Engine>(dataset, options, Sampling()));
   }
 
-  Race race{trial.ranks()};
+  RankCounts counts{trial.ranks()};
   const int slots = ring_slots(trial.prefetch_factor());
   std::vector<std::future<double>> rates;
   rates.reserve(loaders.size());
@@ -93,9 +93,9 @@ void run_trial(const Workload& work, const LoaderOptions& common, bool on_gpu, b
       try {
         const int epochs = !fills_cache ? 0 : common.cache == Cache::kAuto ? 2 : 1;
         return samples_per_second(loader, epochs * loader.batches_per_epoch() + slots, duration,
-                                  race);
+                                  counts);
       } catch (...) {
-        race.is_abandoned = true;
+        counts.is_abandoned = true;
         throw;
       }
     }));

@@ -55,7 +55,7 @@ std::string read_parquet(const proto::Dataset::ImageList& spec) {
   return table;
 }
 
-/// Of a dataset that a spec alone names. It completes the spec.
+/// Reads what the client must hold for the spec, such as a Parquet table, and adds its digest.
 DatasetState::Held read_held(proto::Dataset& spec) {
   DatasetState::Held held;
   const std::string file =

@@ -14,7 +14,7 @@ constexpr std::size_t kMaxFreeBlocks = 16;
 /// With this many behind the fence, the trainer is far ahead of its GPU, and may as well wait.
 constexpr std::ptrdiff_t kMaxFencedBlocks = 6;
 
-/// That handle names another stream on each thread.
+/// cudaStreamPerThread counts as unknown, since it names another stream on each thread.
 BlockPool::Stream known(BlockPool::Stream stream) {
   return stream == cudaStreamPerThread ? std::nullopt : stream;
 }

@@ -6,7 +6,7 @@
 //   finish stream    waits for the copy, and for the trainer's earlier work on the offered memory
 //   trainer's stream waits for the finish
 //
-// The feed's thread queues copies; either thread may queue a finish. A slot is held until its
+// The stream's thread queues copies; either thread may queue a finish. A slot is held until its
 // copy's event is seen complete. Events are polled: a callback would never run after a GPU error.
 
 #include <algorithm>
@@ -40,6 +40,7 @@ struct Transfer {
   std::optional<Event> copied;
 };
 
+/// GPU memory that a slot is copied to.
 struct Inbox {
   std::shared_ptr<void> memory;
   std::size_t size_bytes = 0;
@@ -55,6 +56,7 @@ struct Copy {
   std::size_t size_bytes;
 };
 
+/// The output arrays for the next batch, allocated before the trainer asks for it.
 struct Offer {
   std::vector<ArrayLayout> layouts;
   std::vector<std::shared_ptr<void>> memory;

@@ -55,7 +55,7 @@ class Event {
 /// cudaDeviceSynchronize(), which would otherwise keep a core busy. Throws ServiceError.
 void synchronize_asleep();
 
-/// Dropping what these two give waits for the whole GPU.
+/// Freeing this memory, or allocate_pinned()'s, waits for the whole GPU.
 std::shared_ptr<void> allocate_on_gpu(int gpu, std::size_t size_bytes);
 /// Null if the memory cannot be had.
 std::shared_ptr<void> allocate_pinned(int gpu, std::size_t size_bytes);

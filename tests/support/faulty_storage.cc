@@ -21,22 +21,22 @@ bool is_watched(std::string_view path) {
          path.starts_with(folder != nullptr ? folder : "");
 }
 
-void linger() {
+void inject_delay() {
   static const char* const delay_ms = std::getenv("FAULTS_DELAY_MS");
   if (delay_ms != nullptr) usleep(std::atoi(delay_ms) * 1000);
 }
 
-void notice(const char* call, const std::string& path) {
+void log_and_inject_faults(const char* call, const std::string& path) {
   static const char* const log_path = std::getenv("FAULTS_LOG");
   static FILE* const log = log_path != nullptr ? std::fopen(log_path, "ae") : nullptr;
   if (log != nullptr) dprintf(fileno(log), "%s %s\n", call, path.c_str());
   if (path.ends_with("crash.jpg")) raise(SIGSEGV);
   while (path.ends_with("hang.jpg") && exists(path.c_str())) usleep(10'000);
   while (exists(std::getenv("FAULTS_HANG_WHILE"))) usleep(100'000);
-  linger();
+  inject_delay();
 }
 
-Status disguised(Status status) {
+Status with_shared_flag(Status status) {
   static const bool is_shared = std::getenv("FAULTS_SHARED") != nullptr;
   status.is_shared = status.is_shared || is_shared;
   return status;
@@ -46,10 +46,10 @@ class FaultyFile final : public File {
  public:
   explicit FaultyFile(std::unique_ptr<File> inner) : inner_(std::move(inner)) {}
 
-  Status status() const override { return disguised(inner_->status()); }
+  Status status() const override { return with_shared_flag(inner_->status()); }
 
   std::size_t read(std::int64_t offset_bytes, std::span<std::uint8_t> out) const override {
-    linger();
+    inject_delay();
     if (exists(std::getenv("FAULTS_FAIL_WHILE"))) throw SampleError("Input/output error");
     return inner_->read(offset_bytes, out);
   }
@@ -67,13 +67,13 @@ class FaultyStorage final : public Storage {
   explicit FaultyStorage(const Storage& inner) : inner_(inner) {}
 
   Status status(const std::string& path) const override {
-    if (is_watched(path)) notice("stat", path);
-    return disguised(inner_.status(path));
+    if (is_watched(path)) log_and_inject_faults("stat", path);
+    return with_shared_flag(inner_.status(path));
   }
 
   std::unique_ptr<File> open(const std::string& path) const override {
     if (!is_watched(path)) return inner_.open(path);
-    notice("open", path);
+    log_and_inject_faults("open", path);
     return std::make_unique<FaultyFile>(inner_.open(path));
   }
 

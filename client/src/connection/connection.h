@@ -23,7 +23,7 @@ struct DaemonAddress {
   bool is_private = false;
 };
 
-/// A greeted socket to one daemon. For one thread at a time.
+/// A socket to one daemon, after Hello and Welcome. For one thread at a time.
 class Connection {
  public:
   Connection(Descriptor socket, DaemonAddress address, Seconds limit);

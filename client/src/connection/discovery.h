@@ -34,7 +34,7 @@ std::unique_ptr<Connection> connect_if_listening(const DaemonAddress& address, S
 /// listens, and otherwise a private daemon. Of several daemons on a host, it is the caller's own.
 std::unique_ptr<Connection> connect_to_daemon(const Caller& caller);
 
-/// Which of so many daemons serves this one of their trainers.
+/// The host rank of the daemon that serves this trainer, on a host with `daemons` of them.
 inline int daemon_for(Placement::Local trainer, int daemons) {
   return static_cast<int>(std::int64_t{trainer.rank} * daemons / trainer.size);
 }

@@ -22,7 +22,7 @@ namespace {
 Child start_daemon(const std::string& service, const Descriptor& lifeline) {
   const Descriptor nowhere(open("/dev/null", O_WRONLY | O_CLOEXEC));
   try {
-    // Apart, it does not get the Ctrl-C that the trainer may want to survive.
+    // In its own process group, it does not get the Ctrl-C that the trainer may want to survive.
     return {{daemon_program(), "--private", "--lifeline", "--service", service},
             {.input = lifeline.get(), .output = nowhere.get(), .is_apart = true}};
   } catch (const std::system_error& error) {
@@ -57,7 +57,7 @@ class PrivateDaemon {
   Child process_;
 };
 
-/// `last_fate` is set if it takes the place of one that has ended.
+/// Starts one if none runs. If that replaces one which has ended, `last_fate` says how it ended.
 std::shared_ptr<PrivateDaemon> running_daemon(bool& started, std::string& last_fate) {
   static std::mutex mutex;
   // Never destroyed, so that the daemon outlasts the program's own static objects.

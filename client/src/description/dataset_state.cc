@@ -12,7 +12,7 @@
 namespace stoker {
 namespace {
 
-/// The first of each list will do, since a mount holds many.
+/// Checks only the first path of each list, since the others are usually on the same mount.
 void add_path_checks(const proto::Dataset& spec, proto::Describe& request) {
   // Their names only look like paths.
   if (spec.has_given() || spec.has_python()) return;

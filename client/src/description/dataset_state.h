@@ -22,8 +22,8 @@ class DatasetState {
     std::vector<std::shared_ptr<DatasetState>> members = {};
   };
 
-  /// `source` has the dataset and how it is decoded. Without a transform, it has that and the
-  /// finish too, or else a Mix's members have.
+  /// `source` has the dataset and how it is decoded. Without `transform`, the transforms and the
+  /// finish come from `source` too, or from a Mix's members.
   DatasetState(proto::Pipeline source, std::optional<Steps> transform, Held held);
   explicit DatasetState(proto::Pipeline source) : source_(std::move(source)) {}
 

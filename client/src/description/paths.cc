@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// It may have gone through a class for paths, which leaves one slash of two.
+/// Restores the "//" of a URL, which pathlib and its like reduce to "/".
 std::string with_both_slashes(std::string text) {
   for (const std::string_view scheme : {"http:/", "https:/", "s3:/"}) {
     if (text.starts_with(scheme) && !is_url(text)) text.insert(scheme.size(), "/");

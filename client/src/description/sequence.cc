@@ -19,7 +19,7 @@ bool is_same(const google::protobuf::MessageLite& a, const google::protobuf::Mes
 }
 
 /// Makes `out` a choice, and gives the branch that is taken with probability p.
-proto::Steps& by_chance(double p, proto::Transform& out) {
+proto::Steps& make_random_branch(double p, proto::Transform& out) {
   if (std::isnan(p) || p < 0 || p > 1) fail<ConfigError>("p is {}, but must be from 0 to 1", p);
   proto::Transform::Choice& choice = *out.mutable_choice();
   choice.add_weights(1 - p);
@@ -88,12 +88,13 @@ class Describer {
     } else if (step.kind == "normalize") {
       normalize(step);
     } else if (step.kind == "sequence") {
-      is_erased_ = follow(step.branches.at(0), by_chance(step.p.value_or(1), *out_->Add()));
+      is_erased_ =
+          follow(step.branches.at(0), make_random_branch(step.p.value_or(1), *out_->Add()));
     } else if (step.kind == "choice") {
       choose(step);
     } else {
       proto::Transform& out = *out_->Add();
-      proto::Transform& own = step.p ? *by_chance(*step.p, out).add_transforms() : out;
+      proto::Transform& own = step.p ? *make_random_branch(*step.p, out).add_transforms() : out;
       fill_kind(step.kind, step.fields, own);
       own.has_erase() ? place_erasing(*own.mutable_erase()) : check_place(step, own);
     }
@@ -130,7 +131,7 @@ class Describer {
   }
 
   void check_place(const Step& step, const proto::Transform& transform) const {
-    // In the message, that stands for as many as before.
+    // In the message, 0 would mean as many channels as before.
     if (transform.has_grayscale() && !step.p && transform.grayscale().channels() == 0) {
       throw ConfigError("Grayscale's num_output_channels is 0");
     }

@@ -72,7 +72,7 @@ Engine::Engine(std::shared_ptr<DatasetState> dataset, LoaderOptions options,
     });
   } catch (const NoPrivateDaemon& error) {
     if (!dataset_->source().dataset().has_python()) throw;
-    take_up_without_daemon(*dataset_);
+    adopt_without_daemon(*dataset_);
     proto::Welcome alone;
     alone.set_size(1);
     alone.set_host_size(1);
@@ -111,7 +111,7 @@ void Engine::set_dataset(std::shared_ptr<DatasetState> dataset,
   };
   if (!daemon_ && dataset->source().dataset().has_python()) {
     check_mixture();
-    take_up_without_daemon(*dataset);
+    adopt_without_daemon(*dataset);
   } else {
     daemon_ = with_retries([&] {
       auto connection = dataset->connect(caller_);
@@ -125,7 +125,7 @@ void Engine::set_dataset(std::shared_ptr<DatasetState> dataset,
   options_.batch_transform = std::move(mixers);
 }
 
-void Engine::take_up_without_daemon(const DatasetState& dataset) {
+void Engine::adopt_without_daemon(const DatasetState& dataset) {
   daemon_.reset();
   dataset_size_ = dataset.source().dataset().python().size();
   if (dataset_size_ < 1) throw ConfigError("the dataset is empty");

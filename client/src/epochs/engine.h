@@ -26,7 +26,7 @@ class Engine {
   proto::Pipeline ordering() const;
   std::int64_t samples_per_epoch() const { return sample_by_sample().batches_left(0); }
 
-  /// Passes that are bound keep the one they have. Throws, and changes nothing, if the daemon
+  /// Bound passes keep their dataset. Throws, and changes nothing, if the daemon
   /// refuses the pipeline.
   void set_dataset(std::shared_ptr<DatasetState> dataset, std::vector<transforms::Mixer> mixers);
   /// Of a Mix, its length.
@@ -82,7 +82,7 @@ class Engine {
   BatchCursor next_batches(ReadIndices read_indices) const;
   std::shared_ptr<const EpochOrder> order_of(std::int64_t epoch) const;
 
-  /// An epoch's place in the loader's progress. Dropping it ends that. It must not outlast the
+  /// A pass as Progress knows it. Dropping this ends the pass. It must not outlast the
   /// engine.
   struct OpenPass {
     std::uint64_t number = 0;
@@ -97,7 +97,7 @@ class Engine {
   void note_batch(std::int64_t samples, std::chrono::steady_clock::time_point wait_began);
   void give_warnings() { report_->give_warnings(); }
 
-  /// Both throw ConfigError once the loader is closed.
+  /// This and take_turn() throw ConfigError once the loader is closed.
   void check_open() const;
   /// Held by the one thread that may wait for a batch.
   std::shared_ptr<void> take_turn();
@@ -105,7 +105,7 @@ class Engine {
  private:
   Schedule sample_by_sample() const;
   void warn_of_repeated_shuffle();
-  void take_up_without_daemon(const DatasetState& dataset);
+  void adopt_without_daemon(const DatasetState& dataset);
 
   /// Without the weights, which would make it costly to compare.
   proto::Pipeline pipeline() const { return pipeline_of(*dataset_, options_.batch_transform); }

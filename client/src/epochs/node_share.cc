@@ -7,8 +7,8 @@
 namespace stoker {
 namespace {
 
-/// Those of so many trainers that are served by the same of so many daemons as this one.
-std::vector<int> served_alike(Placement::Local trainer, int daemons) {
+/// The ranks below `trainer.size` that have the same daemon as `trainer`, itself included.
+std::vector<int> trainers_of_same_daemon(Placement::Local trainer, int daemons) {
   std::vector<int> others;
   for (int other = 0; other < trainer.size; ++other) {
     if (daemon_for({other, trainer.size}, daemons) == daemon_for(trainer, daemons)) {
@@ -29,7 +29,7 @@ NodeShare node_share(const Placement& placement, int replicas, const proto::Welc
           "and was launched as {}; keep the launcher's ranks, or use shuffle=True",
           placement.rank, placement.host_ranks[placement.local->rank]);
     }
-    NodeShare share{placement.rank, served_alike(*placement.local, daemon.host_size())};
+    NodeShare share{placement.rank, trainers_of_same_daemon(*placement.local, daemon.host_size())};
     for (int& rank : share.ranks) rank = placement.host_ranks[rank];
     std::ranges::sort(share.ranks);
     return share;
@@ -37,7 +37,7 @@ NodeShare node_share(const Placement& placement, int replicas, const proto::Welc
   const Placement::Local shard{placement.rank / replicas, placement.world_size / replicas};
   // Where equal runs cannot be the nodes, a shard for each trainer at least stays on its node.
   const bool is_even = shard.size % daemon.size() == 0;
-  return {shard.rank, served_alike(shard, is_even ? daemon.size() : shard.size)};
+  return {shard.rank, trainers_of_same_daemon(shard, is_even ? daemon.size() : shard.size)};
 }
 
 }  // namespace stoker

@@ -17,7 +17,7 @@ std::int64_t epoch_after(const Progress::Mark& mark) {
 
 Progress::Mark Progress::mark() const {
   Mark mark = mark_;
-  if (!is_sharded_ && !is_chosen_ && next_start_.epoch > mark.cursor.epoch + 1) {
+  if (!shares_epochs_ && !is_chosen_ && next_start_.epoch > mark.cursor.epoch + 1) {
     mark.following_epoch = next_start_.epoch;
   }
   return mark;
@@ -62,7 +62,7 @@ std::uint64_t Progress::begin_pass(bool is_within_loop) {
     restored_.reset();
     pass.mark = {next_start_};
   }
-  if (!is_sharded_ && !is_chosen_) {
+  if (!shares_epochs_ && !is_chosen_) {
     next_start_ = {epoch_after(pass.mark), 0};
     restored_.reset();
   }
@@ -111,7 +111,7 @@ void Progress::end_pass(std::uint64_t number) {
   if (!ended || number != leader_ || ended.mapped().mark.finished) return;
   const Pass* former = find(ended.mapped().former_leader);
   if (former == nullptr || former->is_outdated || former->batches < ended.mapped().batches) return;
-  // After its last batch, only a glance is taken for one within the loop.
+  // After its last batch, only a pass of a single batch counts as a peek within its loop.
   if (former->mark.finished && ended.mapped().batches > 1) return;
   leader_ = ended.mapped().former_leader;
   mark_ = former->mark;

@@ -21,7 +21,7 @@ class Progress {
  public:
   struct Mark {
     Cursor cursor;
-    /// The epoch's last batch has been staged over.
+    /// The epoch's last batch has been handed over.
     bool finished = false;
     /// Of the epoch's indices, if a sampler in the trainer gave them.
     std::optional<std::uint64_t> sampled_digest;
@@ -31,7 +31,7 @@ class Progress {
     std::optional<std::int64_t> following_epoch;
   };
 
-  explicit Progress(bool is_sharded) : is_sharded_(is_sharded) {}
+  explicit Progress(bool shares_epochs) : shares_epochs_(shares_epochs) {}
 
   /// What a resume state records.
   Mark mark() const;
@@ -51,7 +51,7 @@ class Progress {
 
   /// Whether the latest pass repeats an epoch that two in a row have broken off.
   bool is_stuck() const {
-    return is_sharded_ && !is_chosen_ && unfinished_passes_ == 3 && leader_ == latest_pass_;
+    return shares_epochs_ && !is_chosen_ && unfinished_passes_ == 3 && leader_ == latest_pass_;
   }
 
  private:
@@ -72,7 +72,7 @@ class Progress {
   Pass* find(std::uint64_t number);
   void lead(std::uint64_t number);
 
-  bool is_sharded_;
+  bool shares_epochs_;
   bool is_chosen_ = false;
   Mark mark_;
   Cursor next_start_;

@@ -67,7 +67,8 @@ std::shared_ptr<StreamClient> PythonEpoch::stream_with_submitted() {
     sent_ = 0;
   }
   for (; sent_ < submitted_.size(); ++sent_) {
-    stream->submit({start_.epoch, earlier_ + static_cast<std::int64_t>(sent_)}, submitted_[sent_]);
+    stream->submit({start_.epoch, taken_submissions_ + static_cast<std::int64_t>(sent_)},
+                   submitted_[sent_]);
   }
   return stream;
 }
@@ -81,14 +82,14 @@ StagedBatch PythonEpoch::take_submitted(const Consumer& consumer) {
     const proto::Ready& ready = delivery.ready;
     // Unless all goes well from here on, the next call sends everything again.
     const std::uint64_t run = std::exchange(run_, 0);
-    if (ready.consumed() != earlier_)
+    if (ready.consumed() != taken_submissions_)
       throw ServiceError("the daemon sent a batch out of its order");
     StagedBatch arrays;
     if (!ready.has_failure()) arrays = stream->hand_over(delivery, consumer, std::nullopt);
     run_ = run;
     submitted_.pop_front();
     --sent_;
-    ++earlier_;
+    ++taken_submissions_;
     daemon_seconds_ = ready.worker_seconds();
     if (ready.has_failure()) throw SampleError(ready.failure().message());
     return arrays;

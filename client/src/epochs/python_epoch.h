@@ -15,7 +15,7 @@ class PythonEpoch {
   struct Rows {
     std::vector<std::int64_t> samples;
     std::vector<std::int64_t> positions;
-    /// The first so many are no padding.
+    /// The number of leading rows that are not padding.
     int valid = 0;
   };
 
@@ -30,11 +30,11 @@ class PythonEpoch {
   std::optional<std::uint64_t> resumed_digest() const { return resumed_digest_; }
   /// Nothing once all batches have been planned.
   std::optional<Rows> plan();
-  /// For each of those positions, the samples that follow it in the global order, so many each.
-  /// They belong to a batch that is planned and not yet over.
+  /// For each position, the `each` samples that follow it in the global order. The positions must
+  /// be those of a batch that is planned and not yet taken.
   std::vector<std::int64_t> stand_ins(const std::vector<std::int64_t>& positions, int each) const;
 
-  /// Has the daemon begin it.
+  /// Sends it to the daemon, which starts on it at once.
   void submit(RecordedBatch batch);
   /// The arrays of the oldest that was submitted, also across a daemon's restart. Throws
   /// SampleError if that batch has failed, and then goes on with the next.
@@ -45,14 +45,14 @@ class PythonEpoch {
   void note_damage(std::int64_t sample, const std::string& message) {
     engine_->note_damage(sample, message);
   }
-  /// Workers do without a daemon that has died, and so never have it started again.
+  /// If it has died. Workers then do without it, so nothing else would start it again.
   void restart_private_daemon();
-  /// For the status, of a pass whose indices only serve to count. 0 if it is not known.
+  /// The epoch's size in the status, where the indices only count samples. 0 if it is not known.
   void set_size(std::int64_t positions) { size_ = positions; }
   /// For the daemon's verdict.
   void note_python(const proto::PythonUsage& batch);
   void begin_wait();
-  /// The oldest batch has been staged over, or has failed with 0 samples.
+  /// The oldest batch has been handed over, or has failed with 0 samples.
   /// An iterable gives the digest of its batches so far.
   void end_wait(std::int64_t samples, std::optional<std::uint64_t> digest);
   /// The epoch is over, whatever is left of it.
@@ -88,7 +88,7 @@ class PythonEpoch {
   std::deque<RecordedBatch> submitted_;
   /// How many of those the stream's run has been sent, and how many were taken before them.
   std::size_t sent_ = 0;
-  std::int64_t earlier_ = 0;
+  std::int64_t taken_submissions_ = 0;
   std::uint64_t run_ = 0;
   std::shared_ptr<void> streaming_;
   double daemon_seconds_ = 0;

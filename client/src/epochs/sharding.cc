@@ -132,8 +132,7 @@ Sharding plan_sharding(const LoaderOptions& options, const Sampling& sampling,
   } else if (sharding.order.kind() != proto::Order::SEQUENTIAL) {
     sharding.repeating_ranks = placement.world_size;
   }
-  sharding.shares_epochs =
-      is_sharded || (is_mix && is_foreign && placement.world_size > 1);
+  sharding.shares_epochs = is_sharded || (is_mix && is_foreign && placement.world_size > 1);
   sharding.layout = layout_of(sharding, placement, daemon.size()) + layout_of(mixture);
   return sharding;
 }

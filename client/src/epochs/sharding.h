@@ -34,7 +34,7 @@ struct Sharding {
   std::uint64_t augment_salt = 0;
   /// Ranks must stay in one epoch, whatever one of them peeks at.
   bool shares_epochs = false;
-  /// So many ranks each shuffle the whole dataset.
+  /// How many ranks each shuffle the whole dataset. More than one gets a warning.
   int repeating_ranks = 1;
   /// What must be the same for a resume state's position to keep its meaning.
   std::string layout;

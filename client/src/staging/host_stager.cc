@@ -29,7 +29,7 @@ StagedBatch HostStager::hand_over(Delivery& delivery, const Consumer& /*consumer
       arrays.push_back(copy_array(layout, slot, allocate(layout.size_bytes())));
     } else if (!may_lend) {
       ran_short = true;
-      // Allocating may block too, and those calls must not nest.
+      // Allocating may block too, and calls of hooks().block must not nest.
       const std::shared_ptr<void> memory = allocate(layout.size_bytes());
       hooks().block([&] { arrays.push_back(copy_array(layout, slot, memory)); });
     } else {

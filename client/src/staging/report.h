@@ -9,7 +9,7 @@
 
 namespace stoker {
 
-/// What a loader's stagers have to tell. Thread-safe.
+/// A loader's statistics and pending warnings. Thread-safe.
 class Report {
  public:
   template <class Change>

@@ -18,7 +18,7 @@
 
 namespace stoker {
 
-/// As a Python worker has written it down.
+/// A batch as a Python worker has recorded it.
 struct RecordedBatch {
   /// A serialised CollatedPrograms.
   std::string programs;
@@ -45,7 +45,7 @@ class StreamClient {
   Delivery take(Cursor following, const Consumer& consumer, Seconds limit);
   StagedBatch hand_over(Delivery& delivery, const Consumer& consumer, std::optional<int> next_rows);
 
-  /// Drops what was submitted before, and gives the number that run_number() has until then again.
+  /// Drops what was submitted before, and begins a new run. Returns its run_number().
   std::uint64_t begin_submitting();
   std::uint64_t run_number() const;
   void submit(Cursor cursor, const RecordedBatch& batch);
