@@ -1,4 +1,10 @@
-"""Stoker keeps GPUs fed: a DataLoader whose work is done by a daemon on each node."""
+"""Stoker loads data for GPU training, with a daemon on each node that decodes and augments.
+
+Use ``stoker.DataLoader`` where you had ``torch.utils.data.DataLoader``. If a framework builds the
+loader, call ``stoker.install()`` first. Both work with your own datasets and torchvision's. Stoker
+also has datasets for common file layouts, such as ``ImageFolder`` and ``WebDataset``, and
+transforms in ``stoker.transforms``.
+"""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -39,7 +45,15 @@ _moved.keep_old_names()
 _installation.watch_for_accelerate()
 
 
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module 'stoker' has no attribute {name!r}")
-    return getattr(importlib.import_module(_LAZY[name]), name)
+def __dir__() -> list[str]:
+    """Lets help() and tab completion find the lazy names."""
+    return sorted({*globals(), *_LAZY})
+
+
+# A type checker that saw this would accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'stoker' has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name]), name)

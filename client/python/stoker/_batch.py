@@ -7,13 +7,12 @@ from stoker._torch import torch
 
 
 class _WithRows:
-    """Each row's sample number and validity, which stay on the host.
-
-    `valid` is false for padding, and for a row that stands in for a damaged sample.
-    """
+    """Gives a batch `indices` and `valid`, which stay on the host, and to()."""
 
     indices: Any = None
+    """The dataset index of each row, as int64."""
     valid: Any = None
+    """For each row, False if it is padding or replaces a damaged sample."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """In a form that torch.load() takes with weights_only."""
@@ -21,7 +20,15 @@ class _WithRows:
         return with_rows, (plain(self), self.indices, self.valid)
 
     def to(self, *args: Any, **kwargs: Any) -> Any:
-        """Moves the tensors as Tensor.to does. A dtype applies to images and floats alone."""
+        """Returns a batch whose tensors have been moved or converted, as by ``Tensor.to``.
+
+        A dtype applies only to floating-point tensors and to uint8 images, so integer labels keep
+        theirs. A memory format applies only to tensors with four axes. ``indices`` and ``valid``
+        stay on the host.
+
+        Raises:
+            ConfigError: If the batch does not hold torch tensors.
+        """
         if not torch or not isinstance(self.indices, torch.Tensor | None):
             raise ConfigError("Batch.to() moves torch tensors; pass output='torch'")
         # Lightning copies tensors without blocking, and leaves that to any object with a to().
@@ -34,6 +41,23 @@ class _WithRows:
 
 
 class Batch(_WithRows, list[Any]):
+    """One batch from a DataLoader: a list such as ``[images, labels]``.
+
+    It also tells which sample is in each row, and which rows to count in an exact evaluation. Its
+    tensors stay valid for as long as you hold them.
+
+    Args:
+        arrays: The entries of the list. The dataset's class says what they are.
+        indices: The dataset index of each row. It becomes the attribute of that name.
+        valid: For each row, False if it is padding that gives all ranks equally many samples, or if
+            it replaces a damaged sample. It becomes the attribute of that name.
+
+    Example:
+        >>> for batch in loader:
+        ...     images, labels = batch
+        ...     counted_labels = labels[batch.valid]
+    """
+
     def __init__(self, arrays: Iterable[Any] = (), indices: Any = None, valid: Any = None) -> None:
         super().__init__(arrays)
         self.indices = indices

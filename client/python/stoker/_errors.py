@@ -12,7 +12,7 @@ _NOT_THE_USERS = ("stoker._", "functools")
 
 
 class Error(Exception):
-    """Base of all that Stoker raises."""
+    """The base class of Stoker's exceptions. A message of over 1,500 bytes loses its middle."""
 
     def __init__(self, *args: object) -> None:
         super().__init__(*(brief(arg) if isinstance(arg, str) else arg for arg in args))
@@ -45,15 +45,22 @@ def warn(message: str) -> None:
 
 
 class ConfigError(Error, ValueError):
-    """The request cannot work as it stands: arguments, transforms, dataset or resume state."""
+    """An argument, transform, dataset or resume state is invalid. This is also a ValueError."""
 
 
 class SampleError(Error):
-    """A sample cannot be read or decoded. The message holds its path."""
+    """A sample cannot be read or decoded. The message names its file.
+
+    After this error, the same iterator continues with the next batch. To skip damaged samples
+    instead, pass ``on_error="skip"`` to the loader.
+    """
 
 
 class ServiceError(Error):
-    """The daemon, the machine or the GPU failed, or a wait ran past its deadline."""
+    """The daemon, the machine, a data server or the GPU failed, or a wait timed out.
+
+    ``on_error="skip"`` never skips this error.
+    """
 
 
 for _kind in (Error, ConfigError, SampleError, ServiceError):

@@ -67,16 +67,18 @@ class NativeDataset:
                 )
 
     def __len__(self) -> int:
+        """Returns the number of samples."""
         return self._handle.size()
 
     def __add__(self, other: Any) -> Any:
+        """Returns a ConcatDataset of this dataset and the other."""
         from torch.utils.data import ConcatDataset
 
         joined: list[Any] = [self, other]
         return ConcatDataset(joined)
 
     def __getitem__(self, index: int) -> tuple[Any, ...]:
-        """One sample, freshly augmented."""
+        """Returns one sample as a tuple, with new random augmentation at each call."""
         sample = range(len(self))[operator.index(index)]
         entries = self._render(sample)
         if entries is None:
@@ -156,7 +158,7 @@ def as_tensors(value: Any) -> Any:
 class Labelled(NativeDataset):
     @cached_property
     def targets(self) -> list[Any]:
-        """Empty if the samples have no labels."""
+        """The label of each sample, or an empty list if there are no labels. Do not edit it."""
         return self._list("targets")
 
     def _list_targets(self) -> list[Any]:
@@ -171,15 +173,17 @@ class ImageFiles(Labelled):
 
     @cached_property
     def classes(self) -> list[str]:
+        """The class names, in the order of their label numbers."""
         return self._handle.classes()
 
     @cached_property
     def class_to_idx(self) -> dict[str, int]:
+        """The label number of each class name."""
         return {name: label for label, name in enumerate(self.classes)}
 
     @cached_property
     def samples(self) -> list[tuple[str, Any]]:
-        """Each one's path, and its label or None."""
+        """A ``(path, label)`` pair for each sample, with None for no label. Do not edit it."""
         return self._list("samples")
 
     def _list_samples(self) -> list[tuple[str, Any]]:

@@ -1,8 +1,4 @@
-"""The kinds of dataset that the daemon reads. docs/datasets.md describes their files.
-
-Wherever one takes a file, a pattern or a root, that may be an http://, https:// or s3:// URL.
-Image files take `mode`, "RGB" or "L", and `exif_transpose`, to turn them upright by their tag.
-"""
+"""The kinds of dataset that the daemon reads. docs/datasets.md describes their files."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -68,7 +64,24 @@ def _column(name: str, column: Any) -> str:
 
 
 class ImageFolder(ImageFiles):
-    """Images in a folder per class, in torchvision's order."""
+    """Images in one folder for each class, such as ``train/cat/1.jpg``.
+
+    A batch is ``[images, labels]``, with images of shape (N, C, H, W) and int64 labels. The order
+    and the labels are those of torchvision's ImageFolder, but hidden files and folders are left
+    out.
+
+    Args:
+        root: The folder that holds the class folders, or an ``s3://`` prefix.
+        transform: The transform for each image, Stoker's or torchvision's. Without ``ToTensor``,
+            images arrive as uint8.
+        mode: "RGB" for three channels, or "L" for one gray channel.
+        exif_transpose: Whether to turn images upright according to their EXIF orientation.
+
+    Example:
+        >>> data = stoker.ImageFolder("train", transform)
+        >>> images, labels = next(iter(stoker.DataLoader(data, batch_size=8)))
+        >>> first_class = data.classes[labels[0]]
+    """
 
     _kind = "image_folder"
     _has_plain_files = True
@@ -84,7 +97,20 @@ class ImageFolder(ImageFiles):
 
 
 class Idx(Labelled):
-    """Images and labels in MNIST's format, gzipped or not."""
+    """Images and labels in MNIST's IDX format, gzipped or not.
+
+    A batch is ``[images, labels]``, with images of shape (N, 1, H, W) and int64 labels.
+
+    Args:
+        images: The path or URL of the file of images.
+        labels: The path or URL of the file of labels.
+        transform: The transform for each image, Stoker's or torchvision's. Without ``ToTensor``,
+            images arrive as uint8.
+
+    Example:
+        >>> data = stoker.Idx("train-images-idx3-ubyte", "train-labels-idx1-ubyte")
+        >>> images, labels = next(iter(stoker.DataLoader(data, batch_size=8)))
+    """
 
     _kind = "idx"
 
@@ -97,20 +123,43 @@ class Idx(Labelled):
 
 
 class ImageList(MaskedFiles):
-    """A table with a row for each image.
+    """Images that are listed in a table, with one row for each.
 
-    table: a text list, a JSON Lines or Parquet file, a pandas, Polars or Arrow table, or a list of
-        tuples or dicts. It may also be passed as `csv`.
-    root: of the paths. Default: the file's folder, or else the working one.
-    image, mask: a column's name or number, or a pattern such as "{id}.png".
-    label: a column, a list of columns, or [] for none. Empty cells among numbers become NaN.
-    label_separator: a cell lists several names, and the label is multi-hot.
-    text: a column of captions.
-    classes: fixes the numbers of class names, which are otherwise sorted.
-    mask_values, mask_fill: as for SegmentationFolder.
+    A batch holds the images, and then whichever of labels, captions and masks the dataset has, in
+    that order. Whole numbers and class names give int64 labels. Other numbers, several columns and
+    multi-hot labels give float32, with NaN for an empty cell. Captions are a tuple of strings.
+    Masks are int64, of shape (N, H, W).
 
-    A batch has the image, and then those of label, text and mask that exist. The image's column is
-    guessed unless it is named, and so is the label's, unless it, a text or a mask is named.
+    Columns are named by title, or by number from 0. A doubtful guess of a column gives a warning.
+
+    Args:
+        table: The path or URL of a CSV or other text list, or of a JSON, JSON Lines or Parquet
+            file. Or a pandas, Polars or Arrow table, a list of tuples, dicts or paths, or a dict of
+            lists.
+        root: The folder or URL that paths are relative to. Default: the table's folder, or the
+            working directory if the table is not a file.
+        transform: The transform for each image, Stoker's or torchvision's. Without ``ToTensor``,
+            images arrive as uint8.
+        image: The column of image paths, or a pattern that makes a path from columns, such as
+            ``"{id}.png"``. Default: guessed.
+        label: The column of labels, a list of columns, or ``[]`` for no labels. Default: guessed,
+            unless ``text`` or ``mask`` is given.
+        label_separator: What separates several class names in one cell. The label is then
+            multi-hot.
+        text: The column of captions.
+        mask: The column of mask paths, or a pattern as for ``image``.
+        mask_values: The class of each stored value or ``(red, green, blue)`` colour, such as ``{0:
+            0, 255: 1}``. Default: a mask's palette indices or gray levels are its classes.
+        mask_fill: The class of any area that a transform adds to a mask, as by padding.
+        classes: The class names, in the order of their label numbers. Default: the names found,
+            sorted. Give a validation set those of the training set.
+        mode: "RGB" for three channels, or "L" for one gray channel.
+        exif_transpose: Whether to turn images upright according to their EXIF orientation.
+        csv: Another name for ``table``.
+
+    Example:
+        >>> data = stoker.ImageList("train.csv", "train", transform, image="path", label="breed")
+        >>> images, labels = next(iter(stoker.DataLoader(data, batch_size=8)))
     """
 
     _kind = "image_list"
@@ -183,10 +232,31 @@ class ImageList(MaskedFiles):
 
 
 class WebDataset(ImageFiles):
-    """Tar shards, named by paths, wildcards or brace ranges.
+    """Samples in uncompressed tar shards, in the layout of the webdataset library.
 
-    `image` is the extension of the member to take. `label` is one too, "json:KEY", or "none".
-    Without them, the first sample decides. `text` is the extension of a caption, or "json:KEY".
+    Members such as ``0001.jpg`` and ``0001.cls`` form one sample. The dataset has a length and can
+    be indexed, so a shuffle covers all shards. A batch holds the images, and then whichever of
+    labels and captions the dataset has. Captions are a tuple of strings.
+
+    Args:
+        shards: A path or URL, a pattern such as ``"train-*.tar"`` or ``"train-{0000..0127}.tar"``,
+            or a list of those.
+        transform: The transform for each image, Stoker's or torchvision's. Without ``ToTensor``,
+            images arrive as uint8.
+        image: The extension of the member that is the image, such as "jpg" or "seg.png". Default:
+            the member with a plain image extension.
+        label: The extension of the member that is the label, "json:KEY" for a value in the JSON
+            member, or "none". Default: what the first sample has, of ``cls``, a label in ``json``,
+            and ``txt`` as a caption.
+        text: The extension of the member that is the caption, or "json:KEY".
+        classes: The class names, in the order of their label numbers. Default: the names found,
+            sorted. Give a validation set those of the training set.
+        mode: "RGB" for three channels, or "L" for one gray channel.
+        exif_transpose: Whether to turn images upright according to their EXIF orientation.
+
+    Example:
+        >>> data = stoker.WebDataset("shards/*.tar", transform, label="cls", text="txt")
+        >>> images, labels, captions = next(iter(stoker.DataLoader(data, batch_size=2)))
     """
 
     _kind = "web_dataset"
@@ -223,11 +293,29 @@ class WebDataset(ImageFiles):
 
 
 class SegmentationFolder(MaskedFiles):
-    """Images and masks whose paths below two folders differ only in their suffixes.
+    """Images and their segmentation masks, paired by their paths below two folders.
 
-    image_suffix, mask_suffix: such as "_leftImg8bit.png". Default: any image's extension.
-    mask_values: the class of each stored value or colour, as in {0: 0, 255: 1}.
-    mask_fill: the class of area that a transform adds.
+    A batch is ``[images, masks]``. Masks are int64, of shape (N, H, W). A mask follows its image
+    through every crop, flip, pad, resize and warp, with nearest sampling. Images without a mask are
+    left out with a warning, and a mask without an image is an error.
+
+    Args:
+        images: The folder of images, or an ``s3://`` prefix.
+        masks: The folder of masks, or an ``s3://`` prefix.
+        transform: The transform for each image and its mask. Without ``ToTensor``, images arrive as
+            uint8.
+        image_suffix: The end of an image's name that its mask does not share, such as
+            "_leftImg8bit.png". Default: any image extension.
+        mask_suffix: The same for a mask's name, such as "_gtFine_labelIds.png".
+        mask_values: The class of each stored value or ``(red, green, blue)`` colour, such as ``{0:
+            0, 255: 1}``. Default: a mask's palette indices or gray levels are its classes.
+        mask_fill: The class of any area that a transform adds to a mask, as by padding.
+        mode: "RGB" for three channels, or "L" for one gray channel.
+        exif_transpose: Whether to turn images upright according to their EXIF orientation.
+
+    Example:
+        >>> data = stoker.SegmentationFolder("images", "masks", mask_values={0: 0, 255: 1})
+        >>> images, masks = next(iter(stoker.DataLoader(data, batch_size=2)))
     """
 
     _kind = "segmentation_folder"
@@ -264,7 +352,19 @@ class SegmentationFolder(MaskedFiles):
 
 
 class Arrays(NativeDataset):
-    """The rows of .npy files. With a transform, the first holds uint8 images."""
+    """The rows of NumPy files: sample i is row i of each file.
+
+    A batch holds one array for each file, in that file's dtype.
+
+    Args:
+        *npy_files: The paths or URLs of ``.npy`` files with equally many rows.
+        transform: A transform for the first file, which must then hold uint8 images of shape (N, H,
+            W), (N, H, W, C) or (N, C, H, W), where C is 1 or 3.
+
+    Example:
+        >>> data = stoker.Arrays("features.npy", "labels.npy")
+        >>> features, labels = next(iter(stoker.DataLoader(data, batch_size=8)))
+    """
 
     _kind = "arrays"
 
@@ -278,7 +378,24 @@ class Arrays(NativeDataset):
 
 
 class Tokens(NativeDataset):
-    """(input, target) windows over .bin or .npy files, named as WebDataset's shards are."""
+    """Consecutive windows of tokenised text, for training a language model.
+
+    A batch is ``[inputs, targets]``, both int64 of shape (N, seq_len). The targets begin one token
+    after the inputs. A window never spans two files, and the remainder of each file is left out.
+
+    Args:
+        files: The path or URL of a ``.bin`` or ``.npy`` file, a pattern such as ``"web/*.bin"`` or
+            ``"web/{000..127}.bin"``, or a list of those.
+        seq_len: The number of tokens in a window.
+        dtype: The type of the stored tokens, such as "uint16". Only raw ``.bin`` files need it,
+            since ``.npy`` files and llm.c's files state theirs.
+
+    Example:
+        >>> data = stoker.Tokens("web/*.bin", seq_len=16, dtype="uint16")
+        >>> inputs, targets = next(iter(stoker.DataLoader(data, batch_size=8, shuffle=True)))
+        >>> targets.shape
+        torch.Size([8, 16])
+    """
 
     _kind = "tokens"
     _has_images = False
@@ -298,7 +415,23 @@ class Tokens(NativeDataset):
 
 
 class Images(ImageFiles):
-    """Every image below a folder, with no label."""
+    """Every image below a folder, without labels.
+
+    A batch is ``[images]``, of shape (N, C, H, W). Hidden files and folders are left out.
+
+    Args:
+        root: The folder to search, with its subfolders, or an ``s3://`` prefix.
+        transform: The transform for each image, Stoker's or torchvision's. Without ``ToTensor``,
+            images arrive as uint8.
+        mode: "RGB" for three channels, or "L" for one gray channel.
+        exif_transpose: Whether to turn images upright according to their EXIF orientation.
+
+    Example:
+        >>> data = stoker.Images("train", transform)
+        >>> for batch in stoker.DataLoader(data, batch_size=8):
+        ...     (images,) = batch
+        ...     paths = [data.samples[index][0] for index in batch.indices]
+    """
 
     _kind = "images"
     _has_plain_files = True

@@ -28,13 +28,32 @@ class Joined:
 
 
 class Mix:
-    """Each epoch takes `length` samples from the datasets, in the proportions of `weights`.
+    """Several datasets, shuffled together in fixed proportions.
 
-    `length` defaults to the sum of their lengths. The samples are shuffled together. Each dataset
-    is walked in a shuffled order that goes on from epoch to epoch, so all its samples are used
-    before any is used again. That needs stoker.DataLoader: indexing gives one fixed epoch.
+    Each dataset is read in a shuffled order that continues from epoch to epoch, so all its samples
+    are used before any is used again. For that, give the Mix itself to ``stoker.DataLoader``.
+    Indexing it, as torch's loader or a wrapping dataset does, gives the same samples in every
+    epoch.
 
-    A batch's `indices` count through the datasets end to end.
+    A batch has the same entries as the datasets' own batches. Labels are not renumbered.
+    ``batch.indices`` count through the datasets end to end, which tells where a row came from.
+
+    Args:
+        datasets: Map-style datasets, Stoker's or your own, whose samples have the same entries.
+            Each keeps its own transform.
+        weights: Each dataset's share of an epoch. They need not add up to 1.
+        length: The number of samples in an epoch. Default: the sum of the datasets' lengths.
+
+    Raises:
+        ConfigError: If a dataset is itself a Mix or cannot be indexed, or if the weights or the
+            length are invalid.
+
+    Example:
+        >>> web = stoker.Tokens("web/*.bin", 16, "uint16")
+        >>> code = stoker.Tokens("code/*.bin", 16, "uint16")
+        >>> data = stoker.Mix([web, code], weights=[0.7, 0.3], length=1000)
+        >>> len(stoker.DataLoader(data, batch_size=8, shuffle=True))
+        125
     """
 
     def __init__(
@@ -58,10 +77,12 @@ class Mix:
 
     @property
     def datasets(self) -> tuple[Any, ...]:
+        """The datasets that are mixed."""
         return self._datasets
 
     @property
     def weights(self) -> tuple[float, ...]:
+        """The weight of each dataset, as it was given."""
         return self._weights
 
     @cached_property
@@ -73,9 +94,11 @@ class Mix:
         return Joined(self._datasets)
 
     def __len__(self) -> int:
+        """Returns the number of samples in an epoch."""
         return self._mixture.size()
 
     def __getitem__(self, index: int) -> Any:
+        """Returns the sample at this position of one fixed epoch."""
         return self._joined[self._mixture.sample_at(range(len(self))[operator.index(index)])]
 
     def __getstate__(self) -> dict[str, Any]:

@@ -181,12 +181,33 @@ def install_as_parent_has() -> None:
 
 
 def install(**defaults: Any) -> None:
-    """Has Stoker serve each torch DataLoader that any code builds from now on.
+    """Makes Stoker serve every torch DataLoader that is built from now on.
 
-    That includes subclasses, and the Python processes that this one starts. Order, random numbers
-    and exceptions stay torch's, and a loader that Stoker cannot help is left to torch.
+    Use this when a framework builds the loader for you. It covers subclasses, and the Python
+    processes that this one starts. ``python -m stoker train.py`` does the same without a change to
+    the script.
 
-    `defaults` are arguments of stoker.DataLoader, such as cache="encoded".
+    The loaders remain torch's objects, with torch's order and exceptions, and gain ``explain()``,
+    ``native`` and ``stats()``. A loader that Stoker cannot speed up is left to torch. Rank 0 prints
+    one line for each loader, which says how it runs.
+
+    Args:
+        **defaults: Arguments of ``stoker.DataLoader`` for all loaders. ``cache``, ``threads``,
+            ``service`` and ``execution`` choose how the batches are made. ``num_workers``,
+            ``pin_memory``, ``prefetch_factor``, ``persistent_workers``, ``timeout`` and
+            ``multiprocessing_context`` apply to loaders that are built without them. With
+            ``device``, ``dtype``, ``channels_last``, ``output``, ``batch_transform``, ``on_error``,
+            ``max_errors`` or ``seed``, each loader runs as a ``stoker.DataLoader``, with its
+            batches and exceptions, and by default with ``seed="torch"``.
+
+    Raises:
+        ConfigError: For any other argument, or an unknown ``cache`` or ``execution``.
+
+    Example:
+        >>> stoker.install()
+        >>> loader = torch.utils.data.DataLoader(dataset, batch_size=8, num_workers=2)
+        >>> loader.native
+        True
     """
     for name in sorted(defaults.keys() - {*_STOKERS, *_TORCHS}):
         raise ConfigError(
@@ -199,7 +220,7 @@ def install(**defaults: Any) -> None:
 
 
 def uninstall() -> None:
-    """Loaders that are built from now on are torch's again. Earlier ones stay as they are."""
+    """Undoes ``install()`` for loaders that are built from now on. Earlier ones stay served."""
     global _current
     _current = None
     if os.environ.pop(VARIABLE, None) is None:

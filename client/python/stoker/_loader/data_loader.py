@@ -21,29 +21,98 @@ else:
 
 
 class DataLoader(_Base):
-    """Batches from this node's daemon. The arguments up to `in_order` are torch's.
+    """A replacement for torch's DataLoader, whose images are made by a daemon on this node.
 
-    device, dtype, channels_last: where and how images arrive. Default: on the host.
-    output: "torch" (the default where it is installed), "numpy" or "dlpack".
-    distributed, or rank and world_size: take this rank's share of the dataset.
-    replicas: this many consecutive ranks get the same batches.
-    weights: one for each sample; an epoch draws by them, with replacement, across all ranks.
-    seed: of order and augmentation. Default: the generator's initial seed, else torch's.
-        With "torch", each pass draws as torch's loader does, and so has its order.
-    on_error: "raise", or "skip" up to max_errors distinct damaged samples.
-    cache: the most that is kept between epochs: "auto", "packed", "encoded", "index" or "none".
-    threads: the most daemon workers that this loader occupies.
-    batch_transform: MixUp, CutMix, a RandomChoice of them, or a function of the batch.
-    service: the daemon's name. Default: STOKER_SERVICE, the Slurm job's, or a private daemon.
-    execution: "auto" takes the fastest way that is right. Or "native", "recorded" or "python".
+    It runs in one of three ways, and ``explain()`` tells which and why. Stoker's datasets and
+    transforms, and many of torchvision's, are *native*: they run entirely in the daemon. Your own
+    code is *recorded*: it runs in Python workers, and the daemon does the image operations that it
+    asks for. What cannot be recorded runs in *Python*, at torch's speed. A loader that finds no
+    daemon starts its own.
 
-    Your own code runs on num_workers of torch's workers, and the daemon makes its pixels.
-    explain() tells what runs where.
+    A batch is usually a ``Batch``, a list such as ``[images, labels]``. Batches from your own code
+    keep their structure, and lists, tuples and dicts from a map-style dataset also have
+    ``indices``, ``valid`` and ``to()``.
+
+    The arguments up to ``in_order`` are torch's. Each argument is also an attribute, but setting
+    one later counts only for ``batch_transform``, ``collate_fn`` and the workers' arguments.
+
+    Args:
+        dataset: One of Stoker's datasets, or any map-style or iterable dataset.
+        batch_size: The number of samples in each of this rank's batches. None gives single samples.
+        shuffle: True for a new order in each epoch. "node" shuffles too, but keeps each node on a
+            fixed shard of the dataset.
+        sampler: Gives the indices to load. They are not sharded again.
+        batch_sampler: Gives a list of indices for each batch.
+        num_workers: The number of processes that run your Python code. With 0, it runs in this
+            process. A native loader needs none.
+        collate_fn: Turns a list of samples into a batch. With your own, the loader is not native.
+        pin_memory: Whether batches on the host are in pinned memory.
+        drop_last: Whether to leave out an epoch's last batch if it is not full.
+        timeout: How many seconds to wait for a batch. With 0, waits for the daemon have a default
+            deadline, and waits for Python workers have none.
+        worker_init_fn: Called with the worker's id in each Python worker, as it starts.
+        multiprocessing_context: How Python workers are started, such as "spawn".
+        generator: A ``torch.Generator`` whose initial seed is the default for ``seed``.
+        prefetch_factor: How many batches are prepared ahead, by the daemon or by each Python
+            worker. Default: 2.
+        persistent_workers: Whether Python workers are kept from one epoch to the next.
+        pin_memory_device: Has no effect.
+        in_order: Has no effect. Batches always come in order.
+        device: "cuda" or "cuda:N" to get batches on that GPU, ready on the current stream. Default:
+            the host.
+        dtype: float32, float16 or bfloat16, for the images. It needs ``ToTensor`` in the transform.
+        channels_last: Whether images are NHWC in memory. Their shape stays NCHW.
+        output: The type of the arrays: "torch", "numpy", or "dlpack" for JAX and CuPy. Default:
+            "torch" if it is installed.
+        distributed: Whether to load only this rank's share of the dataset. The rank comes from
+            ``torch.distributed``, or else from torchrun, Open MPI or Slurm.
+        rank: This process's rank, to choose the share yourself. It goes with ``world_size``.
+        world_size: The number of ranks.
+        replicas: How many consecutive ranks get the same batches, as in tensor parallelism.
+        weights: A weight for each sample. An epoch then draws as many samples as the dataset has,
+            with replacement, in one order that all ranks share.
+        seed: The seed of the order and the augmentation. Default: the initial seed of
+            ``generator``, or else torch's; a sharded order defaults to 0, so that ranks agree. With
+            "torch", each pass draws its seeds as torch's loader does, and so has the same order.
+        on_error: "raise" to raise on a damaged sample, or "skip" to put the next readable sample in
+            its row and mark that row False in ``batch.valid``.
+        max_errors: How many distinct damaged samples this rank may skip. Default: no limit.
+        cache: The most that the daemon keeps between epochs: "none", "index" (seek indexes of
+            JPEGs), "encoded" (the files too), "packed" (partly decoded JPEGs) or "auto" (pixels,
+            where there is room). All give the same batches.
+        threads: The most daemon threads that this loader may occupy. Default: all.
+        batch_transform: ``MixUp``, ``CutMix``, a ``RandomChoice`` of those, or a function that
+            takes a batch and returns one. A function runs in this process.
+        service: The name of a running daemon to use. Default: ``STOKER_SERVICE``, or else the Slurm
+            job's daemon, or else a private one.
+        execution: "native", "recorded" or "python" to insist on that way. "auto" takes the fastest
+            that is possible.
+
+    Raises:
+        ConfigError: If an argument, the dataset or its transform is invalid, or if the chosen
+            ``execution`` is not possible.
+        SampleError: While iterating, if the daemon cannot read a sample that is not skipped.
+        ServiceError: If the daemon, a data server or the GPU fails, or a wait times out.
+
+    Example:
+        >>> from stoker import transforms as T
+        >>> transform = T.Compose([T.RandomResizedCrop(224), T.ToTensor()])
+        >>> dataset = stoker.ImageFolder("train", transform)
+        >>> loader = stoker.DataLoader(dataset, batch_size=8, shuffle=True)
+        >>> images, labels = next(iter(loader))
+        >>> images.shape
+        torch.Size([8, 3, 224, 224])
     """
 
     dataset: Any
+    batch_size: int | None
     sampler: Any
     batch_sampler: Any
+    num_workers: int
+    collate_fn: Any
+    pin_memory: bool
+    drop_last: bool
+    device: Any
     batch_transform: Callable[[Batch], Any] | None
 
     def __init__(
@@ -139,22 +208,28 @@ class DataLoader(_Base):
 
     @property
     def native(self) -> bool:
-        """False while the samples come from Python code."""
+        """True if the daemon alone makes the samples, and False if Python code runs for them."""
         return self._driver.translator.fallback_reason is None
 
     def explain(self) -> Explanation:
-        """What runs where, and every reason why it is not faster. It prints well.
+        """Tells how this loader runs, and what keeps it from running faster.
 
-        Before the first batch, it may make a few samples to find out.
+        Before the first batch, it may make a few samples to find out. That changes no batch.
+
+        Returns:
+            An object to print. Its ``execution`` is "native", "recorded" or "python", and its
+            ``reasons`` are a list of strings.
         """
         return self._current_driver().explain(self._present_arguments())
 
     def __len__(self) -> int:
+        """Returns the number of batches that this rank gets in a whole epoch."""
         if is_iterable(self.dataset):
             return int(TorchLoader.__len__(self))
         return self._current_driver().size(self._present_arguments())
 
     def __iter__(self) -> PassIterator:
+        """Begins a pass over the dataset."""
         return PassIterator(self)
 
     def _get_iterator(self) -> PassIterator:
@@ -162,15 +237,41 @@ class DataLoader(_Base):
         return PassIterator(self)
 
     def set_epoch(self, epoch: int) -> None:
-        """From the first call on, epochs no longer advance by themselves."""
+        """Sets the epoch of the next pass, which decides its order and its augmentation.
+
+        Epochs advance by themselves until the first call. After that, only this method changes
+        them. The call is passed on to a sampler that has ``set_epoch()``.
+
+        Args:
+            epoch: The epoch's number, from 0.
+        """
         self._current_driver().set_epoch(whole("the epoch", epoch))
 
     def state_dict(self) -> dict[str, Any]:
-        """How far training has come, as a few JSON values. Any rank's serves all."""
+        """Returns the loader's position, to store in a checkpoint.
+
+        Returns:
+            A small dict of JSON values. One rank's state can be loaded on all ranks.
+        """
         return self._driver.state()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from there, also with another world size or batch size."""
+        """Makes the next pass continue from a saved position.
+
+        The world size and the batch size may have changed, except with ``shuffle="node"`` or a
+        sampler of your own.
+
+        Args:
+            state: What ``state_dict()`` returned.
+
+        Raises:
+            ConfigError: If this is not such a state, or if it does not fit this loader or dataset.
+
+        Example:
+            >>> state = loader.state_dict()
+            >>> resumed = stoker.DataLoader(dataset)
+            >>> resumed.load_state_dict(state)
+        """
         try:
             text = json.dumps(dict(state))
         except (TypeError, ValueError) as error:
@@ -178,16 +279,36 @@ class DataLoader(_Base):
         self._current_driver().load_state(self._present_arguments(), text)
 
     def stats(self) -> dict[str, Any]:
-        """Totals over the loader's life, such as the seconds that the trainer has waited."""
+        """Returns totals over the loader's life.
+
+        Returns:
+            A dict. ``batches`` and ``samples`` count what was delivered, and ``skipped`` the
+            distinct damaged samples. ``wait_seconds`` is the time spent waiting for batches.
+            ``host_copies`` counts batches that had to be copied because you held many earlier ones.
+            ``copy_seconds`` and ``copy_bytes_per_second`` describe the copies to the GPU, and
+            ``pinned`` tells whether those come from pinned memory.
+        """
         return self._driver.engine.stats()
 
     def save_pipeline(self, path: str | os.PathLike[str]) -> None:
-        """Writes the dataset, transforms and batch settings, for the `stoker` command."""
+        """Saves the dataset's description, its transforms and the batch settings to a file.
+
+        The commands ``stoker check``, ``stoker preview`` and ``stoker bench`` read that file.
+
+        Args:
+            path: The file to write.
+
+        Raises:
+            ConfigError: If the loader is not native.
+        """
         self._current_driver().translator.refresh(self._present_arguments())
         self._driver.engine.save_pipeline(os.fspath(path))
 
     def close(self) -> None:
-        """Frees the ring. Batches that were handed over stay valid."""
+        """Frees the loader's shared memory and workers, as leaving a ``with`` block does.
+
+        The loader cannot be used afterwards. Batches that you already have stay valid.
+        """
         self._driver.close()
 
     def __enter__(self) -> "DataLoader":

@@ -14,9 +14,14 @@ _MOST_DEMANDS = 20
 
 @dataclass(frozen=True)
 class Explanation:
-    # "native", "recorded" or "python".
+    """How a loader runs, and why. Print it to read both.
+
+    Attributes:
+        execution: "native", "recorded" or "python".
+        reasons: What keeps the loader from running faster.
+    """
+
     execution: str
-    # Why it is not faster.
     reasons: list[str]
 
     def __str__(self) -> str:

@@ -1,6 +1,11 @@
-"""torchvision's transforms, with its names, arguments and defaults, and Views.
+"""Image transforms with torchvision's names, arguments and defaults, and ``Views``.
 
-They describe work that the daemon does. Where Python has to run one, torchvision's own is called.
+These objects describe work that the daemon does. You can mix them with torchvision's transforms and
+your own functions. When a pipeline has to run in Python, they call torchvision.
+
+The daemon works on 8-bit pixels and converts to floats last. So ``ToTensor`` may be followed only
+by flips, crops that do not pad, one ``Normalize`` and one ``RandomErasing``. Without ``ToTensor``,
+images arrive as uint8, of shape (N, C, H, W). All images in a batch must have the same size.
 """
 
 from stoker.transforms._base import InterpolationMode as InterpolationMode

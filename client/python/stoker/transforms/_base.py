@@ -28,6 +28,12 @@ class Step(NamedTuple):
 
 
 class InterpolationMode(enum.Enum):
+    """How pixels are sampled when an image is resized or warped.
+
+    NEAREST and NEAREST_EXACT are the same here, as they are on Pillow images. Transforms also take
+    torchvision's enum, a name such as "bilinear", or Pillow's number for the filter.
+    """
+
     NEAREST = "nearest"
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
@@ -121,6 +127,7 @@ class Transform:
         return vars(self)["_equivalent"]
 
     def __call__(self, image: Any, *masks: Any) -> Any:
+        """Applies the transform in Python, which needs torchvision."""
         if masks:
             raise ConfigError("to transform image and mask in Python, use torchvision's v2 alone")
         return self._run(image)

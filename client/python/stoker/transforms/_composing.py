@@ -28,6 +28,16 @@ class _ViewList(list[Any]):
 
 @dataclass(eq=False)
 class Compose(Transform):
+    """Applies several transforms, one after another.
+
+    Args:
+        transforms: A list of Stoker's transforms, torchvision's, or your own functions.
+
+    Example:
+        >>> from stoker import transforms as T
+        >>> transform = T.Compose([T.Resize(256), T.CenterCrop(224), T.ToTensor()])
+    """
+
     transforms: Sequence[Any]
 
     def _steps(self, reader: Reader) -> list[Step]:
@@ -39,6 +49,14 @@ class Compose(Transform):
 
 @dataclass(eq=False)
 class RandomApply(Transform):
+    """Applies a list of transforms to some images, and leaves the others unchanged.
+
+    Args:
+        transforms: Applied in order, all or none. They cannot include ``ToTensor`` or
+            ``Normalize``.
+        p: The probability of applying them to an image.
+    """
+
     transforms: Sequence[Any]
     p: float = 0.5
 
@@ -53,6 +71,15 @@ class RandomApply(Transform):
 
 @dataclass(eq=False)
 class RandomChoice(Transform):
+    """Applies one transform from a list, chosen at random for each image.
+
+    As a loader's ``batch_transform``, it chooses between ``MixUp`` and ``CutMix`` for each batch.
+
+    Args:
+        transforms: Those to choose from. They cannot include ``ToTensor`` or ``Normalize``.
+        p: A weight for each transform. Default: equal weights.
+    """
+
     transforms: Sequence[Any]
     p: Sequence[float] | None = None
 
@@ -71,9 +98,25 @@ class RandomChoice(Transform):
 
 
 class Views(Transform):
-    """Several images from one decode: Views([a, b]), Views(a, b), or Views(a, 2) for two of a kind.
+    """Makes several augmented versions of each image, which is decoded only once.
 
-    A batch has the list of views in its image's place. What follows applies to each.
+    A batch then holds a list of views in the place of its images. Each view has its own random
+    numbers. Transforms before ``Views`` are shared by all views, and those after it apply to each.
+    All views must have the same ``ToTensor`` and ``Normalize``.
+
+    Args:
+        transforms: A list with one transform for each view, or the first view's transform.
+        *more: The transforms of further views. A number at the end is taken as ``n``.
+        n: How many times to repeat the list, so that ``Views(crop, 2)`` is ``Views([crop, crop])``.
+
+    Example:
+        >>> from stoker import transforms as T
+        >>> large, small = T.RandomResizedCrop(224), T.RandomResizedCrop(96)
+        >>> transform = T.Compose([T.Views([large, large, small]), T.ToTensor()])
+        >>> loader = stoker.DataLoader(stoker.ImageFolder("train", transform), batch_size=8)
+        >>> (first, second, third), labels = next(iter(loader))
+        >>> third.shape
+        torch.Size([8, 3, 96, 96])
     """
 
     def __init__(self, transforms: Any, *more: Any, n: int = 1) -> None:

@@ -43,6 +43,17 @@ def _around(
 
 @dataclass(eq=False)
 class ColorJitter(Transform):
+    """Changes brightness, contrast, saturation and hue by random amounts, in a random order.
+
+    Args:
+        brightness: The range of factors as ``(min, max)``, or one number x for ``(1 - x, 1 + x)``,
+            but not below 0. With 0 or None, it stays unchanged.
+        contrast: The same, for contrast.
+        saturation: The same, for saturation.
+        hue: The range of shifts as ``(min, max)``, or one number x for ``(-x, x)``. A shift is a
+            fraction of the colour circle, from -0.5 to 0.5.
+    """
+
     brightness: _Range | None = 0
     contrast: _Range | None = 0
     saturation: _Range | None = 0
@@ -63,6 +74,12 @@ class ColorJitter(Transform):
 
 @dataclass(eq=False)
 class Grayscale(Transform):
+    """Turns an image gray.
+
+    Args:
+        num_output_channels: 1, or 3 for three equal channels.
+    """
+
     num_output_channels: int = 1
 
     _kind = "grayscale"
@@ -73,6 +90,12 @@ class Grayscale(Transform):
 
 @dataclass(eq=False)
 class RandomGrayscale(Transform):
+    """Turns some images gray, and keeps their number of channels.
+
+    Args:
+        p: The probability of applying it to an image.
+    """
+
     p: float = 0.1
 
     _kind = "grayscale"
@@ -81,7 +104,14 @@ class RandomGrayscale(Transform):
 
 @dataclass(eq=False)
 class GaussianBlur(Transform):
-    """Unlike other sizes, `kernel_size` is (width, height)."""
+    """Blurs an image with a Gaussian kernel of random strength.
+
+    The result is within one level of torchvision's.
+
+    Args:
+        kernel_size: One odd number, or two. Unlike other sizes, the pair is ``(width, height)``.
+        sigma: The range of standard deviations in pixels as ``(min, max)``, or one fixed number.
+    """
 
     kernel_size: int | Sequence[int]
     sigma: _Range = (0.1, 2.0)
@@ -99,6 +129,13 @@ class GaussianBlur(Transform):
 
 @dataclass(eq=False)
 class RandomSolarize(Transform):
+    """Inverts the bright levels of some images.
+
+    Args:
+        threshold: The lowest level that is inverted, on the scale from 0 to 255.
+        p: The probability of applying it to an image.
+    """
+
     threshold: float
     p: float = 0.5
 
@@ -111,6 +148,16 @@ class RandomSolarize(Transform):
 
 @dataclass(eq=False)
 class RandomRotation(Transform):
+    """Rotates an image by a random angle.
+
+    Args:
+        degrees: The range of angles as ``(min, max)``, or one number d for ``(-d, d)``.
+        interpolation: Nearest, bilinear or bicubic, as an ``InterpolationMode``.
+        expand: Whether the result grows to hold the whole rotated image.
+        center: The ``(x, y)`` pixel to turn around, from the top left. Default: the middle.
+        fill: The level of any added area, from 0 to 255: one number, or one for each channel.
+    """
+
     degrees: _Range
     interpolation: Any = InterpolationMode.NEAREST
     expand: bool = False
@@ -127,6 +174,19 @@ class RandomRotation(Transform):
 
 @dataclass(eq=False)
 class RandomAffine(Transform):
+    """Rotates, shifts, scales and shears an image at random, and keeps its size.
+
+    Args:
+        degrees: The range of angles as ``(min, max)``, or one number d for ``(-d, d)``.
+        translate: The largest shifts either way, as fractions of ``(width, height)``.
+        scale: The range of zoom factors, as ``(min, max)``.
+        shear: The range of angles along x, given like ``degrees``. Four numbers give the range
+            along x and then the range along y.
+        interpolation: Nearest, bilinear or bicubic, as an ``InterpolationMode``.
+        fill: The level of any added area, from 0 to 255: one number, or one for each channel.
+        center: The ``(x, y)`` pixel to turn around, from the top left. Default: the middle.
+    """
+
     degrees: _Range
     translate: Sequence[float] | None = None
     scale: Sequence[float] | None = None
@@ -153,6 +213,12 @@ class RandomAffine(Transform):
 
 @dataclass(eq=False)
 class RandomEqualize(Transform):
+    """Equalizes the histogram of each channel, in some images.
+
+    Args:
+        p: The probability of applying it to an image.
+    """
+
     p: float = 0.5
 
     _kind = "equalize"
@@ -161,6 +227,12 @@ class RandomEqualize(Transform):
 
 @dataclass(eq=False)
 class RandomAutocontrast(Transform):
+    """Stretches each channel to the full range from 0 to 255, in some images.
+
+    Args:
+        p: The probability of applying it to an image.
+    """
+
     p: float = 0.5
 
     _kind = "autocontrast"
@@ -169,6 +241,13 @@ class RandomAutocontrast(Transform):
 
 @dataclass(eq=False)
 class RandomPosterize(Transform):
+    """Reduces the number of levels in some images, by clearing the low bits.
+
+    Args:
+        bits: How many of a level's 8 bits remain.
+        p: The probability of applying it to an image.
+    """
+
     bits: int
     p: float = 0.5
 
@@ -181,6 +260,12 @@ class RandomPosterize(Transform):
 
 @dataclass(eq=False)
 class RandomInvert(Transform):
+    """Turns some images into their negatives.
+
+    Args:
+        p: The probability of applying it to an image.
+    """
+
     p: float = 0.5
 
     _kind = "invert"
@@ -189,6 +274,13 @@ class RandomInvert(Transform):
 
 @dataclass(eq=False)
 class RandomAdjustSharpness(Transform):
+    """Sharpens or softens some images.
+
+    Args:
+        sharpness_factor: Below 1 softens, 1 changes nothing, and above 1 sharpens.
+        p: The probability of applying it to an image.
+    """
+
     sharpness_factor: float
     p: float = 0.5
 
@@ -201,6 +293,6 @@ class RandomAdjustSharpness(Transform):
 
 @dataclass(eq=False)
 class RGB(Transform):
-    """Gives a gray image three equal channels."""
+    """Gives a gray image three equal channels, and leaves a colour image unchanged."""
 
     _kind = "rgb"

@@ -32,6 +32,12 @@ def _converted(image: Any, dtype: Any) -> Any:
 
 @dataclass(eq=False)
 class ToTensor(Transform):
+    """Converts an image to float32, with values from 0 to 1 and the shape (C, H, W).
+
+    It may be followed only by flips, crops that do not pad, one ``Normalize`` and one
+    ``RandomErasing``. For float16 or bfloat16, pass ``dtype`` to the loader.
+    """
+
     def _steps(self, reader: Reader) -> list[Step]:
         return ToDtype("float32", scale=True)._steps(reader)
 
@@ -41,6 +47,13 @@ class ToTensor(Transform):
 
 @dataclass(eq=False)
 class ToDtype(Transform):
+    """Converts an image to the given dtype. With a floating dtype, it acts like ``ToTensor``.
+
+    Args:
+        dtype: float32, float16, bfloat16 or uint8, as a dtype or its name.
+        scale: Must be True for a floating dtype, whose values always run from 0 to 1.
+    """
+
     dtype: Any
     scale: bool = False
 
@@ -58,6 +71,12 @@ class ToDtype(Transform):
 
 @dataclass(eq=False)
 class ConvertImageDtype(Transform):
+    """The same as ``ToDtype(dtype, scale=True)``.
+
+    Args:
+        dtype: float32, float16, bfloat16 or uint8, as a dtype or its name.
+    """
+
     dtype: Any
 
     def _steps(self, reader: Reader) -> list[Step]:
@@ -76,21 +95,29 @@ class _Unneeded(Transform):
 
 @dataclass(eq=False)
 class PILToTensor(_Unneeded):
-    pass
+    """Gives a uint8 tensor of shape (C, H, W). The daemon's images are that already."""
 
 
 @dataclass(eq=False)
 class ToImage(_Unneeded):
-    pass
+    """Begins a pipeline in the style of torchvision's v2. In the daemon, it does nothing."""
 
 
 @dataclass(eq=False)
 class ToPureTensor(_Unneeded):
-    pass
+    """Ends a pipeline in the style of torchvision's v2. In the daemon, it does nothing."""
 
 
 @dataclass(eq=False)
 class Normalize(Transform):
+    """Computes ``(image - mean) / std`` for each channel. It comes after ``ToTensor``.
+
+    Args:
+        mean: One number, or one for each channel.
+        std: One number, or one for each channel.
+        inplace: Has no effect.
+    """
+
     mean: float | Sequence[float]
     std: float | Sequence[float]
     inplace: bool = False
@@ -106,6 +133,17 @@ class Normalize(Transform):
 
 @dataclass(eq=False)
 class RandomErasing(Transform):
+    """Overwrites a random rectangle in some images. Only ``Normalize`` may follow it.
+
+    Args:
+        p: The probability of applying it to an image.
+        scale: The range of the rectangle's area, as fractions of the image's.
+        ratio: The range of the rectangle's height divided by its width.
+        value: What to write: one number, one for each channel, or "random" for noise with mean 0
+            and variance 1.
+        inplace: Ignored by the daemon.
+    """
+
     p: float = 0.5
     scale: Sequence[float] = (0.02, 0.33)
     ratio: Sequence[float] = (0.3, 3.3)

@@ -24,7 +24,15 @@ def _padding_mode(mode: Any) -> int:
 
 @dataclass(eq=False)
 class Resize(Transform):
-    """Always antialiases, as torchvision does on Pillow images."""
+    """Resizes an image.
+
+    Args:
+        size: The result's ``(height, width)``. One number is the length of the shorter side, and
+            keeps the aspect ratio.
+        interpolation: Nearest, bilinear or bicubic, as an ``InterpolationMode``.
+        max_size: A limit for the longer side, if ``size`` is one number.
+        antialias: Ignored by the daemon, which always antialiases, as Pillow does.
+    """
 
     size: int | Sequence[int]
     interpolation: Any = InterpolationMode.BILINEAR
@@ -44,6 +52,12 @@ class Resize(Transform):
 
 @dataclass(eq=False)
 class CenterCrop(Transform):
+    """Cuts out the middle of an image. An image that is too small is padded with black.
+
+    Args:
+        size: The result's ``(height, width)``, or one number for a square.
+    """
+
     size: int | Sequence[int]
 
     _kind = "center_crop"
@@ -54,6 +68,18 @@ class CenterCrop(Transform):
 
 @dataclass(eq=False)
 class RandomCrop(Transform):
+    """Cuts out a part of fixed size at a random position.
+
+    Args:
+        size: The result's ``(height, width)``, or one number for a square.
+        padding: Pixels to add before cropping. One number for all sides, ``(left and right, top and
+            bottom)``, or ``(left, top, right, bottom)``.
+        pad_if_needed: Whether to pad an image that is too small, which is otherwise an error.
+        fill: The level of any added area, from 0 to 255: one number, or one for each channel.
+        padding_mode: "constant" uses ``fill``, and "edge" repeats the border pixel. "reflect"
+            mirrors the image without that pixel, and "symmetric" with it.
+    """
+
     size: int | Sequence[int]
     padding: int | Sequence[int] | None = None
     pad_if_needed: bool = False
@@ -75,6 +101,16 @@ class RandomCrop(Transform):
 
 @dataclass(eq=False)
 class RandomResizedCrop(Transform):
+    """Cuts out a part of random area and shape, and resizes it to a fixed size.
+
+    Args:
+        size: The result's ``(height, width)``, or one number for a square.
+        scale: The range of the part's area, as fractions of the image's.
+        ratio: The range of the part's width divided by its height.
+        interpolation: Nearest, bilinear or bicubic, as an ``InterpolationMode``.
+        antialias: Ignored by the daemon, which always antialiases, as Pillow does.
+    """
+
     size: int | Sequence[int]
     scale: Sequence[float] = (0.08, 1.0)
     ratio: Sequence[float] = (3 / 4, 4 / 3)
@@ -98,6 +134,12 @@ class RandomResizedCrop(Transform):
 
 @dataclass(eq=False)
 class RandomHorizontalFlip(Transform):
+    """Mirrors some images from left to right.
+
+    Args:
+        p: The probability of applying it to an image.
+    """
+
     p: float = 0.5
 
     _kind = "random_flip"
@@ -109,6 +151,12 @@ class RandomHorizontalFlip(Transform):
 
 @dataclass(eq=False)
 class RandomVerticalFlip(Transform):
+    """Mirrors some images from top to bottom.
+
+    Args:
+        p: The probability of applying it to an image.
+    """
+
     p: float = 0.5
 
     _kind = "random_flip"
@@ -120,6 +168,16 @@ class RandomVerticalFlip(Transform):
 
 @dataclass(eq=False)
 class Pad(Transform):
+    """Adds a border around an image.
+
+    Args:
+        padding: Its width in pixels. One number for all sides, ``(left and right, top and
+            bottom)``, or ``(left, top, right, bottom)``.
+        fill: The level of any added area, from 0 to 255: one number, or one for each channel.
+        padding_mode: "constant" uses ``fill``, and "edge" repeats the border pixel. "reflect"
+            mirrors the image without that pixel, and "symmetric" with it.
+    """
+
     padding: int | Sequence[int]
     fill: int | Sequence[int] = 0
     padding_mode: str = "constant"

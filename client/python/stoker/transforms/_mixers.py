@@ -50,9 +50,41 @@ class Mixer(Transform):
 
 @dataclass(eq=False)
 class MixUp(Mixer):
-    pass
+    """Blends pairs of images in a batch, and their labels in the same proportion.
+
+    Pass it as the loader's ``batch_transform``. Each row is mixed with the valid row before it, and
+    the labels become float32, of shape (N, num_classes). Rows that are False in ``batch.valid`` are
+    left out of the mixing. The images need ``ToTensor``.
+
+    Args:
+        alpha: The proportion is drawn from Beta(alpha, alpha). A small value mixes little.
+        num_classes: The number of classes. It may be None if the labels are rows of floats already.
+
+    Example:
+        >>> from stoker import transforms as T
+        >>> mixup = T.MixUp(alpha=0.2, num_classes=1000)
+        >>> loader = stoker.DataLoader(dataset, batch_size=8, batch_transform=mixup)
+        >>> images, soft_labels = next(iter(loader))
+        >>> soft_labels.shape
+        torch.Size([8, 1000])
+    """
 
 
 @dataclass(eq=False)
 class CutMix(Mixer):
-    pass
+    """Pastes a rectangle from another image of the batch, and mixes the labels by area.
+
+    Pass it as the loader's ``batch_transform``. Each row is mixed with the valid row before it, and
+    the labels become float32, of shape (N, num_classes). Rows that are False in ``batch.valid`` are
+    left out of the mixing.
+
+    Args:
+        alpha: The rectangle's share of the area is drawn from Beta(alpha, alpha).
+        num_classes: The number of classes. It may be None if the labels are rows of floats already.
+
+    Example:
+        >>> from stoker import transforms as T
+        >>> either = T.RandomChoice([T.CutMix(1.0, 1000), T.MixUp(0.2, 1000)])
+        >>> loader = stoker.DataLoader(dataset, batch_size=8, batch_transform=either)
+        >>> images, soft_labels = next(iter(loader))
+    """

@@ -16,6 +16,17 @@ _Fill = int | Sequence[int] | None
 
 @dataclass(eq=False)
 class RandAugment(Transform):
+    """Applies several randomly chosen colour and geometry operations, at a fixed strength.
+
+    Args:
+        num_ops: How many operations each image gets.
+        magnitude: Their strength, from 0 to ``num_magnitude_bins - 1``.
+        num_magnitude_bins: The number of steps on the scale of strengths.
+        interpolation: Nearest, bilinear or bicubic, as an ``InterpolationMode``.
+        fill: The level of any added area, from 0 to 255: one number, or one for each channel. None
+            is black.
+    """
+
     num_ops: int = 2
     magnitude: int = 9
     num_magnitude_bins: int = 31
@@ -35,6 +46,15 @@ class RandAugment(Transform):
 
 @dataclass(eq=False)
 class TrivialAugmentWide(Transform):
+    """Applies one randomly chosen colour or geometry operation, at a random strength.
+
+    Args:
+        num_magnitude_bins: The number of steps on the scale of strengths.
+        interpolation: Nearest, bilinear or bicubic, as an ``InterpolationMode``.
+        fill: The level of any added area, from 0 to 255: one number, or one for each channel. None
+            is black.
+    """
+
     num_magnitude_bins: int = 31
     interpolation: Any = InterpolationMode.NEAREST
     fill: _Fill = None
@@ -48,6 +68,8 @@ class TrivialAugmentWide(Transform):
 
 
 class AutoAugmentPolicy(enum.Enum):
+    """The policies of ``AutoAugment``, each named after the dataset that it was learned on."""
+
     IMAGENET = "imagenet"
     CIFAR10 = "cifar10"
     SVHN = "svhn"
@@ -55,6 +77,15 @@ class AutoAugmentPolicy(enum.Enum):
 
 @dataclass(eq=False)
 class AutoAugment(Transform):
+    """Applies a pair of operations, drawn from one of the published AutoAugment policies.
+
+    Args:
+        policy: An ``AutoAugmentPolicy``, Stoker's or torchvision's.
+        interpolation: Nearest, bilinear or bicubic, as an ``InterpolationMode``.
+        fill: The level of any added area, from 0 to 255: one number, or one for each channel. None
+            is black.
+    """
+
     policy: Any = AutoAugmentPolicy.IMAGENET
     interpolation: Any = InterpolationMode.NEAREST
     fill: _Fill = None
