@@ -209,7 +209,7 @@ class PassIterator:
     def _reset(self, *_: object) -> None:
         """Begins another pass. torch's loader calls this if its workers are persistent."""
         self._driver: Driver = self._loader._current_driver()
-        self._preparation = self._driver.prepare(LoaderArguments.among(vars(self._loader)))
+        self._preparation = self._driver.prepare(self._loader._present_arguments())
         self._take: Callable[[], Any] | None = None
 
     def __iter__(self) -> "PassIterator":
@@ -221,7 +221,7 @@ class PassIterator:
     def __next__(self) -> Any:
         if self._take is None:
             self._loop = Loop(sys._getframe().f_back or sys._getframe())
-            arguments = LoaderArguments.among(vars(self._loader))
+            arguments = self._loader._present_arguments()
             self._take = self._driver.bind(arguments, self._preparation, self._loop)
             self._preparation = Preparation(None, None)
         return self._take()

@@ -10,15 +10,14 @@ import operator
 from typing import Any
 
 import numpy as np
-import PIL
 from PIL import Image, ImageFilter
 
-from stoker._recording import recipes
+from stoker._recording import private, recipes
 from stoker._recording.recipes import CHANNELS, FILTERS, Recipe, Undeferrable, require
 
 REFUSALS = (Undeferrable, TypeError, ValueError, LookupError, AttributeError, OverflowError)
 
-_CHOOSES_ORDER_OF_PASSES = int(PIL.__version__.split(".")[0]) >= 13
+_CHOOSES_ORDER_OF_PASSES = private.PILLOW_MAJOR >= 13
 _NUMBERS = (int, float, np.integer, np.floating)
 _MOST_BLUR_RADIUS = 24
 # Beyond this, Pillow's warps leave their fixed-point arithmetic.

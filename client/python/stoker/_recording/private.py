@@ -8,6 +8,7 @@ from PIL import Image
 
 from stoker._torch import torch
 
+PILLOW_MAJOR = int(PIL.__version__.split(".")[0])
 _HOST = torch.device("cpu")
 _GUARD_ADDRESS = getattr(torch._C, "_set_storage_data_ptr_access_error_msg", None)
 # It begins as torch's own message does.
@@ -26,13 +27,13 @@ V2_GEOMETRY = "torchvision.transforms.v2.functional._geometry"
 
 
 # Earlier versions resolve links in the name that an image keeps.
-KEEPS_PATH_AS_GIVEN = int(PIL.__version__.split(".")[0]) >= 12
+KEEPS_PATH_AS_GIVEN = PILLOW_MAJOR >= 12
 
 
 def missing_part() -> str | None:
     """Why these versions cannot be recorded."""
     is_known = {MODE, "_size", "_exif", "info"} <= vars(_PLAIN).keys()
-    if not is_known or not hasattr(Image, "Resampling") or int(PIL.__version__.split(".")[0]) < 10:
+    if not is_known or not hasattr(Image, "Resampling") or PILLOW_MAJOR < 10:
         return f"Pillow {PIL.__version__} keeps an image in a way that Stoker does not know"
     if not hasattr(torch.Tensor, "_make_wrapper_subclass") or not hasattr(
         torch._C, "_set_throw_on_mutable_data_ptr"

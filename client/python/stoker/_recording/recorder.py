@@ -27,6 +27,7 @@ from stoker._recording.settings import RecordingSettings
 from stoker._recording.storage import Storage, realize_together
 from stoker._recording.tensor_calls import DeferringBuffers
 from stoker._recording.tensors import DeferredTensor, is_pending, real_of, users_attributes, view_of
+from stoker._settings.arguments import is_iterable
 from stoker._torch import torch
 
 # While recording does not help, it is tried for only one batch in up to so many.
@@ -68,11 +69,11 @@ class Recorder:
     def __init__(self, settings: RecordingSettings, dataset: Any, collate: Any) -> None:
         self._settings = settings
         self._collate = collate
-        is_iterable = isinstance(dataset, torch.utils.data.IterableDataset)
+        can_replay = not is_iterable(dataset)
         client = _core.RenderClient(
             settings.daemon, settings.cache, settings.size, settings.timeout
         )
-        self._session = Session(client, settings.checked, settings.caches_pixels, not is_iterable)
+        self._session = Session(client, settings.checked, settings.caches_pixels, can_replay)
         self._session.last_step = _step_before_fast_collate(dataset, collate)
         self._pause = self._batches_to_pause = 0
         self._began = 0.0

@@ -140,9 +140,7 @@ class Translator:
             )
         for part in own_parts(dataset):
             part._handle.fetch_as(self._settings.service, self._settings.cache)
-        is_counted = isinstance(dataset, Sized) and not isinstance(
-            dataset, torch.utils.data.IterableDataset
-        )
+        is_counted = isinstance(dataset, Sized) and not arguments.is_iterable
         size = len(dataset) if is_counted else 1
         mixture = dataset._mixture if behaves_as(dataset, Mix) else None
         handle = _core.Dataset.in_python(size, os.fsencode(reason), mixture)

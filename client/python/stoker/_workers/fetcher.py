@@ -14,7 +14,13 @@ from stoker._recording.findings import Findings, Mode
 from stoker._recording.settings import RecordingSettings, recorder_class
 from stoker._torch import torch
 from stoker._workers.digest import digest_of
-from stoker._workers.generators import Generator, HeldGenerators, global_generators
+from stoker._workers.generators import (
+    Generator,
+    HeldGenerators,
+    global_generators,
+    restore_states,
+    save_states,
+)
 from stoker._workers.output import pinned
 from stoker._workers.stand_ins import NeedsMoreStandIns, StandIns, is_damage
 from stoker._workers.timing import BatchTimer, BatchTimes
@@ -193,9 +199,7 @@ class BatchFetcher:
         self._generators = self._generators or global_generators()
         is_trainer = torch.utils.data.get_worker_info() is None
         seeded = set(self._generators) if self._used is None else self._used
-        states = {
-            each: each.save() for each in self._generators if is_trainer or each not in seeded
-        }
+        states = save_states(each for each in self._generators if is_trainer or each not in seeded)
         held = self._held = (
             HeldGenerators(self._dataset, self._setup.collate) if self._held is None else self._held
         )
@@ -222,8 +226,7 @@ class BatchFetcher:
                 self._is_random = True
         finally:
             if is_trainer:
-                for generator, state in (states | held_states).items():
-                    generator.restore(state)
+                restore_states(states | held_states)
 
     def _warm_up(
         self, held: HeldGenerators, samples: list[Any], states: dict[Generator, Any] | None
@@ -257,7 +260,7 @@ class BatchFetcher:
             if seed_held:
                 seed_held(numbers[row], None if fetches_batches else request.samples[row])
             if self._used is None:
-                fresh.update({generator: generator.save() for generator in seeded})
+                fresh.update(save_states(seeded))
 
         began = time.perf_counter()
         if fetches_batches:
@@ -325,7 +328,7 @@ class IterableFetcher:
         self.seed_transforms(info.dataset, info.seed)
         if self._setup.worker_init_fn is not None:
             self._setup.worker_init_fn(worker)
-        self._first_states = {each: each.save() for each in global_generators()}
+        self._first_states = save_states(global_generators())
         if recorder := self._setup.new_recorder(info.dataset):
             self._recorder = recorder
             recorder.begin(self._mode)

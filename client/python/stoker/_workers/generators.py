@@ -62,6 +62,15 @@ def global_generators() -> list[Generator]:
     return [_of_torch(torch.default_generator), _of_python(random), _of_old_numpy(np.random)]
 
 
+def save_states(generators: Iterable[Generator]) -> dict[Generator, Any]:
+    return {generator: generator.save() for generator in generators}
+
+
+def restore_states(states: dict[Generator, Any]) -> None:
+    for generator, state in states.items():
+        generator.restore(state)
+
+
 def _as_generator(value: Any) -> Generator | None:
     """None for anything else, and for the global ones."""
     kind = type(value)

@@ -58,8 +58,7 @@ class PythonOutput:
 
     def _convert(self, leaf: Any) -> Any:
         if not isinstance(leaf, torch.Tensor):
-            is_movable = self._copies is not None and hasattr(leaf, "to")
-            return leaf.to(self._copies.device) if is_movable and self._copies else leaf
+            return leaf.to(self._copies.device) if self._copies and hasattr(leaf, "to") else leaf
         if self._copies is not None and not leaf.is_cpu:
             leaf = leaf.to(self._copies.device, non_blocking=True)
         elif self._copies is not None:

@@ -6,7 +6,13 @@ from typing import Any, NamedTuple
 from stoker._recording.findings import Mode
 from stoker._torch import torch
 from stoker._workers.fetcher import FetchedBatch, WorkerSetup, for_sending
-from stoker._workers.generators import Generator, HeldGenerators, global_generators
+from stoker._workers.generators import (
+    Generator,
+    HeldGenerators,
+    global_generators,
+    restore_states,
+    save_states,
+)
 from stoker._workers.timing import BatchTimer
 
 _DatasetKind = torch.utils.data.dataloader._DatasetKind
@@ -93,7 +99,7 @@ class TorchFetcher:
         if position <= 2:
             held = HeldGenerators(self._dataset, self._collate)
             self._generators = global_generators() + held.generators()
-        states = self._states()
+        states = save_states(self._generators)
         self._recent[position] = index, states
         self._recent.pop(position - self._most_recent, None)
         attempts = 0
@@ -101,7 +107,7 @@ class TorchFetcher:
         def make() -> Any:
             nonlocal attempts
             if (attempts := attempts + 1) > 1:
-                _restore(states)
+                restore_states(states)
             return self._fetcher.fetch(index)
 
         batch, pending, findings = self._recorder.record(make, mode, position)
@@ -112,20 +118,12 @@ class TorchFetcher:
             return TorchsBatch(position, arrays=arrays)
         index, states = self._recent[position]
         # Later batches have drawn the numbers that follow.
-        later = self._states() if position < self._position else {}
-        _restore(states)
+        later = save_states(self._generators) if position < self._position else {}
+        restore_states(states)
         try:
             return TorchsBatch(position, self._fetcher.fetch(index))
         finally:
-            _restore(later)
-
-    def _states(self) -> dict[Generator, Any]:
-        return {generator: generator.save() for generator in self._generators}
-
-
-def _restore(states: dict[Generator, Any]) -> None:
-    for generator, state in states.items():
-        generator.restore(state)
+            restore_states(later)
 
 
 def start_worker(setup: WorkerSetup, worker: int) -> None:

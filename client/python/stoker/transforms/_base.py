@@ -10,6 +10,8 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 from stoker._checks import choice, one_or_more, pair, real
 from stoker._errors import ConfigError
 
+Fill = int | Sequence[int] | None
+
 
 class Step(NamedTuple):
     """One transform, as stoker/detail/step.h describes it."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from stoker._checks import pair, real, reals, sides, whole
 from stoker._errors import ConfigError
-from stoker.transforms._base import InterpolationMode, Transform, warp_fields
+from stoker.transforms._base import Fill, InterpolationMode, Transform, warp_fields
 
 __all__ = [
     "RGB",
@@ -26,7 +26,6 @@ __all__ = [
 ]
 
 _Range = float | Sequence[float]
-_Fill = int | Sequence[int] | None
 
 
 def _around(
@@ -162,7 +161,7 @@ class RandomRotation(Transform):
     interpolation: Any = InterpolationMode.NEAREST
     expand: bool = False
     center: Sequence[float] | None = None
-    fill: _Fill = 0
+    fill: Fill = 0
 
     _kind = "random_rotation"
     _is_random = True
@@ -192,7 +191,7 @@ class RandomAffine(Transform):
     scale: Sequence[float] | None = None
     shear: _Range | None = None
     interpolation: Any = InterpolationMode.NEAREST
-    fill: _Fill = 0
+    fill: Fill = 0
     center: Sequence[float] | None = None
 
     _kind = "random_affine"

@@ -1,17 +1,14 @@
 """The transforms that choose among many effects."""
 
 import enum
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from stoker._checks import choice, whole
 from stoker._errors import ConfigError
-from stoker.transforms._base import InterpolationMode, Transform, torchvision_v2, warp_fields
+from stoker.transforms._base import Fill, InterpolationMode, Transform, torchvision_v2, warp_fields
 
 __all__ = ["AutoAugment", "AutoAugmentPolicy", "RandAugment", "TrivialAugmentWide"]
-
-_Fill = int | Sequence[int] | None
 
 
 @dataclass(eq=False)
@@ -31,7 +28,7 @@ class RandAugment(Transform):
     magnitude: int = 9
     num_magnitude_bins: int = 31
     interpolation: Any = InterpolationMode.NEAREST
-    fill: _Fill = None
+    fill: Fill = None
 
     _kind = "rand_augment"
     _is_random = True
@@ -57,7 +54,7 @@ class TrivialAugmentWide(Transform):
 
     num_magnitude_bins: int = 31
     interpolation: Any = InterpolationMode.NEAREST
-    fill: _Fill = None
+    fill: Fill = None
 
     _kind = "rand_augment"
     _is_random = True
@@ -88,7 +85,7 @@ class AutoAugment(Transform):
 
     policy: Any = AutoAugmentPolicy.IMAGENET
     interpolation: Any = InterpolationMode.NEAREST
-    fill: _Fill = None
+    fill: Fill = None
 
     _kind = "auto_augment"
     _is_random = True
