@@ -9,7 +9,7 @@ from stoker._torch import torch
 
 
 class _ArrayInterface:
-    """Over DLPack, older NumPys take no booleans and make every array read-only."""
+    """Used in place of DLPack, with which older NumPys refuse bool and make arrays read-only."""
 
     def __init__(self, array: _core.Array) -> None:
         self._owner = array

@@ -76,7 +76,7 @@ _BATCH_KINDS: dict[type, type] = {list: Batch, tuple: TupleBatch, dict: DictBatc
 
 
 def with_rows(collated: Any, indices: Any, valid: Any) -> Any:
-    """Anything but a plain list, tuple or dict stays as it is."""
+    """Attaches indices and valid. Anything but a plain list, tuple or dict stays as it is."""
     kind = type(collated) if isinstance(collated, _WithRows) else _BATCH_KINDS.get(type(collated))
     if kind is None:
         return collated
@@ -100,7 +100,7 @@ def _move(leaf: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_asynchron
 
 
 class _Context:
-    """A pytree's. It ignores the rows, so that batches have one structure whatever those are."""
+    """A batch's pytree context. Equality ignores indices and valid, so structures match."""
 
     def __init__(self, batch: Any) -> None:
         self._kind = type(batch)

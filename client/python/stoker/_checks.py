@@ -72,7 +72,7 @@ def pair(name: str, value: Any) -> tuple[float, float]:
 
 
 def dtype_name(dtype: Any) -> str:
-    """From torch's, NumPy's or a name."""
+    """Takes a dtype of torch or NumPy, or a name."""
     return str(np.dtype(dtype) if isinstance(dtype, type) else dtype).removeprefix("torch.")
 
 

@@ -31,7 +31,7 @@ class CodePatch:
 
     @staticmethod
     def suits(function: Any, module: str) -> bool:
-        """False for what another hook has put there."""
+        """Whether it is a plain function of that module, and not another library's wrapper."""
         return (
             type(function) is types.FunctionType
             and function.__globals__.get("__name__") == module

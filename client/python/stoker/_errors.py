@@ -7,7 +7,7 @@ from stoker._core import shortened
 
 __all__ = ["ConfigError", "Error", "SampleError", "ServiceError"]
 
-# functools stands between the user and a cached property.
+# A cached property puts a frame of functools between the user's and Stoker's.
 _NOT_THE_USERS = ("stoker._", "functools")
 
 
@@ -24,7 +24,7 @@ def brief(message: str) -> str:
 
 
 def users_frame() -> tuple[FrameType, int]:
-    """With its stack level for a warning of the caller's."""
+    """The nearest frame outside Stoker, and the stacklevel at which the caller sees it."""
     frame, level = sys._getframe(1), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(_NOT_THE_USERS):
         frame, level = frame.f_back, level + 1
@@ -32,7 +32,7 @@ def users_frame() -> tuple[FrameType, int]:
 
 
 def script_name() -> bytes:
-    """For the daemon's status."""
+    """The name under which `stoker status` lists this trainer."""
     module = getattr(sys.modules.get("__main__"), "__spec__", None)
     path = next(iter(sys.argv), "")
     if module and path.endswith("__main__.py"):

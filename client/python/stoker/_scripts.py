@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 
-def _become(name: str) -> None:
+def _exec_program(name: str) -> None:
     program = str(Path(__file__).parent / "bin" / name)
     # The command reads Parquet through the Python that it was installed for.
     os.environ.setdefault("STOKER_PYTHON", sys.executable)
@@ -13,8 +13,8 @@ def _become(name: str) -> None:
 
 
 def stoker() -> None:
-    _become("stoker")
+    _exec_program("stoker")
 
 
 def stokerd() -> None:
-    _become("stokerd")
+    _exec_program("stokerd")

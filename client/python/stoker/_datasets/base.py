@@ -13,7 +13,7 @@ from stoker.transforms._reader import StepReader, Untranslatable
 
 
 class NativeDataset:
-    """The daemon lists the samples when these are first asked for."""
+    """A dataset that the daemon reads. It lists the samples when they are first needed."""
 
     # The field of proto/dataset.proto's Dataset that describes it.
     _kind: ClassVar[str]
@@ -37,7 +37,7 @@ class NativeDataset:
         super().__setattr__(name, value)
 
     def _fields(self) -> dict[str, Any]:
-        """Those of its message. Paths go through _core.existing() or _core.matching()."""
+        """The fields of its protobuf message. Paths go through _core.existing() or matching()."""
         raise NotImplementedError
 
     def _open(self) -> _core.Dataset:

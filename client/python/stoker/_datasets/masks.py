@@ -10,7 +10,7 @@ from stoker._errors import ConfigError, warn
 
 
 def mask_value_fields(values: Any) -> dict[str, Any]:
-    """Those of a MaskValues message."""
+    """The fields of a MaskValues message."""
     if values is None:
         return {}
     if not isinstance(values, Mapping) or not values:

@@ -13,7 +13,7 @@ from stoker._errors import ConfigError
 
 
 class Joined:
-    """A Mix's samples end to end, by the numbers that its order gives."""
+    """A Mix's datasets end to end, which is how the engine numbers their samples."""
 
     def __init__(self, datasets: tuple[Any, ...]) -> None:
         self.datasets = datasets
@@ -106,7 +106,7 @@ class Mix:
 
 
 def _length_of(length: Any) -> int:
-    """1e9 is a usual way to write it."""
+    """Also takes a whole float, since 1e9 is a usual way to write a length."""
     is_whole = hasattr(length, "__index__") or (isinstance(length, float) and length.is_integer())
     if not is_whole or abs(length) >= 2**63:
         raise ConfigError(f"length is {length!r}, but must be a whole number up to 2**40")

@@ -27,7 +27,7 @@ def is_parquet(path: str) -> bool:
 
 
 def encode_table(table: Any, arguments: Sequence[str], takes_all: bool) -> bytes:
-    """Of all columns, or of those that these arguments may name."""
+    """Encodes all columns if `takes_all`, and otherwise those that the arguments may name."""
     source = _source_of(table)
     for number, title in enumerate(source.titles):
         if type(title) is int and title != number and f"#{title}" in arguments:

@@ -14,7 +14,7 @@ from stoker._integrations.prepared_loader import PreparedLoader, WholeOrder
 from stoker._integrations.torch_loaders import order_of
 from stoker._loader.data_loader import DataLoader
 from stoker._settings.arguments import LoaderArguments, is_iterable
-from stoker._settings.samplers import FOREIGN, TORCH_DISTRIBUTED, draws_afresh
+from stoker._settings.samplers import FOREIGN, TORCH_DISTRIBUTED, uses_global_generator
 from stoker._workers.worker_loader import WorkerLoader
 
 _MODULE = "accelerate.data_loader"
@@ -67,22 +67,22 @@ def _whole_order(loader: DataLoader, world_size: int, data_seed: int | None) -> 
     if settings.sampler_kind != FOREIGN:
         return WholeOrder.of_engine(engine, seed, loader.dataset)
     sampler = loader._first_arguments.without_plain_batch_sampler().sampler
-    is_seeded_by_loader = draws_afresh(sampler) and not settings.has_torchs_seeds
+    is_seeded_by_loader = uses_global_generator(sampler) and not settings.has_torchs_seeds
     return WholeOrder.of_sampler(sampler, seed) if is_seeded_by_loader else None
 
 
-def _stand_in(loader: DataLoader, order: WholeOrder | None) -> Any:
-    """One of torch's, for Accelerate to take apart."""
+def _as_torch_loader(loader: DataLoader, order: WholeOrder | None) -> Any:
+    """A plain torch loader with the same batches, for Accelerate to shard and wrap."""
     layout, settings = order_of(loader), loader._driver.settings
     if order is not None:
         size = None if loader.batch_sampler is None else settings.batch_size
         layout |= {"sampler": order, "batch_sampler": None}
         layout |= {"batch_size": size, "drop_last": settings.drop_last}
     names = ("dataset", "sampler", "batch_sampler", "batch_size", "drop_last")
-    stand_in: Any = WorkerLoader(**{name: layout[name] for name in names})
+    plain: Any = WorkerLoader(**{name: layout[name] for name in names})
     # Accelerate reads these, which a loader that is given a batch sampler lacks.
-    vars(stand_in).update({name: vars(loader)[name] for name in ("batch_size", "drop_last")})
-    return stand_in
+    vars(plain).update({name: vars(loader)[name] for name in ("batch_size", "drop_last")})
+    return plain
 
 
 def _with_own_order(loader: DataLoader) -> LoaderArguments:
@@ -109,7 +109,7 @@ def _prepare(original: Any, *args: Any, **kwargs: Any) -> Any:
     else:
         order = _whole_order(source, world_size, given.get("data_seed"))
     is_stateful = given.pop("use_stateful_dataloader", False)
-    wrapper = original(_stand_in(source, order), **given)
+    wrapper = original(_as_torch_loader(source, order), **given)
 
     if keeps_its_shard:
         arguments = _with_own_order(source)
@@ -152,7 +152,7 @@ def _skip(original: Any, dataloader: Any, num_batches: int = 0) -> Any:
 
 
 def hook() -> None:
-    """Others have imported these two by name, so their code is replaced."""
+    """Patches the two functions' code, since other modules have imported them by name."""
     for name, replacement in ("prepare_data_loader", _prepare), ("skip_first_batches", _skip):
         function = getattr(sys.modules[_MODULE], name, None)
         if CodePatch.suits(function, _MODULE):

@@ -18,7 +18,7 @@ from stoker._checks import CACHE_LEVELS, EXECUTIONS, choice
 from stoker._errors import ConfigError
 from stoker._startup.sitecustomize import FOLDER, VARIABLE, when_imported
 
-# These need workers.
+# torch refuses these arguments without workers.
 _OF_WORKERS = ("prefetch_factor", "persistent_workers", "timeout", "multiprocessing_context")
 _TORCHS = ("num_workers", "pin_memory", *_OF_WORKERS)
 _STOKERS = (
@@ -31,7 +31,7 @@ _PLAIN, _UNPICKLABLE = "1", "?"
 
 class _Installation:
     def __init__(self, defaults: dict[str, Any] | str) -> None:
-        """A parent's are unpickled only once the script has defined what they name."""
+        """A string holds the parent's defaults, to be unpickled once their classes exist."""
         self._given = defaults
 
     @functools.cached_property
@@ -51,7 +51,7 @@ _is_watching = False
 
 
 class _Mark:
-    """Among the attributes of a loader that was built under install()."""
+    """Stored on each loader that was built under install()."""
 
     def __init__(self, loader: Any, installation: _Installation) -> None:
         self.loader_id, self.installation = id(loader), installation
@@ -83,7 +83,7 @@ def _served(loader: Any) -> Any:
     return mark.served
 
 
-class _Offered:
+class _ServedAttribute:
     """One of stoker.DataLoader's attributes, which only loaders that Stoker serves have.
 
     state_dict() and set_epoch() are not among them, since frameworks act on finding those.
@@ -149,7 +149,7 @@ def _hook_torch() -> None:
     kind.__init__, kind._get_iterator = __init__, _get_iterator
     module._BaseDataLoaderIter.__init__ = note_iterator
     for name in ("explain", "native", "stats"):
-        setattr(kind, name, _Offered(name))
+        setattr(kind, name, _ServedAttribute(name))
 
 
 def _begin(installation: _Installation) -> None:

@@ -60,7 +60,7 @@ class _Pass:
             self._recording.control.stop(f"the daemon has failed: {error}")
 
     def receive(self, fetched: TorchsBatch) -> None:
-        """In the order in which they will be due."""
+        """Must be called in the order in which the batches will be delivered."""
         if self._context is None:
             return
         with self._giving_up_on_error():

@@ -26,7 +26,7 @@ from stoker._translation.translator import Translator
 from stoker.transforms._reader import label_of
 
 # With any other default, the user has asked for batches that torch's loader does not give.
-_OF_SPEED = {"cache", "threads", "service", "execution"}
+_SPEED_ARGUMENTS = {"cache", "threads", "service", "execution"}
 _RANK_VARIABLES = ("RANK", "LOCAL_RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID")
 _DRAWS_IN_TRAINER = "random transforms with num_workers=0, which draw from the script's generators"
 _OWN_ITERATOR = "it has an iterator of its own"
@@ -47,13 +47,13 @@ class _Announcer:
     """Writes one line for its loader."""
 
     def __init__(self) -> None:
-        self._has_spoken = False
+        self._has_announced = False
 
     def say(self, dataset_name: str, how: str) -> None:
-        if not self._has_spoken and _is_rank_zero() and not torch.utils.data.get_worker_info():
+        if not self._has_announced and _is_rank_zero() and not torch.utils.data.get_worker_info():
             line = " ".join(f"stoker: loader of {dataset_name}: {how}".split())
             print(brief(line), file=sys.stderr, flush=True)
-        self._has_spoken = True
+        self._has_announced = True
 
 
 def _is_empty(dataset: Any) -> bool:
@@ -61,7 +61,7 @@ def _is_empty(dataset: Any) -> bool:
 
 
 def _batches_in(loader: Any) -> int:
-    """0 unless all its samplers are torch's or Accelerate's. Others may draw to count theirs."""
+    """0 unless all its samplers are torch's or Accelerate's, since len() of others may draw."""
     sampler = loader._index_sampler
     while sampler is not None:
         if not type(sampler).__module__.startswith(("torch.", "accelerate.")):
@@ -70,8 +70,8 @@ def _batches_in(loader: Any) -> int:
     return 0 if is_iterable(loader.dataset) else len(loader._index_sampler)
 
 
-def _why_torchs(loader: Any) -> str | None:
-    """As far as that shows without a daemon."""
+def _why_left_to_torch(loader: Any) -> str | None:
+    """The reason, if there is one that shows without asking a daemon."""
     data = torch.utils.data
     if data.get_worker_info() is not None:
         return "it runs within another loader's worker"
@@ -110,18 +110,18 @@ def _why_not_native(loader: Any) -> str | None:
 
 
 def _why_unrecorded(loader: Any, fallback_reason: str) -> str:
-    """If recording has found no image. Stoker's datasets get theirs from the daemon, one by one."""
+    """Why recording found no image. Stoker's datasets fetch theirs from the daemon, one by one."""
     return f"of {fallback_reason}" if own_parts(loader.dataset) else NO_IMAGES
 
 
-class _FaithfulLoader:
+class _TorchEquivalentLoader:
     """Gives what torch's loader would."""
 
     def __init__(self, defaults: dict[str, Any]) -> None:
         self._defaults = defaults
         self._announcer = _Announcer()
         # Why it is left to torch for good.
-        self._obstacle: str | None = None
+        self._left_to_torch_reason: str | None = None
         self._draws_in_trainer = False
         self._parts: tuple[Translator, PythonRunner] | None = None
         self._made_for: Any = None
@@ -152,7 +152,7 @@ class _FaithfulLoader:
         return (WorkersIterator if loader.num_workers else InTrainerIterator)(loader, recording)
 
     def note_own_iterator(self, loader: Any) -> None:
-        self._obstacle = _OWN_ITERATOR
+        self._left_to_torch_reason = _OWN_ITERATOR
         self._announcer.say(label_of(loader.dataset), f"left to torch, because {_OWN_ITERATOR}")
 
     def explain(self, loader: Any) -> Explanation:
@@ -175,7 +175,7 @@ class _FaithfulLoader:
         if self._defaults.get("execution") == "python":
             return "of execution='python'"
         try:
-            if reason := self._obstacle or _why_torchs(loader):
+            if reason := self._left_to_torch_reason or _why_left_to_torch(loader):
                 return reason
             arguments, translator, runner = self._translate(loader)
             if translator.is_random and not loader.num_workers:
@@ -183,13 +183,13 @@ class _FaithfulLoader:
                 arguments, translator, runner = self._translate(loader)
         except Exception as error:
             # If the fault is the script's, torch will raise it in its own words.
-            self._obstacle, self._parts = f"Stoker cannot serve it: {error}", None
-            return self._obstacle
+            self._left_to_torch_reason, self._parts = f"Stoker cannot serve it: {error}", None
+            return self._left_to_torch_reason
         if translator.fallback_reason is None and translator.lacks_to_tensor:
             return "its samples are Pillow's images, and no tensors"
         if translator.fallback_reason is not None:
             control = runner.control
-            if reason := runner.obstacle or control.stop_reason:
+            if reason := runner.unrecordable_reason or control.stop_reason:
                 return reason
             if control.has_findings and not control.findings.opened:
                 return _why_unrecorded(loader, translator.fallback_reason)
@@ -269,7 +269,7 @@ class _ConfiguredLoader:
         return self._own
 
 
-def serve(defaults: dict[str, Any]) -> _FaithfulLoader | _ConfiguredLoader:
-    others = {name: value for name, value in defaults.items() if name not in _OF_SPEED}
-    is_faithful = others in ({}, {"seed": "torch"})
-    return (_FaithfulLoader if is_faithful else _ConfiguredLoader)(defaults)
+def serve(defaults: dict[str, Any]) -> _TorchEquivalentLoader | _ConfiguredLoader:
+    others = {name: value for name, value in defaults.items() if name not in _SPEED_ARGUMENTS}
+    is_equivalent = others in ({}, {"seed": "torch"})
+    return (_TorchEquivalentLoader if is_equivalent else _ConfiguredLoader)(defaults)

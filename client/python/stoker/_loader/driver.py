@@ -51,8 +51,8 @@ class Driver:
         self._is_batched = batching.batch_sampler is not None
         self._sampler = batching.batch_sampler if self._is_batched else batching.sampler
         self._is_foreign = self.settings.sampler_kind == FOREIGN
-        self._epoch_watch = EpochWatch(self._epoch_keeper())
-        # Those of the passes that are alive.
+        self._epoch_watch = EpochWatch(self._sampler_with_set_epoch())
+        # The loops of the passes that are still alive.
         self._loops: weakref.WeakSet[Loop] = weakref.WeakSet()
         self._repeat_watch = RepeatWatch(arguments, self.settings)
         self._torch_seeds = TorchSeeds() if self.settings.has_torchs_seeds else None
@@ -68,23 +68,23 @@ class Driver:
 
     def set_epoch(self, epoch: int) -> None:
         self.engine.set_epoch(epoch)
-        if (keeper := self._epoch_keeper()) is not None:
-            keeper.set_epoch(epoch)
+        if (sampler := self._sampler_with_set_epoch()) is not None:
+            sampler.set_epoch(epoch)
 
     def chosen_epoch(self) -> int | None:
         """The one that the user has set, on the loader or its sampler."""
-        self._epoch_watch.tell(self.engine)
+        self._epoch_watch.update_engine(self.engine)
         return self.engine.next_epoch() if self.engine.is_epoch_chosen() else None
 
     def state(self) -> dict[str, Any]:
-        self._epoch_watch.tell(self.engine)
+        self._epoch_watch.update_engine(self.engine)
         state: dict[str, Any] = json.loads(self.engine.state())
         if self._torch_seeds:
             self._torch_seeds.add_to(state)
         return state
 
     def load_state(self, arguments: LoaderArguments, text: str) -> None:
-        self._epoch_watch.tell(self.engine)
+        self._epoch_watch.update_engine(self.engine)
         self.translator.load_state(arguments, text)
         if self._torch_seeds:
             self._torch_seeds.load(json.loads(text), self.engine)
@@ -128,7 +128,7 @@ class Driver:
         if self._torch_seeds and drawn:
             self.engine.set_pass_seed(drawn.seeds.augmentation)
             if not is_within_loop:
-                self._torch_seeds.note_leading(self.engine.next_epoch(), drawn)
+                self._torch_seeds.note_outer_pass(self.engine.next_epoch(), drawn)
         take: Callable[[], Any]
         if self.translator.fallback_reason:
             note, seeds = self._repeat_watch.note_randomness, drawn.seeds if drawn else None
@@ -148,13 +148,13 @@ class Driver:
             return take
         return functools.partial(_transformed, take, arguments.batch_transform)
 
-    def _epoch_keeper(self) -> Any:
+    def _sampler_with_set_epoch(self) -> Any:
         """The user's sampler, or the one within their batch sampler, if it has set_epoch()."""
         samplers = (self._sampler, getattr(self._sampler, "sampler", None))
         return next((sampler for sampler in samplers if hasattr(sampler, "set_epoch")), None)
 
     def _stay_in_samplers_epoch(self) -> None:
-        """As in torch, also if nobody sets it."""
+        """As in torch, a DistributedSampler repeats its epoch until the user sets another."""
         engine = self.engine
         if not is_torchs(self._sampler, "DistributedSampler") or engine.is_epoch_chosen():
             return
@@ -165,7 +165,7 @@ class Driver:
         engine.set_epoch(self._sampler.epoch)
 
     def _refresh(self, arguments: LoaderArguments, *, with_samples: bool) -> None:
-        self._epoch_watch.tell(self.engine, is_new_pass=True)
+        self._epoch_watch.update_engine(self.engine, is_new_pass=True)
         self._translate(arguments, with_samples=with_samples)
 
     def _translate(self, arguments: LoaderArguments, *, with_samples: bool) -> None:

@@ -9,7 +9,7 @@ from stoker._checks import whole
 
 
 class _Calls:
-    """Of one sampler's set_epoch(), for as long as a loader watches it."""
+    """Counts the calls of one sampler's set_epoch(), for as long as a loader watches it."""
 
     count = 0
 
@@ -46,19 +46,23 @@ class EpochWatch:
         if has_epoch:
             _count_calls(type(sampler))
         # An epoch of 0 that nobody has set leaves the loader to count for itself.
-        self._told: tuple[Any, int] = (0, 0)
+        self._last_applied: tuple[Any, int] = (0, 0)
         self._after_draw: tuple[Any, int] | None = None
 
     def note_draw(self) -> None:
         """Some samplers count their epoch up as they are drawn, which is for the next pass."""
         self._after_draw = self._now()
 
-    def tell(self, engine: _core.Engine, *, is_new_pass: bool = False) -> None:
+    def update_engine(self, engine: _core.Engine, *, is_new_pass: bool = False) -> None:
         now = self._now()
-        if now[0] is None or now == self._told or (now == self._after_draw and not is_new_pass):
+        if (
+            now[0] is None
+            or now == self._last_applied
+            or (now == self._after_draw and not is_new_pass)
+        ):
             return
         engine.set_epoch(now[0])
-        self._told = now
+        self._last_applied = now
 
     def _now(self) -> tuple[Any, int]:
         epoch = getattr(self._sampler, "epoch", None)

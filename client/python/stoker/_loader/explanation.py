@@ -9,7 +9,7 @@ _HEADLINES = {
     "recorded": "Your code runs in Python and is recorded, and the daemon makes the pixels.",
     "python": "Your code makes the samples in Python, at torch's speed.",
 }
-_MOST_DEMANDS = 20
+_MAX_DEMANDS = 20
 
 
 @dataclass(frozen=True)
@@ -37,5 +37,5 @@ def reasons_in(findings: Findings) -> list[str]:
     share = findings.python_seconds / total if total else 1
     return [
         f"pixels on demand for {call}; {share:.0%} of the time stays in Python"
-        for call, _ in findings.demands.most_common(_MOST_DEMANDS)
+        for call, _ in findings.demands.most_common(_MAX_DEMANDS)
     ] + [f"Pillow decodes {kind}" for kind in findings.undeferred_files]

@@ -26,7 +26,7 @@ NO_IMAGES = "its samples open no JPEG, PNG, WebP or BMP file that can be recorde
 
 
 def _as_ordered(arguments: LoaderArguments) -> LoaderArguments:
-    """The engine mixes a Mix itself, and then speaks of its datasets' samples."""
+    """Swaps a Mix for its joined datasets, since the engine mixes and gives indices into those."""
     dataset = arguments.dataset
     return arguments.replace(dataset=dataset._joined) if behaves_as(dataset, Mix) else arguments
 
@@ -44,7 +44,7 @@ class PythonRunner:
         self._output, self._dtype = output, dtype
         # Why the loader is not native, and why it cannot be recorded, whatever its samples do.
         self._fallback_reason: str | None = None
-        self.obstacle: str | None = None
+        self.unrecordable_reason: str | None = None
         self._warns, self._has_warned = warns, False
         # Dropping the loader must end its workers at once, without the garbage collector.
         warn_once = weakref.WeakMethod(self._warn_once)
@@ -58,8 +58,8 @@ class PythonRunner:
         self._fallback_reason, self._has_warned = reason, engine.daemon() is None
         if reason is None:
             return
-        self.obstacle = self._find_obstacle(arguments, engine)
-        if self.obstacle:
+        self.unrecordable_reason = self._find_unrecordable_reason(arguments, engine)
+        if self.unrecordable_reason:
             self._warn_once()
 
     def require_recording(self, arguments: LoaderArguments, engine: _core.Engine) -> None:
@@ -70,7 +70,7 @@ class PythonRunner:
     def explain(self, arguments: LoaderArguments, engine: _core.Engine) -> Explanation:
         control = self.control
         findings = control.findings if control.has_findings else None
-        if findings is None and not self.obstacle:
+        if findings is None and not self.unrecordable_reason:
             findings = try_recording(_as_ordered(arguments), self.setup(arguments, engine))
         untranslated = all_reasons(arguments)
         if self._execution == "auto" and self._fallback_reason:
@@ -78,14 +78,14 @@ class PythonRunner:
         reasons = [f"not native because of {reason}" for reason in untranslated]
         if self._execution == "recorded" and not reasons:
             reasons.append("not native because of execution='recorded'")
-        obstacle = self.obstacle or control.stop_reason
+        unrecordable_reason = self.unrecordable_reason or control.stop_reason
         if findings is not None:
             reasons += reasons_in(findings)
-            obstacle = obstacle or (None if findings.opened else NO_IMAGES)
-        elif not obstacle:
+            unrecordable_reason = unrecordable_reason or (None if findings.opened else NO_IMAGES)
+        elif not unrecordable_reason:
             reasons.append("no sample could be made yet; ask again after the first batch")
-        if obstacle:
-            return Explanation("python", [*reasons, f"not recorded because {obstacle}"])
+        if unrecordable_reason:
+            return Explanation("python", [*reasons, f"not recorded because {unrecordable_reason}"])
         return Explanation("recorded", reasons)
 
     def begin(
@@ -115,7 +115,9 @@ class PythonRunner:
     def close(self) -> None:
         self._workers = None
 
-    def _find_obstacle(self, arguments: LoaderArguments, engine: _core.Engine) -> str | None:
+    def _find_unrecordable_reason(
+        self, arguments: LoaderArguments, engine: _core.Engine
+    ) -> str | None:
         if self._execution == "python":
             return "of execution='python'"
         if engine.daemon() is None:
@@ -131,7 +133,7 @@ class PythonRunner:
 
     def setup(self, arguments: LoaderArguments, engine: _core.Engine) -> WorkerSetup:
         settings, daemon, recording = self._settings, engine.daemon(), None
-        if daemon is not None and not self.obstacle and not self.control.stop_reason:
+        if daemon is not None and not self.unrecordable_reason and not self.control.stop_reason:
             # Stoker's datasets are recorded by their paths, which each worker would ask for anew.
             for part in own_parts(arguments.dataset):
                 if part._has_plain_files:
@@ -148,7 +150,7 @@ class PythonRunner:
                 batches_in_flight=3 * settings.prefetch_factor + 2,
                 checked=self.control.findings.checked,
             )
-            # Forked workers are then spared that.
+            # Imports the recorder now, so that forked workers need not.
             recorder_class()
         return WorkerSetup(
             arguments.collate_fn,

@@ -4,7 +4,7 @@ import weakref
 
 from stoker._translation.translator import Translator
 
-_MOST_IDLE_STREAMS = 8
+_MAX_IDLE_STREAMS = 8
 # The latest is last. A translator stands for its engine, which has no weak references.
 _users: weakref.WeakKeyDictionary[Translator, None] = weakref.WeakKeyDictionary()
 
@@ -12,6 +12,6 @@ _users: weakref.WeakKeyDictionary[Translator, None] = weakref.WeakKeyDictionary(
 def note_pass(translator: Translator) -> None:
     _users.pop(translator, None)
     _users[translator] = None
-    for reference in _users.keyrefs()[:-_MOST_IDLE_STREAMS]:
+    for reference in _users.keyrefs()[:-_MAX_IDLE_STREAMS]:
         if (earlier := reference()) is not None and earlier.engine.rest():
             _users.pop(earlier, None)

@@ -39,7 +39,7 @@ def _kinds_of_transforms(dataset: Any) -> list[str]:
 
 @dataclass
 class _FirstPass:
-    """A loader's."""
+    """What is remembered of a loader's first pass, to notice later loaders that repeat it."""
 
     seeds: Any
     made_at: tuple[str, int]
@@ -48,7 +48,7 @@ class _FirstPass:
     loader: Any
     dataset: Any
     part: Any
-    is_told: bool = False
+    has_warned: bool = False
 
     def is_like(self, later: "_FirstPass") -> bool:
         is_alike = self.size == later.size or _is_same(self.part, later.part)
@@ -84,7 +84,7 @@ class _GeneratorWatch:
 
 
 _first_passes: collections.deque[_FirstPass] = collections.deque(maxlen=64)
-# For each dataset, how many by default seed.
+# For each dataset, the number of shuffled loaders with each default seed.
 _shuffled_loaders: weakref.WeakKeyDictionary[Any, collections.Counter[int]] = (
     weakref.WeakKeyDictionary()
 )
@@ -104,7 +104,7 @@ def _seeding_generator(arguments: LoaderArguments, settings: EngineSettings) -> 
 
 
 class RepeatWatch:
-    """One loader's."""
+    """Watches one loader for repeated randomness, and for changes to its generator."""
 
     def __init__(self, arguments: LoaderArguments, settings: EngineSettings) -> None:
         self._settings = settings
@@ -166,9 +166,9 @@ class RepeatWatch:
         # One line may also make the loaders for training, validation and test, which all live.
         gone = sum(each.loader() is None or _is_same(each.dataset, own.dataset) for each in alike)
         is_due = gone + 1 >= _SUSPICIOUS_COUNT or len(alike) >= _SUSPICIOUS_COUNT
-        own.is_told = self._has_warned or any(each.is_told for each in alike)
-        if is_due and not own.is_told:
-            own.is_told = True
+        own.has_warned = self._has_warned or any(each.has_warned for each in alike)
+        if is_due and not own.has_warned:
+            own.has_warned = True
             self._warn_of_repeat()
 
     def _warn_of_repeat(self) -> None:

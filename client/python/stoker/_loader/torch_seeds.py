@@ -13,7 +13,7 @@ from stoker._settings.arguments import LoaderArguments
 from stoker._settings.samplers import EagerDraw, PassSeeds, SamplerReader
 from stoker._torch import torch
 
-# Peeks may come between a pass's start and its state.
+# Several, since other passes may begin between a pass's start and the call of state_dict().
 _KEPT_PASSES = 8
 
 
@@ -37,7 +37,7 @@ class TorchPass:
     """What one pass has drawn."""
 
     seeds: PassSeeds
-    # Of the sampler's generator, before the sampler's first draw.
+    # The state of the sampler's generator, before the sampler's first draw.
     generator_state: bytes = b""
     reader: SamplerReader | None = None
     draw: EagerDraw | None = None
@@ -82,7 +82,7 @@ class TorchPass:
 
 
 class TorchSeeds:
-    """One loader's."""
+    """Draws the seeds of one loader's passes, and saves them in its resume state."""
 
     def __init__(self) -> None:
         self._base_seed: int | None = None
@@ -103,8 +103,8 @@ class TorchSeeds:
             PassSeeds(base, hash((base, epoch)) % 2**63 if keeps_workers else base), state
         )
 
-    def note_leading(self, epoch: int, drawn: TorchPass) -> None:
-        """Of a pass that a state may be saved in."""
+    def note_outer_pass(self, epoch: int, drawn: TorchPass) -> None:
+        """Keeps the draws of a pass that is not nested, since a state may be saved in it."""
         self._drawn.pop(epoch, None)
         self._drawn[epoch] = drawn.generator_state, drawn.seeds.base
         if len(self._drawn) > _KEPT_PASSES:
@@ -115,7 +115,7 @@ class TorchSeeds:
             state["torch_pass"] = {"base_seed": str(drawn[1]), "generator_state": _packed(drawn[0])}
 
     def load(self, state: dict[str, Any], engine: _core.Engine) -> None:
-        """A state that the engine has taken."""
+        """Restores a pass's draws from a state that the engine has already accepted."""
         self._resumed_epoch = None
         if (saved := state.get("torch_pass")) is None:
             return

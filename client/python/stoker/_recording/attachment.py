@@ -9,7 +9,7 @@ from multiprocessing.reduction import DupFd
 from typing import Any
 
 # Linux takes no more in one call.
-_MOST_AT_ONCE = 1024
+_MAX_AT_ONCE = 1024
 
 
 class Attachment:
@@ -18,11 +18,11 @@ class Attachment:
 
     @staticmethod
     def of(contents: list[bytes]) -> "Attachment":
-        """End to end."""
+        """Writes the contents end to end into new shared memory."""
         descriptor = os.memfd_create("stoker-files", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
         attachment = Attachment(descriptor, sum(map(len, contents)))
-        for first in range(0, len(contents), _MOST_AT_ONCE):
-            os.writev(descriptor, contents[first : first + _MOST_AT_ONCE])
+        for first in range(0, len(contents), _MAX_AT_ONCE):
+            os.writev(descriptor, contents[first : first + _MAX_AT_ONCE])
         fcntl.fcntl(descriptor, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK)
         return attachment
 

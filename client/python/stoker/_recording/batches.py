@@ -10,7 +10,7 @@ from stoker._recording.attachment import Attachment
 from stoker._torch import torch
 
 _PLAIN = frozenset({str, int, float, bool, bytes, type(None)})
-_MOST_LEVELS = 8
+_MAX_LEVELS = 8
 # With one of these, a class would run its own code on a placeholder, or keep it elsewhere.
 _CUSTOMIZATIONS = (
     "__reduce__",
@@ -61,7 +61,7 @@ class Replacer:
         self._done: dict[int, Any] = {}
 
     def __call__(self, value: Any, level: int = 0) -> Any:
-        if type(value) in _PLAIN or level > _MOST_LEVELS:
+        if type(value) in _PLAIN or level > _MAX_LEVELS:
             return value
         if id(value) not in self._done:
             self._done[id(value)] = None

@@ -6,7 +6,7 @@ import sys
 from types import FrameType
 
 # Their frames only carry out what another has asked for.
-_CARRIERS = ("PIL", "numpy", "torch", "stoker")
+_PASS_THROUGH_PACKAGES = ("PIL", "numpy", "torch", "stoker")
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -33,9 +33,9 @@ def describe_caller(call: str) -> str:
     asker = None
     while frame and not str(frame.f_globals.get("__name__")).startswith("stoker._workers"):
         package = _package_of(frame)
-        if package not in _CARRIERS and not is_librarys(frame.f_code.co_filename):
+        if package not in _PASS_THROUGH_PACKAGES and not is_librarys(frame.f_code.co_filename):
             break
-        if asker is None and package not in _CARRIERS:
+        if asker is None and package not in _PASS_THROUGH_PACKAGES:
             asker, call = frame, _function_of(frame)
         elif asker is None and package == "PIL":
             call = _function_of(frame)

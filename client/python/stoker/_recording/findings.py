@@ -19,19 +19,19 @@ class Mode(enum.IntEnum):
 
 @dataclass
 class Findings:
-    """Of one batch, or the sum of many."""
+    """What recording has observed in one batch, or the sum over many."""
 
     # Images that were deferred when they were opened, and that the daemon has been given.
     opened: int = 0
     given: int = 0
-    # Of CPU time.
+    # CPU time.
     python_seconds: float = 0
     daemon_seconds: float = 0
-    # On the clock, for pixels that were needed at once.
+    # Wall time spent waiting for pixels that were needed at once.
     render_wait_seconds: float = 0
     # By the call that needed the pixels, and its place in the user's code.
     demands: collections.Counter[str] = field(default_factory=collections.Counter)
-    # By their kind.
+    # Files that were left to Pillow, counted by kind.
     undeferred_files: collections.Counter[str] = field(default_factory=collections.Counter)
     # The kinds of operation that have agreed with the slow twin.
     checked: set[Any] = field(default_factory=set)

@@ -83,7 +83,7 @@ def _is_within_limits(width: int, height: int) -> bool:
     return max(width, height) <= MAX_SOURCE_SIDE and (limit is None or width * height <= limit)
 
 
-def _oddity_of(header: Any, format: str) -> str | None:
+def _why_undeferrable(header: Any, format: str) -> str | None:
     if header.format != format or getattr(header, "is_animated", False):
         return f"{format} files with several frames"
     if header.mode not in _MODES[format] or "transparency" in header.info:
@@ -121,8 +121,8 @@ def open_deferred(format: str, file: Any, filename: Any = None) -> Any:
     source = plain_jpeg(file, location) if format == "JPEG" else None
     if source is None:
         header = parse(file, filename)
-        if oddity := _oddity_of(header, format):
-            session.findings.undeferred_files[oddity] += 1
+        if reason := _why_undeferrable(header, format):
+            session.findings.undeferred_files[reason] += 1
             return header
         kind, source = type(header), Source(location, parse, header.mode, header.size, header)
     # Image.open() passes a name only with a file that it has opened itself.
@@ -132,7 +132,7 @@ def open_deferred(format: str, file: Any, filename: Any = None) -> Any:
 
 
 @functools.lru_cache(1)
-def _has_rival_for_jpeg(_formats: int) -> bool:
+def _has_other_jpeg_plugin(_formats: int) -> bool:
     """Whether a plug-in might take a JPEG before Pillow's own parser does."""
     return any(
         not getattr(parse, "__module__", "").startswith("PIL.")
@@ -146,7 +146,7 @@ def open_plain_jpeg(_: Any, fp: Any) -> Any:
     """In the place of Image.open(), whose buffer would read megabytes on a network file system."""
     session = this_thread.session
     assert session is not None
-    require(not session.is_stopped and not _has_rival_for_jpeg(len(Image.OPEN)))
+    require(not session.is_stopped and not _has_other_jpeg_plugin(len(Image.OPEN)))
     require(getattr(Image.OPEN["JPEG"][0], "func", None) is open_deferred)
     try:
         if type(fp) in (io.BufferedReader, io.BytesIO):

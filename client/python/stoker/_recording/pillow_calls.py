@@ -19,9 +19,9 @@ REFUSALS = (Undeferrable, TypeError, ValueError, LookupError, AttributeError, Ov
 
 _CHOOSES_ORDER_OF_PASSES = private.PILLOW_MAJOR >= 13
 _NUMBERS = (int, float, np.integer, np.floating)
-_MOST_BLUR_RADIUS = 24
+_MAX_BLUR_RADIUS = 24
 # Beyond this, Pillow's warps leave their fixed-point arithmetic.
-_MOST_COORDINATE = 32_000
+_MAX_COORDINATE = 32_000
 
 
 def number(value: Any) -> float:
@@ -143,8 +143,8 @@ def transform(
     require(isinstance(method, int) and method == Image.Transform.AFFINE)
     require(isinstance(data, tuple | list) and resample in (0, 2, 3))
     matrix = a, b, c, d, e, f = tuple(map(number, data[:6]))
-    require(abs(a) * width + abs(b) * height + abs(c) < _MOST_COORDINATE)
-    require(abs(d) * width + abs(e) * height + abs(f) < _MOST_COORDINATE)
+    require(abs(a) * width + abs(b) * height + abs(c) < _MAX_COORDINATE)
+    require(abs(d) * width + abs(e) * height + abs(f) < _MAX_COORDINATE)
     interpolation = _filter_number(recipe, resample)
     require(recipe.mode != "RGBA" or interpolation == recipes.NEAREST)
     levels = () if fillcolor is None else fill_levels(recipe, fillcolor)
@@ -170,7 +170,7 @@ def filter(recipe: Recipe, filter: Any) -> Recipe:
     is_gaussian = type(filter) is ImageFilter.GaussianBlur
     require(is_gaussian or type(filter) is ImageFilter.BoxBlur)
     radius = filter.radius
-    require(isinstance(radius, int | float) and 0 <= radius <= _MOST_BLUR_RADIUS)
+    require(isinstance(radius, int | float) and 0 <= radius <= _MAX_BLUR_RADIUS)
     return recipe.then(("box_blur", is_gaussian, float(radius), float(radius)))
 
 

@@ -6,9 +6,9 @@ from typing import Any
 from stoker._recording.recipes import CHANNELS, DECODINGS, Recipe, Source
 
 # Keeps a program within the daemon's limit of chains.
-_MOST_OUTPUTS = 32
+_MAX_OUTPUTS = 32
 # After so many recipes that begin alike, the next is taken to do so at every visit.
-_CONVINCING_RUN = 8
+_MIN_RUN_LENGTH = 8
 
 
 def _rules_of(recipe: Recipe) -> list[set[Any]]:
@@ -50,7 +50,7 @@ class FixedOperations:
 
     def count(self, decoding: str) -> int:
         runs = self._runs[decoding]
-        return next((at for at, run in enumerate(runs) if run[1] < _CONVINCING_RUN), len(runs))
+        return next((at for at, run in enumerate(runs) if run[1] < _MIN_RUN_LENGTH), len(runs))
 
 
 class Plan:
@@ -105,8 +105,8 @@ class Plan:
         counts = {decoding: fixed.count(decoding) for decoding in DECODINGS}
         programs = []
         for (source, decoding), outputs in self._outputs.items():
-            for first in range(0, len(outputs), _MOST_OUTPUTS):
-                some = outputs[first : first + _MOST_OUTPUTS]
+            for first in range(0, len(outputs), _MAX_OUTPUTS):
+                some = outputs[first : first + _MAX_OUTPUTS]
                 number = DECODINGS.index(decoding)
                 programs.append((source.location, *source.size, number, counts[decoding], some))
         return programs

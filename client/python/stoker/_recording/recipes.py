@@ -141,7 +141,7 @@ class Recipe(NamedTuple):
         source, decoding, operations, own_mode, own_size, is_approximate = self
         if size is not None and not (0 < size[0] <= MAX_SIDE and 0 < size[1] <= MAX_SIDE):
             raise Undeferrable
-        # Anything but moving pixels could magnify that level.
+        # Only moving pixels is sure not to magnify an error of one level.
         if len(operations) == _MAX_OPERATIONS or (
             is_approximate and operation[0] not in ("crop", "flip", "pad")
         ):

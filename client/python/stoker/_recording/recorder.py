@@ -16,7 +16,7 @@ from stoker._recording.hooks import HOOKS
 from stoker._recording.images import DeferredImage
 from stoker._recording.plan import Plan
 from stoker._recording.session import (
-    MOST_CONTENT_BYTES,
+    MAX_BATCH_CONTENT_BYTES,
     InFlight,
     Replay,
     Session,
@@ -50,8 +50,8 @@ def _found_in(structure: Any, kinds: Any) -> dict[int, Any]:
     return {} if search.has_met_cycle else found
 
 
-def _is_worth_the_ring(storage: Storage) -> bool:
-    """The trainer would have to copy in all that Python has made."""
+def _is_mostly_deferred(storage: Storage) -> bool:
+    """If not, leaving it to the daemon does not pay: the trainer would copy in Python's rows."""
     return 2 * sum(row.recipe is not None for row in storage.rows) >= len(storage.rows)
 
 
@@ -64,7 +64,7 @@ def _patches_of(storage: Storage, array: int, is_for_gpu: bool) -> Patches | Non
 
 
 class Recorder:
-    """For one process and one dataset."""
+    """Records one dataset's batches in one process."""
 
     def __init__(self, settings: RecordingSettings, dataset: Any, collate: Any) -> None:
         self._settings = settings
@@ -242,7 +242,7 @@ class Recorder:
         )
         self._realize(
             pillows,
-            [each for each in storages if mode == Mode.TRIAL or not _is_worth_the_ring(each)],
+            [each for each in storages if mode == Mode.TRIAL or not _is_mostly_deferred(each)],
         )
         arrays, pending = self._plan([each for each in storages if each.real is None])
 
@@ -284,7 +284,7 @@ class Recorder:
         arrays = {storage: storage.add_to(plan) for storage in storages}
         recipes = plan.recipes()
         session.check(recipes)
-        if session.is_stopped or plan.content_bytes() > MOST_CONTENT_BYTES:
+        if session.is_stopped or plan.content_bytes() > MAX_BATCH_CONTENT_BYTES:
             realize_together(storages)
             return {}, None
         # Copies, since a storage that stays alive counts as kept by the dataset.

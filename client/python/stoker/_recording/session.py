@@ -24,10 +24,10 @@ _Result = TypeVar("_Result")
 # Pillow decodes a smaller image in less time than it takes to ask the daemon.
 _SMALL_PIXELS = 160 * 160
 # For more parts of one image, Pillow's one decode is cheaper than a request for each.
-_MOST_RENDERS = 4
+_MAX_RENDERS = 4
 # A batch with more bytes of files is left to Pillow, since the daemon limits what may wait.
-MOST_CONTENT_BYTES = 256 * 2**20
-# Recording takes so many times as long as checking it against the twin.
+MAX_BATCH_CONTENT_BYTES = 256 * 2**20
+# The time between two spot checks against the twin, as a multiple of the time that one takes.
 _TIME_PER_CHECK = 200
 
 
@@ -72,7 +72,7 @@ class InFlight(NamedTuple):
     """A batch that has left the worker, and whose files the daemon may not have read yet."""
 
     sources_by_inode: dict[int, list[Source]]
-    # Those of its arrays.
+    # The storages of its arrays.
     storages: list[Any]
 
 
@@ -149,7 +149,7 @@ class Session:
         self, plan: Plan, fixed: FixedOperations | None = None
     ) -> tuple[list[_core.Array], set[tuple[int, int]]] | None:
         """The arrays, which hold until the next call, and the arrays' rows that have failed."""
-        if self.is_stopped or plan.content_bytes() > MOST_CONTENT_BYTES:
+        if self.is_stopped or plan.content_bytes() > MAX_BATCH_CONTENT_BYTES:
             return None
         programs = plan.programs(fixed or self.fixed_operations)
         began = time.perf_counter()
@@ -176,16 +176,16 @@ class Session:
         ]
 
     def is_worth_asking(self, recipe: Recipe) -> bool:
-        """For this one image, rather than have Pillow make it."""
+        """Whether asking the daemon for this one image is cheaper than having Pillow make it."""
         source = recipe.source
         source.renders += 1
-        if source.renders > _MOST_RENDERS or source.size[0] * source.size[1] < _SMALL_PIXELS:
+        if source.renders > _MAX_RENDERS or source.size[0] * source.size[1] < _SMALL_PIXELS:
             return False
         is_resized = any(operation[0] == "resize" for operation in recipe.operations)
         return source.is_seekable or self.caches_pixels or is_resized
 
     def check(self, recipes: Sequence[Recipe]) -> None:
-        """Against the twin: those with a new kind of operation, and now and then another."""
+        """Compares with the twin each recipe with a new kind of operation, and at times another."""
         for recipe in recipes:
             kinds = _kinds_in(recipe)
             if self._checked.issuperset(kinds) and recipe is not recipes[-1]:

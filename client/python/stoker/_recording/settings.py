@@ -17,7 +17,7 @@ class RecordingSettings:
     dtype: Any
     channels_last: bool
     is_for_gpu: bool
-    # Of one worker's, the most that the trainer can have yet to take.
+    # The most batches of one worker that the trainer may not have taken yet.
     batches_in_flight: int
     # The trainer adds to these, so that the next pass's workers need not check them again.
     checked: set[Any] = field(default_factory=set)

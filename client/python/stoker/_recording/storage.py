@@ -18,7 +18,7 @@ from stoker._torch import torch
 _DTYPES = ("uint8", "int64", "float32", "float16", "bfloat16", "bool", "int16", "int32", "float64")
 DTYPE_NUMBERS = {getattr(torch, name): _core.DTYPES.index(name) for name in _DTYPES}
 # A random factor for each sample gives a new table each time.
-_MOST_REMEMBERED = 16
+_MAX_REMEMBERED = 16
 
 # On tensors of 1 x channels x rows x columns, element by element.
 Change = Callable[[Any], Any]
@@ -59,7 +59,7 @@ class Table:
                 require(
                     values.dtype == torch.bool or 0 <= self.values.min() <= self.values.max() < 256
                 )
-            if len(self._results) == _MOST_REMEMBERED:
+            if len(self._results) == _MAX_REMEMBERED:
                 self._results.clear()
             result = self._results[key] = Table(values)
         return result

@@ -149,7 +149,7 @@ def _replaced(value: Any, change: Callable[[Any], Any]) -> Any:
     return value
 
 
-def _with_their_like(storages: list[Storage]) -> list[Storage]:
+def _with_similar_samples(storages: list[Storage]) -> list[Storage]:
     """A collate_fn that needs one sample's values will need the others' too."""
     session = this_thread.session
     if session is None or not session.is_collating:
@@ -170,7 +170,7 @@ def call_with_values(function: Any, args: Any, kwargs: Any, name: str | None = N
         if storages := [view_of(tensor).storage for tensor in tensors if is_pending(tensor)]:
             if (session := this_thread.session) is not None:
                 session.note_demand(name or f"torch's {getattr(function, '__name__', 'call')}()")
-            realize_together(_with_their_like(storages))
+            realize_together(_with_similar_samples(storages))
         args, kwargs = _replaced((args, kwargs), real_of)
     result = function(*args, **kwargs)
     # A call that works in place gives the object that it was given.

@@ -13,8 +13,8 @@ from stoker._recording.recipes import CHANNELS, MAX_SIDE, Recipe, require
 from stoker._recording.storage import DTYPE_NUMBERS, Change, Patch, Row, Storage, table_of_levels
 from stoker._torch import torch
 
-# Each costs the trainer a call.
-_MOST_PATCHES = 16
+# Each patch costs the trainer one copy.
+_MAX_PATCHES = 16
 
 
 class View(NamedTuple):
@@ -95,7 +95,7 @@ def _frame_of(view: View) -> tuple[int, ...]:
 
 
 def of_image(recipe: Recipe, is_interleaved: bool, key: Any = None, change: Any = None) -> View:
-    """Of its levels, or of what the change makes of those."""
+    """A view of the image's levels, or of what the change makes of them."""
     channels = CHANNELS[recipe.mode]
     table = table_of_levels(channels)
     if change is not None:
@@ -284,7 +284,7 @@ def assign_values(target: View, is_uniform: bool, write: Callable[[Any], object]
     values = torch.empty(shape, dtype=target.storage.dtype, device="cpu")
     write(values)
     rows = target.storage.rows[target.row_range]
-    require(all(len(row.patches) < _MOST_PATCHES for row in rows))
+    require(all(len(row.patches) < _MAX_PATCHES for row in rows))
     box = target.top, target.left, target.height, target.width
     for at, each in enumerate(_as_rows(values, target)):
         if not target.is_whole_frame:

@@ -48,7 +48,7 @@ class LoaderArguments:
 
     @classmethod
     def among(cls, values: dict[str, Any]) -> "LoaderArguments":
-        """Such as a loader's attributes, some of which the user may have set since."""
+        """Picks the arguments out of a larger dict, such as a loader's attributes."""
         return cls(*map(values.__getitem__, cls.__dataclass_fields__))
 
     def replace(self, **changes: Any) -> "LoaderArguments":
@@ -76,5 +76,5 @@ def is_iterable(dataset: Any) -> bool:
 
 
 def is_torchs(sampler: Any, name: str) -> bool:
-    """A subclass may have an order of its own."""
+    """Whether it is exactly torch's class of that name. A subclass may have another order."""
     return bool(torch) and type(sampler) is getattr(torch.utils.data, name)

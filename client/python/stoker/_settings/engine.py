@@ -23,8 +23,8 @@ from stoker._settings.samplers import (
     OWN,
     TORCH_DISTRIBUTED,
     OwnSampler,
-    draws_afresh,
     sampler_settings,
+    uses_global_generator,
 )
 from stoker._torch import torch
 
@@ -80,7 +80,7 @@ class EngineSettings:
         return self.distributed or self.rank is not None or self.shuffle == _SHUFFLES.index("node")
 
 
-def _leave_out(arguments: LoaderArguments, defaults: dict[str, Any], why: str) -> None:
+def _require_unset(arguments: LoaderArguments, defaults: dict[str, Any], why: str) -> None:
     for name, default in defaults.items():
         value = getattr(arguments, name)
         is_unset = value is None or (isinstance(value, int) and value == default)
@@ -92,18 +92,18 @@ def _check_combination(arguments: LoaderArguments) -> None:
     ordering = {"shuffle": False, **_SHARDING}
     if arguments.is_iterable:
         samplers = {"sampler": None, "batch_sampler": None, "weights": None}
-        _leave_out(
+        _require_unset(
             arguments, ordering | samplers, "an IterableDataset has its own order and shards"
         )
     elif not hasattr(arguments.dataset, "__getitem__") or isinstance(arguments.dataset, str):
         raise ConfigError(f"the dataset is {arguments.dataset!r}, which cannot be indexed")
     if arguments.batch_sampler is not None:
         batching = {"batch_size": 1, "drop_last": False, "sampler": None}
-        _leave_out(arguments, ordering | batching, "a batch sampler decides the batches")
+        _require_unset(arguments, ordering | batching, "a batch sampler decides the batches")
     if arguments.sampler is not None:
-        _leave_out(arguments, ordering, "a sampler decides the order and the shard")
+        _require_unset(arguments, ordering, "a sampler decides the order and the shard")
     if arguments.batch_size is None:
-        _leave_out(arguments, {"drop_last": False}, "batch_size=None forms no batches")
+        _require_unset(arguments, {"drop_last": False}, "batch_size=None forms no batches")
     if arguments.batch_transform is not None and not callable(arguments.batch_transform):
         raise ConfigError(f"batch_transform is {arguments.batch_transform!r}, not a callable")
     if whole("num_workers", arguments.num_workers) < 0:
@@ -179,7 +179,11 @@ def engine_settings(arguments: LoaderArguments) -> EngineSettings:
     sampler = arguments.without_plain_batch_sampler().sampler
     if settings.has_torchs_seeds:
         return _with_torchs_order(settings, sampler, arguments)
-    if settings.seed is None and settings.sampler_kind == FOREIGN and draws_afresh(sampler):
+    if (
+        settings.seed is None
+        and settings.sampler_kind == FOREIGN
+        and uses_global_generator(sampler)
+    ):
         # As in torch, each loader's draws are new.
         return dataclasses.replace(settings, sampler_seed=int(torch.randint(2**62, ())))
     return settings

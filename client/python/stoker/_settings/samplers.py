@@ -19,7 +19,7 @@ from stoker._torch import torch
 # The numbers of the engine's Sampling::Kind.
 OWN, TORCH_DISTRIBUTED, FOREIGN = range(3)
 # How much of a sampler is drawn at a time, if it has a length and if it has none.
-_MOST_INDICES = 2**22
+_MAX_INDICES = 2**22
 _UNCOUNTED_BATCHES = 256
 
 # Indices, the sizes of their batches if a batch sampler gave them, and whether they are the last.
@@ -95,7 +95,7 @@ def _blank_sampler(*kinds: type) -> Any:
 def own_sampler(
     engine: _core.Engine, dataset: Sized, is_random: bool, is_sharded: bool
 ) -> OwnSampler:
-    """Of torch's like kind, by which frameworks tell whether and how to shard a loader."""
+    """Also derives from the matching torch sampler, by which frameworks decide how to shard."""
     if not torch:
         return OwnSampler(engine)
     data = torch.utils.data
@@ -142,15 +142,15 @@ def sampler_settings(sampler: Any, dataset: Any) -> dict[str, Any]:
     }
 
 
-def draws_afresh(sampler: Any) -> bool:
+def uses_global_generator(sampler: Any) -> bool:
     """Whether it is one of torch's that would take a seed from the global generator."""
     kinds = ("RandomSampler", "SubsetRandomSampler", "WeightedRandomSampler")
     return any(is_torchs(sampler, kind) for kind in kinds) and sampler.generator is None
 
 
 def seeded(sampler: Any, engine: _core.Engine) -> Any:
-    """Those draw from the loader's seed and epoch instead, so that they can resume."""
-    if not draws_afresh(sampler):
+    """Seeds a sampler that has no generator from the loader's seed and epoch, so it can resume."""
+    if not uses_global_generator(sampler):
         return sampler
     return with_seed(sampler, engine.order_seed(), engine.next_epoch())
 
@@ -162,9 +162,9 @@ def with_seed(sampler: Any, seed: int, epoch: int) -> Any:
 
 
 class PassSeeds(NamedTuple):
-    """Under seed="torch"."""
+    """The seeds of one pass under seed="torch"."""
 
-    # Of torch's workers.
+    # The base seed of torch's workers.
     base: int
     augmentation: int
 
@@ -189,7 +189,7 @@ class EagerDraw:
 
     @staticmethod
     def suits(sampler: Any) -> bool:
-        """Whether that leaves all generators as drawing bit by bit would."""
+        """Whether drawing all at once leaves the generators as drawing batch by batch would."""
         if is_torchs(sampler, "RandomSampler") and sampler.generator is not None:
             return not sampler.replacement and sampler._num_samples is None
         kinds = ("Sequential", "Random", "SubsetRandom", "WeightedRandom", "Distributed")
@@ -212,7 +212,7 @@ class SamplerReader:
         self._is_batched = batch_size is None
         self._size = size
         try:
-            self._count = min(len(sampler) + 1, _MOST_INDICES // (1 if batch_size else 256))
+            self._count = min(len(sampler) + 1, _MAX_INDICES // (1 if batch_size else 256))
         except (TypeError, NotImplementedError):
             self._count = _UNCOUNTED_BATCHES * (batch_size or 1)
             # An endless sampler often repeats another, whose next epochs are yet to be set.
@@ -225,7 +225,7 @@ class SamplerReader:
         self._odd_keys: dict[int, Any] = {}
 
     def draw_now(self) -> None:
-        """The first chunk."""
+        """Draws the first chunk ahead of the engine's first call."""
         self._early = self()
 
     def __call__(self) -> Chunk:

@@ -46,7 +46,7 @@ class _ImportWatch:
 
 
 def when_imported(name: str, action: Callable[[], object]) -> None:
-    """At once, if that module has been."""
+    """Runs the action when the module is imported, or at once if it has been."""
     if sys.modules.get(name) is not None:
         action()
     else:

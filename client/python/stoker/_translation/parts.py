@@ -45,7 +45,7 @@ class Part:
             dataset._check_unedited()
             part = Part(dataset._handle, dataset, dataset._has_images)
         elif torch and behaves_as(dataset, torch.utils.data.TensorDataset):
-            return _held(dataset, list(dataset.tensors), has_images=False)
+            return _in_memory_part(dataset, list(dataset.tensors), has_images=False)
         elif vision := sys.modules.get("torchvision"):
             part = _torchvision_part(dataset, vision)
         if part is None:
@@ -126,7 +126,7 @@ def _bytes_of(tensor: Any) -> Any:
     return packed.as_strided([packed.numel()], [1]).view(torch.uint8).numpy()
 
 
-def _held(dataset: Any, tensors: list[Any], has_images: bool) -> Part:
+def _in_memory_part(dataset: Any, tensors: list[Any], has_images: bool) -> Part:
     for tensor in tensors:
         is_plain = type(tensor) is torch.Tensor and tensor.layout == torch.strided
         if not is_plain or not tensor.is_cpu or tensor.requires_grad or tensor.is_nested:
@@ -154,7 +154,7 @@ def _images(dataset: Any, data: Any, labels: Any, row_shape: str) -> Part:
     fits = images.dim() == 3 if row_shape == "HW" else images.dim() == 4 and images.shape[3] == 3
     if images.dtype != torch.uint8 or not fits:
         raise Untranslatable(f"{label_of(dataset)} whose data is not uint8 {row_shape}")
-    return _held(dataset, [images, torch.from_numpy(labels)], has_images=True)
+    return _in_memory_part(dataset, [images, torch.from_numpy(labels)], has_images=True)
 
 
 def _torchvision_part(dataset: Any, vision: Any) -> Part | None:

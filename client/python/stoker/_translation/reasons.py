@@ -60,7 +60,7 @@ def all_reasons(arguments: LoaderArguments) -> list[str]:
 
 
 def opens_no_files(arguments: LoaderArguments) -> bool:
-    """Whether that is known without making a sample."""
+    """True if it is certain, without making a sample, that Python opens no image file."""
     try:
         parts = map(Part.of, parts_in(arguments.dataset))
         return not any(batching_reasons(arguments)) and all(
@@ -73,7 +73,7 @@ def opens_no_files(arguments: LoaderArguments) -> bool:
 
 
 def has_no_images(dataset: Any) -> bool:
-    """Whether its class shows that."""
+    """True if the classes of its parts show that it has none."""
     plain = (list, tuple, range, np.ndarray, torch.Tensor, torch.utils.data.TensorDataset)
     return all(
         type(part) in plain or (isinstance(part, NativeDataset) and not part._has_images)

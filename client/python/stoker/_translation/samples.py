@@ -30,7 +30,7 @@ class Samples:
         return self.chosen is None and all(member.is_all_own for member in self.members)
 
     def decode_with_pillow(self, sample: int) -> tuple[int, int, bytes] | None:
-        """For one that the daemon cannot read."""
+        """Decodes a sample that the daemon cannot read, if its dataset is torchvision's."""
         if self.is_all_own:
             return None
         for member in self.members:
@@ -46,7 +46,7 @@ class Samples:
 
 
 def read_samples(dataset: Any, on_error: str, before: Samples | None) -> Samples:
-    """Has the handle from before if nothing has changed. Raises Untranslatable."""
+    """Reuses the handle of `before` if nothing has changed. Raises Untranslatable."""
     if behaves_as(dataset, Mix):
         return _read_mix(dataset, on_error, before if before and before.mix is dataset else None)
     if behaves_as(dataset, NativeDataset):

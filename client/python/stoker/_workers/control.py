@@ -8,12 +8,12 @@ from stoker._recording.findings import Findings, Mode
 # For so many batches after one with a damaged file, checking each file beforehand is taken to be
 # cheaper than making batches twice.
 _CAREFUL_BATCHES = 16
-# So many in a row have another cause than a file.
-_MOST_FAILURES = 4
+# This many failures in a row cannot be blamed on damaged files.
+_MAX_FAILURES = 4
 
 
 class RecordingControl:
-    """One loader's."""
+    """Chooses the mode of each of a loader's batches, and decides when to stop recording."""
 
     def __init__(self, on_no_images: Callable[[], None]) -> None:
         self.findings = Findings()
@@ -51,10 +51,10 @@ class RecordingControl:
         self._failures = 0
 
     def note_failure(self, error: Exception, mode: Mode) -> None:
-        """Of a batch that was recorded in that mode."""
+        """The daemon has failed on a batch that was recorded in that mode."""
         self._careful_batches = _CAREFUL_BATCHES
         self._failures += mode == Mode.CAREFUL
-        if self._failures == _MOST_FAILURES:
+        if self._failures == _MAX_FAILURES:
             self.stop(f"the daemon fails on its batches: {error}")
 
     def stop(self, reason: str) -> None:

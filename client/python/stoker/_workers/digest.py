@@ -1,4 +1,4 @@
-"""Tells batches apart at a glance. Resume states keep the result, so it must stay the same."""
+"""A cheap hash of a batch. Resume states store it, so its values must never change."""
 
 import os
 import zlib
@@ -10,13 +10,13 @@ import numpy as np
 from stoker._torch import torch
 
 # Spread over all of an array, and of a batch. Reading everything would slow training down.
-_MOST_ELEMENTS = 509
-_MOST_LEAVES = 64
-_MOST_LEVELS = 6
+_MAX_ELEMENTS = 509
+_MAX_LEAVES = 64
+_MAX_LEVELS = 6
 _SCALARS = (str, int, float)
 
 
-def _step(count: int, most: int = _MOST_ELEMENTS) -> int:
+def _step(count: int, most: int = _MAX_ELEMENTS) -> int:
     return count // most | 1
 
 
@@ -76,4 +76,4 @@ def _add(digest: int, value: Any, leaves: int, levels: int) -> int:
 
 
 def digest_of(batch: Any) -> bytes:
-    return _add(0, batch, _MOST_LEAVES, _MOST_LEVELS).to_bytes(4, "little")
+    return _add(0, batch, _MAX_LEAVES, _MAX_LEVELS).to_bytes(4, "little")

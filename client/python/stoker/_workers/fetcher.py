@@ -27,7 +27,7 @@ from stoker._workers.timing import BatchTimer, BatchTimes
 
 # From here on, seeding all generators costs too little to be worth avoiding.
 _SLOW_SAMPLE_SECONDS = 1e-3
-_MOST_LABELS_BY_VALUE = 4096
+_MAX_LABELS_BY_VALUE = 4096
 
 
 @dataclass
@@ -48,12 +48,12 @@ class BatchRequest:
 class FetchedBatch:
     """A batch on its way to the trainer."""
 
-    # Its first row's, or None for the answer to no request.
+    # The position of its first row, or None in the answer to an empty request.
     position: int | None
     batch: Any = None
     # Whether the dataset is known to draw from a generator that the loader seeds.
     is_random: bool = False
-    # Of an iterable's batch.
+    # Set only for an IterableDataset's batch.
     digest: bytes = b""
     pending: Pending | None = None
     findings: Findings | None = None
@@ -62,7 +62,7 @@ class FetchedBatch:
     needs_more_stand_ins: bool = False
     # In the place of a batch: the arrays that the daemon has failed to make.
     arrays: list[Any] | None = None
-    # A worker's, with its traceback.
+    # An exception from a worker, with its traceback.
     error: Any = None
     times: BatchTimes | None = None
 
@@ -102,7 +102,7 @@ def _labels_by_value(entry: Any) -> Any:
         type(entry) is torch.Tensor
         and (entry.dtype, entry.layout, entry.is_cpu) == (torch.int64, torch.strided, True)
         and entry.dim() == 1
-        and len(entry) <= _MOST_LABELS_BY_VALUE
+        and len(entry) <= _MAX_LABELS_BY_VALUE
     )
     return _ByValue(entry) if are_labels else entry
 
@@ -215,14 +215,14 @@ class BatchFetcher:
                 )
                 # Some datasets make their generators when they are first asked.
                 has_more, self._has_made_one = not self._has_made_one and held.search(), True
-                strays = {
+                unseeded_but_used = {
                     each for each in states.keys() - seeded if each.has_moved_from(states[each])
                 }
-                if not strays and not has_more:
+                if not unseeded_but_used and not has_more:
                     # The others have not moved, and restoring them is slow.
                     states = {each: states[each] for each in states.keys() & seeded}
                     return batch
-                seeded = self._used = seeded | strays
+                seeded = self._used = seeded | unseeded_but_used
                 self._is_random = True
         finally:
             if is_trainer:

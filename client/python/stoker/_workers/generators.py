@@ -19,9 +19,9 @@ from stoker._recording.callers import is_librarys
 from stoker._torch import TorchLoader, torch
 
 # How many objects of one dataset are searched, the nearest first.
-_MOST_SEARCHED = 20_000
+_MAX_SEARCHED = 20_000
 # A longer list is taken for the dataset's samples if its first entry holds no generator.
-_MOST_BARE_ENTRIES = 32
+_MAX_BARE_ENTRIES = 32
 _PLAIN = (str, bytes, int, float, type(None), os.PathLike, np.generic, np.ndarray)
 
 
@@ -98,7 +98,7 @@ def _held_by(value: Any) -> Iterable[Any]:
     if issubclass(kind, list | tuple | dict):
         base: Any = next(base for base in (list, tuple, dict) if issubclass(kind, base))
         entries: Any = base.values if base is dict else base.__iter__
-        return () if base.__len__(value) > _MOST_SEARCHED // 10 else list(entries(value))
+        return () if base.__len__(value) > _MAX_SEARCHED // 10 else list(entries(value))
     if issubclass(kind, np.random.Generator):
         return [value.bit_generator]
     if issubclass(kind, functools.partial):
@@ -121,7 +121,7 @@ def _held_by(value: Any) -> Iterable[Any]:
         return gc.get_referents(value) if hasattr(kind, "__slots__") else ()
 
 
-def _search(root: Any, others: Container[int], most: int = _MOST_SEARCHED) -> Iterator[Any]:
+def _search(root: Any, others: Container[int], most: int = _MAX_SEARCHED) -> Iterator[Any]:
     """The generators that the root holds, each with the nearest holder that is no container.
 
     Objects whose ids are among `others` count only as the root's own attributes.
@@ -138,7 +138,7 @@ def _search(root: Any, others: Container[int], most: int = _MOST_SEARCHED) -> It
             continue
         held = list(_held_by(value))
         is_list = issubclass(type(value), list | tuple)
-        is_long = is_list and len(held) > _MOST_BARE_ENTRIES and most == _MOST_SEARCHED
+        is_long = is_list and len(held) > _MAX_BARE_ENTRIES and most == _MAX_SEARCHED
         if is_long and not any(_search(held[0], (), most // 100)):
             continue
         is_container = is_list or issubclass(type(value), dict | np.random.Generator)
@@ -146,7 +146,7 @@ def _search(root: Any, others: Container[int], most: int = _MOST_SEARCHED) -> It
 
 
 def parts_of(dataset: Any) -> list[Any]:
-    """Within torch's Subsets and ConcatDatasets."""
+    """The datasets within torch's Subsets and ConcatDatasets."""
     if type(dataset) is torch.utils.data.Subset:
         return parts_of(dataset.dataset)
     if type(dataset) is torch.utils.data.ConcatDataset:
@@ -215,14 +215,14 @@ class HeldGenerators:
         return len(self._found) > known
 
     def seed(self, number: int, sample: Any, states: dict[Generator, Any] | None = None) -> None:
-        """Those that the sample may use, or all if it is None. `states` gets their earlier ones."""
+        """Seeds those that the sample may use, or all for None. Saves their states in `states`."""
         for held in self._used_by(sample, states):
             held.generator.seed((number + held.seed_offset) % 2**63)
 
     def first_of_each_part(
         self, samples: list[Any], states: dict[Generator, Any] | None
     ) -> Iterator[Any]:
-        """Of the parts that have given none yet, each with its generators as they were found."""
+        """Yields one sample of each part not read yet, after resetting that part's generators."""
         for sample in samples if len(self._begun) < len(self._by_part) else ():
             if (part := id(_part_with(self._dataset, sample))) in self._begun:
                 continue

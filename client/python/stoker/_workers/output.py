@@ -36,7 +36,7 @@ class PythonOutput:
         channels_last: bool,
         take_arrays: Callable[[_core.PythonEpoch], list[Any]],
     ) -> None:
-        # Those of the oldest batch that was submitted, as tensors on the device.
+        # Gives the arrays of the oldest submitted batch, as tensors on the device.
         self.take_arrays = take_arrays
         self.on_gpu = device.startswith("cuda")
         self._as_numpy = output == "numpy"

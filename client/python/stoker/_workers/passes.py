@@ -35,7 +35,7 @@ class PassContext:
     # since the dataset would otherwise run before the trainer's earlier steps.
     look_ahead: int
     # Held while the pass uses the workers.
-    turn: Any
+    lease: Any
 
     def receive(self, fetched: FetchedBatch) -> None:
         if fetched.is_random:
@@ -70,7 +70,7 @@ class _Planned:
 
 
 class Requests:
-    """One pass's, for torch's loader to draw.
+    """The batch requests of one pass, which torch's loader draws as its sampler.
 
     A batch may have to be made again, by its own worker. So that torch keeps the workers for that,
     empty requests follow the last one.
@@ -211,7 +211,7 @@ class MapPass:
             context.epoch.end_wait(0)
 
     def _repeat(self, due: _Planned, context: PassContext) -> None:
-        """Without the daemon, whose later batches are under way."""
+        """Has the batch made again in Python alone, since the daemon is busy with later ones."""
         assert due.fetched is not None
         request = due.request = dataclasses.replace(
             due.request, mode=Mode.UNRECORDED, has_failed=due.fetched.pending is not None
@@ -230,7 +230,7 @@ class MapPass:
 
 
 def _received(context: PassContext, batches: Iterator[FetchedBatch]) -> Iterator[FetchedBatch]:
-    """Each once those after it have been submitted."""
+    """Yields each batch only after the look-ahead's batches have been submitted to the daemon."""
     ahead: collections.deque[FetchedBatch] = collections.deque()
     try:
         for fetched in batches:

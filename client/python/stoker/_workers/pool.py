@@ -49,7 +49,7 @@ def _worker_options(arguments: LoaderArguments, output: PythonOutput) -> dict[st
 
 
 class _Sampler:
-    """That of torch's loader, which outlasts a pass if its workers do."""
+    """The sampler of torch's loader. With persistent workers, it serves several passes."""
 
     def __init__(self, requests: Iterable[BatchRequest | None] = ()) -> None:
         self.requests = iter(requests)
@@ -58,7 +58,7 @@ class _Sampler:
         return self.requests
 
 
-class _Turn:
+class _WorkerLease:
     """Held by the pass that is using the workers."""
 
 
@@ -120,7 +120,7 @@ def try_recording(arguments: LoaderArguments, setup: WorkerSetup) -> Findings | 
 
 
 class WorkerPool:
-    """torch's loader for one of Stoker's."""
+    """The torch loader, and so the workers, behind one of Stoker's loaders."""
 
     def __init__(
         self,
@@ -132,7 +132,7 @@ class WorkerPool:
     ) -> None:
         self._output, self._control, self._note_randomness = output, control, note_randomness
         self._skips_damaged = arguments.on_error == "skip"
-        self._turns: weakref.WeakSet[_Turn] = weakref.WeakSet()
+        self._leases: weakref.WeakSet[_WorkerLease] = weakref.WeakSet()
         self._sampler = _Sampler()
         self._fetcher = IterableFetcher(setup) if arguments.is_iterable else None
         options = _worker_options(arguments, output)
@@ -143,7 +143,7 @@ class WorkerPool:
 
     def can_serve_again(self) -> bool:
         """A pass that is going on keeps its workers, so a peek within it needs others."""
-        return self._loader.persistent_workers and not self._turns
+        return self._loader.persistent_workers and not self._leases
 
     def begin(
         self,
@@ -152,7 +152,7 @@ class WorkerPool:
         is_within_loop: bool,
         seeds: PassSeeds | None,
     ) -> Iterator[Any]:
-        self._turns.add(turn := _Turn())
+        self._leases.add(lease := _WorkerLease())
         loader = self._loader
         indices = reader if self._fetcher is None else endless_indices
         epoch = _core.PythonEpoch(engine, indices, is_within_loop)
@@ -166,7 +166,7 @@ class WorkerPool:
             self._note_randomness,
             loader.num_workers,
             loader.prefetch_factor or 0,
-            turn,
+            lease,
         )
         if self._fetcher is None:
             requests = Requests(context, key, reader, self._skips_damaged)

@@ -21,11 +21,11 @@ def is_damage(error: BaseException) -> bool:
 
 
 class NeedsMoreStandIns(Exception):
-    """The trainer has sent too few."""
+    """All the replacement samples that the trainer sent for a row are damaged too."""
 
 
 class StandIns:
-    """For one attempt at a batch."""
+    """Replaces damaged samples with readable ones, during one attempt at a batch."""
 
     def __init__(self, samples: list[Any], candidates: list[int]) -> None:
         """Each row has equally many candidates, or none if the samples are no numbers."""

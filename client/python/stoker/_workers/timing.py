@@ -1,4 +1,4 @@
-"""Where the time of making a batch goes, for the daemon's verdict."""
+"""Where the time of making a batch goes, for the diagnosis that `stoker status` gives."""
 
 import time
 from collections.abc import Callable

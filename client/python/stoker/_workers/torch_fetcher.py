@@ -38,7 +38,7 @@ class TorchsBatch(FetchedBatch):
 
 
 class TorchFetcher:
-    """Has the fetch() of torch's. An index comes with the mode to record in."""
+    """Takes the place of torch's fetcher. Each index comes with the mode to record in."""
 
     def __init__(self, setup: WorkerSetup, dataset: Any) -> None:
         assert setup.recording is not None

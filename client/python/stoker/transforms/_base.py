@@ -61,7 +61,7 @@ def fill_levels(fill: Any) -> list[int]:
 
 
 def warp_fields(interpolation: Any, fill: Any, center: Any = None) -> dict[str, Any]:
-    """For a message's `warp`."""
+    """The fields of a transform message's `warp`."""
     return {
         "warp.interpolation": interpolation_number(interpolation),
         "warp.fill": fill_levels(fill),
@@ -98,10 +98,10 @@ class Transform:
         self._chance()
 
     def _fields(self) -> dict[str, Any]:
-        """Those of its message. Raises ConfigError for arguments of the wrong kind."""
+        """The fields of its protobuf message. Raises ConfigError for invalid arguments."""
         return {}
 
-    def _adopt(self, theirs: Any) -> None:
+    def _copy_extra_state(self, theirs: Any) -> None:
         """Takes what torchvision's transform has beyond the fields, or raises ConfigError."""
 
     def _chance(self) -> float | None:
@@ -139,7 +139,7 @@ class Transform:
 
 
 def argument_names(transform: Any) -> list[str]:
-    """Of one of Stoker's transforms, or its class."""
+    """The constructor's parameters, for one of Stoker's transforms or its class."""
     fields = dataclasses.fields(transform) if dataclasses.is_dataclass(transform) else ()
     return [field.name for field in fields]
 

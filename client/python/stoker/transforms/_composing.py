@@ -13,7 +13,7 @@ from stoker.transforms._base import Reader, Step, Transform
 __all__ = ["Compose", "RandomApply", "RandomChoice", "Views"]
 
 
-def _in_turn(transforms: Sequence[Any], image: Any) -> Any:
+def _apply_in_order(transforms: Sequence[Any], image: Any) -> Any:
     def apply(value: Any, transform: Any) -> Any:
         if isinstance(value, _ViewList):
             return _ViewList(map(transform, value))
@@ -23,7 +23,7 @@ def _in_turn(transforms: Sequence[Any], image: Any) -> Any:
 
 
 class _ViewList(list[Any]):
-    """What follows Views applies to each."""
+    """The result of Views. Later transforms apply to each of its entries."""
 
 
 @dataclass(eq=False)
@@ -44,7 +44,7 @@ class Compose(Transform):
         return reader.read(self.transforms)
 
     def _run(self, image: Any) -> Any:
-        return _in_turn(self.transforms, image)
+        return _apply_in_order(self.transforms, image)
 
 
 @dataclass(eq=False)
@@ -66,7 +66,7 @@ class RandomApply(Transform):
         ]
 
     def _run(self, image: Any) -> Any:
-        return _in_turn(self.transforms, image) if random.random() < self.p else image
+        return _apply_in_order(self.transforms, image) if random.random() < self.p else image
 
 
 @dataclass(eq=False)

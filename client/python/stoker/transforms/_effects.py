@@ -28,10 +28,10 @@ __all__ = [
 _Range = float | Sequence[float]
 
 
-def _around(
+def _as_range(
     name: str, value: Any, middle: float = 0, least: float = -math.inf
 ) -> tuple[float, float]:
-    """(min, max), or one number for how far it reaches both ways."""
+    """Takes (min, max), or one number for the distance from `middle` on either side."""
     bounds = reals(name, value)
     if len(bounds) != 1:
         return pair(name, value)
@@ -64,7 +64,7 @@ class ColorJitter(Transform):
     def _fields(self) -> dict[str, Any]:
         def factors(name: str, middle: float, least: float) -> tuple[float, float] | None:
             value = getattr(self, name)
-            bounds = _around(name, 0 if value is None else value, middle, least)
+            bounds = _as_range(name, 0 if value is None else value, middle, least)
             return None if bounds == (middle, middle) else bounds
 
         scaled = {name: factors(name, 1, 0) for name in ("brightness", "contrast", "saturation")}
@@ -168,7 +168,7 @@ class RandomRotation(Transform):
 
     def _fields(self) -> dict[str, Any]:
         warp = warp_fields(self.interpolation, self.fill, self.center)
-        return warp | {"degrees": _around("degrees", self.degrees), "expand": bool(self.expand)}
+        return warp | {"degrees": _as_range("degrees", self.degrees), "expand": bool(self.expand)}
 
 
 @dataclass(eq=False)
@@ -201,11 +201,11 @@ class RandomAffine(Transform):
         shear = reals("shear", 0 if self.shear is None else self.shear)
         translate = pair("translate", (0, 0) if self.translate is None else self.translate)
         return warp_fields(self.interpolation, self.fill, self.center) | {
-            "degrees": _around("degrees", self.degrees),
+            "degrees": _as_range("degrees", self.degrees),
             "translate_x": translate[0],
             "translate_y": translate[1],
             "scale": pair("scale", (1, 1) if self.scale is None else self.scale),
-            "shear_x": _around("shear", shear[:2]),
+            "shear_x": _as_range("shear", shear[:2]),
             "shear_y": pair("shear", shear[2:] or (0, 0)),
         }
 

@@ -86,7 +86,7 @@ class ConvertImageDtype(Transform):
         return _converted(image, self.dtype)
 
 
-class _Unneeded(Transform):
+class _NoOp(Transform):
     """Images arrive as tensors in any case, and until then are treated as Pillow's."""
 
     def _steps(self, reader: Reader) -> list[Step]:
@@ -94,17 +94,17 @@ class _Unneeded(Transform):
 
 
 @dataclass(eq=False)
-class PILToTensor(_Unneeded):
+class PILToTensor(_NoOp):
     """Gives a uint8 tensor of shape (C, H, W). The daemon's images are that already."""
 
 
 @dataclass(eq=False)
-class ToImage(_Unneeded):
+class ToImage(_NoOp):
     """Begins a pipeline in the style of torchvision's v2. In the daemon, it does nothing."""
 
 
 @dataclass(eq=False)
-class ToPureTensor(_Unneeded):
+class ToPureTensor(_NoOp):
     """Ends a pipeline in the style of torchvision's v2. In the daemon, it does nothing."""
 
 

@@ -20,13 +20,13 @@ def _padded_to(size: Sequence[int], fill: int, mask: Mask) -> Any:
 
 def _with_attribute(transform: Any, name: str, value: Any) -> Any:
     transform = copy.copy(transform)
-    # A Module's own way would change the children that it shares with the user's.
+    # Module.__setattr__ would change the children that the copy shares with the original.
     object.__setattr__(transform, name, value)
     return transform
 
 
 def with_mask_fill(transform: Any, fill: int) -> Any:
-    """Leaves the given one as it is. A step that names a fill for masks keeps that."""
+    """Returns a changed copy. A step that has its own fill for masks keeps it."""
     if isinstance(transform, v2.CenterCrop):
         pad = v2.Lambda(functools.partial(_padded_to, transform.size, fill), Mask)
         return v2.Compose([pad, transform])

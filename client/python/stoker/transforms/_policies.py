@@ -99,7 +99,7 @@ class AutoAugment(Transform):
         policy = choice("policy", self._policy_name(), [each.value for each in AutoAugmentPolicy])
         return warp_fields(self.interpolation, self.fill) | {"policy": policy, "is_v2": self._is_v2}
 
-    def _adopt(self, theirs: Any) -> None:
+    def _copy_extra_state(self, theirs: Any) -> None:
         self._is_v2 = hasattr(theirs, "_policies")
         steps = theirs._policies if self._is_v2 else theirs.policies
         if steps != type(theirs)._get_policies(theirs, theirs.policy):

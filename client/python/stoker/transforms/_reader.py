@@ -18,15 +18,15 @@ class Untranslatable(Exception):
     """Names what only Python can run."""
 
 
-class _Medium(enum.IntEnum):
-    """What torchvision would have in hand. It gives other pixels on tensors than on Pillow."""
+class _ImageType(enum.IntEnum):
+    """What torchvision would hold at this step. Its results on tensors differ from Pillow's."""
 
     PILLOW = 0
     UINT8 = 1
     FLOAT = 2
 
 
-_ON_ANY_MEDIUM = {
+_ON_ANY_IMAGE_TYPE = {
     "Compose",
     "RandomApply",
     "RandomChoice",
@@ -39,9 +39,9 @@ _ON_ANY_MEDIUM = {
     "ToPureTensor",
 }
 _ON_TENSORS_ALONE = {"ToDtype", "ConvertImageDtype", "Normalize", "RandomErasing"}
-# They pass a tensor on, which leaves the pipeline in Python.
+# timm's versions differ only when given a tensor, and such a pipeline is not translated.
 _OF_TIMM = {"MaybeToTensor": "ToTensor", "MaybePILToTensor": "PILToTensor"}
-_LEAVE_UINT8 = {"PILToTensor", "ToImage"}
+_GIVE_UINT8_TENSORS = {"PILToTensor", "ToImage"}
 
 
 def label_of(step: Any) -> str:
@@ -79,10 +79,10 @@ def _library_name(transform: Any) -> str | None:
     return kind.__name__ if nn and kind in (nn.Sequential, nn.Identity) else None
 
 
-def _is_the_same_on(medium: _Medium, name: str, transform: Any) -> bool:
-    if name in _ON_ANY_MEDIUM:
+def _is_the_same_on(image_type: _ImageType, name: str, transform: Any) -> bool:
+    if name in _ON_ANY_IMAGE_TYPE:
         return True
-    if medium == _Medium.PILLOW:
+    if image_type == _ImageType.PILLOW:
         return name not in _ON_TENSORS_ALONE
     if name in ("Resize", "RandomResizedCrop"):
         mode = getattr(transform.interpolation, "value", transform.interpolation)
@@ -90,29 +90,29 @@ def _is_the_same_on(medium: _Medium, name: str, transform: Any) -> bool:
     return name in _ON_TENSORS_ALONE
 
 
-def _own_equivalent(transform: Any, medium: _Medium) -> Transform:
+def _own_equivalent(transform: Any, image_type: _ImageType) -> Transform:
     """Raises ConfigError for arguments that Stoker's transform does not take."""
     name = _library_name(transform)
     if name in ("Identity", "Sequential"):
         return Compose(list(transform) if name == "Sequential" else [])
-    if name == "ImageClassification" and medium == _Medium.PILLOW:
+    if name == "ImageClassification" and image_type == _ImageType.PILLOW:
         resize = Resize(transform.resize_size, transform.interpolation)
         normalize = Normalize(transform.mean, transform.std)
         return Compose([resize, CenterCrop(transform.crop_size), ToTensor(), normalize])
     kind = own_kind(name)
     if name is None or kind is None or issubclass(kind, Mixer):
         raise Untranslatable(f"the transform {with_library(transform)}")
-    if not _is_the_same_on(medium, name, transform):
-        given = "a Pillow image" if medium == _Medium.PILLOW else "a tensor"
+    if not _is_the_same_on(image_type, name, transform):
+        given = "a Pillow image" if image_type == _ImageType.PILLOW else "a tensor"
         raise Untranslatable(f"the transform {name} on {given}")
     arguments = {each: getattr(transform, each) for each in argument_names(kind)}
     if isinstance(arguments.get("fill"), dict):
         raise ConfigError("its fill depends on the input's type")
     if name in ("ToDtype", "ConvertImageDtype"):
         dtype = dtype_name(transform.dtype)
-        if dtype not in ("uint8", "float32") or (dtype, medium) == ("uint8", _Medium.FLOAT):
+        if dtype not in ("uint8", "float32") or (dtype, image_type) == ("uint8", _ImageType.FLOAT):
             raise ConfigError(f"it gives {dtype}; pass dtype= to the loader instead")
-        if medium == _Medium.FLOAT:
+        if image_type == _ImageType.FLOAT:
             return Compose([])
     if name == "RandomErasing" and transform.value is None:
         arguments["value"] = "random"
@@ -122,7 +122,7 @@ def _own_equivalent(transform: Any, medium: _Medium) -> Transform:
         left, right, top, bottom = transform.padding
         arguments["padding"] = left, top, right, bottom
     own = kind(**arguments)
-    own._adopt(transform)
+    own._copy_extra_state(transform)
     return own
 
 
@@ -131,23 +131,23 @@ class StepReader:
 
     def __init__(self) -> None:
         self.has_read_torchvision = False
-        self._medium = _Medium.PILLOW
+        self._image_type = _ImageType.PILLOW
 
     @property
     def has_tensor(self) -> bool:
-        return self._medium != _Medium.PILLOW
+        return self._image_type != _ImageType.PILLOW
 
     def read(self, transforms: Iterable[Any]) -> list[Step]:
         return [step for transform in transforms for step in self._read_one(transform)]
 
     def read_branches(self, transforms: Iterable[Any]) -> list[list[Step]]:
-        before = after = self._medium
+        before = after = self._image_type
         branches = []
         for transform in transforms:
-            self._medium = before
+            self._image_type = before
             branches.append(self._read_one(transform))
-            after = max(after, self._medium)
-        self._medium = after
+            after = max(after, self._image_type)
+        self._image_type = after
         return branches
 
     def _read_one(self, transform: Any) -> list[Step]:
@@ -158,14 +158,14 @@ class StepReader:
         if not is_own(type(transform)):
             self.has_read_torchvision = True
             try:
-                transform = _own_equivalent(transform, self._medium)
+                transform = _own_equivalent(transform, self._image_type)
             except ConfigError as error:
                 raise Untranslatable(f"the transform {label_of(transform)} ({error})") from error
         steps: list[Step] = transform._steps(self)
-        if transform._name() in _LEAVE_UINT8:
-            self._medium = max(self._medium, _Medium.UINT8)
+        if transform._name() in _GIVE_UINT8_TENSORS:
+            self._image_type = max(self._image_type, _ImageType.UINT8)
         if any(step.kind == "to_dtype" and step.fields["dtype"] != 0 for step in steps):
-            self._medium = _Medium.FLOAT
+            self._image_type = _ImageType.FLOAT
         return steps
 
 
