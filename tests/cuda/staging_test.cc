@@ -51,21 +51,21 @@ class CachingAllocator {
   std::multimap<std::size_t, void*> free_;
 };
 
-enum class BatchCursor : std::uint8_t { kOwnPool, kFramework, kDlpack, kPinnedHost };
+enum class StagingPath : std::uint8_t { kOwnPool, kFramework, kDlpack, kPinnedHost };
 
 /// Never waits for its GPU. It queues a read of each batch, and drops the batch at once.
 class Trainer {
  public:
-  Trainer(const Dataset& data, LoaderOptions options, BatchCursor route,
+  Trainer(const Dataset& data, LoaderOptions options, StagingPath route,
           const gpu::Behaviour& behaviour) {
     gpu::reset(behaviour);
     cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking);
-    options.pin_memory = route == BatchCursor::kPinnedHost;
+    options.pin_memory = route == StagingPath::kPinnedHost;
     if (options.device == "cpu" && !options.pin_memory) options.device = "cuda";
     engine_ = std::make_shared<Engine>(DatasetState::of(data), options, Sampling{});
-    if (route == BatchCursor::kOwnPool || route == BatchCursor::kFramework)
+    if (route == StagingPath::kOwnPool || route == StagingPath::kFramework)
       consumer_.stream = stream_;
-    if (route == BatchCursor::kFramework) consumer_.allocate = std::ref(allocator_);
+    if (route == StagingPath::kFramework) consumer_.allocate = std::ref(allocator_);
   }
   ~Trainer() { gpu::drain(); }
 
@@ -119,13 +119,13 @@ class Staging : public testing::Test {
     EXPECT_TRUE(poll_for(Seconds(20), [&] { return watch.expired(); }));
   }
 
-  bool is_right(BatchCursor route, const gpu::Behaviour& behaviour) {
+  bool is_right(StagingPath route, const gpu::Behaviour& behaviour) {
     Trainer trainer(data_, options_, route, behaviour);
     trainer.train();
     return trainer.take_seen() == expected_;
   }
 
-  bool ever_goes_wrong(BatchCursor route, gpu::Behaviour behaviour) {
+  bool ever_goes_wrong(StagingPath route, gpu::Behaviour behaviour) {
     for (behaviour.seed = 0; behaviour.seed < 60; ++behaviour.seed) {
       behaviour.starved_stream = 1 + static_cast<int>(behaviour.seed % 3);
       if (!is_right(route, behaviour)) return true;
@@ -141,8 +141,8 @@ class Staging : public testing::Test {
 };
 
 TEST_F(Staging, EveryRouteGivesTheHostsBytesWhicheverStreamIsLate) {
-  for (const BatchCursor route : {BatchCursor::kOwnPool, BatchCursor::kFramework,
-                                  BatchCursor::kDlpack, BatchCursor::kPinnedHost}) {
+  for (const StagingPath route : {StagingPath::kOwnPool, StagingPath::kFramework,
+                                  StagingPath::kDlpack, StagingPath::kPinnedHost}) {
     for (unsigned seed = 0; seed < 12; ++seed) {
       EXPECT_TRUE(is_right(route, {seed, static_cast<int>(seed % 4)}))
           << "route " << static_cast<int>(route) << ", seed " << seed;
@@ -167,13 +167,13 @@ TEST_F(Staging, ErasingMixingAndViewsGiveTheHostsBytes) {
       if (!has_views) options_.batch_transform = {T::MixUp{1, 10}, T::CutMix{1, 10}};
       Loader on_host(data_, options_);
       expected_ = bytes_of_pass(on_host);
-      EXPECT_TRUE(is_right(BatchCursor::kFramework, {})) << dtype_name(dtype) << has_views;
+      EXPECT_TRUE(is_right(StagingPath::kFramework, {})) << dtype_name(dtype) << has_views;
     }
   }
 }
 
 TEST_F(Staging, EachOfItsEventWaitsIsNeeded) {
-  for (const BatchCursor route : {BatchCursor::kOwnPool, BatchCursor::kFramework}) {
+  for (const StagingPath route : {StagingPath::kOwnPool, StagingPath::kFramework}) {
     ASSERT_TRUE(is_right(route, {}));
     ASSERT_THAT(gpu::record().waits, testing::UnorderedElementsAreArray(kWaits));
     for (const Wait& wait : kWaits) {
@@ -185,16 +185,16 @@ TEST_F(Staging, EachOfItsEventWaitsIsNeeded) {
 
 TEST_F(Staging, SoIsHoldingASlotUntilItsCopyHasCompleted) {
   options_.prefetch_factor = 1;
-  EXPECT_TRUE(ever_goes_wrong(BatchCursor::kOwnPool, {.events_seem_complete = true}));
+  EXPECT_TRUE(ever_goes_wrong(StagingPath::kOwnPool, {.events_seem_complete = true}));
 }
 
 TEST_F(Staging, SoIsTheFenceForMemoryOnUnknownStreams) {
-  EXPECT_TRUE(ever_goes_wrong(BatchCursor::kPinnedHost, {.synchronizing_does_nothing = true}));
-  EXPECT_TRUE(ever_goes_wrong(BatchCursor::kDlpack, {.synchronizing_does_nothing = true}));
+  EXPECT_TRUE(ever_goes_wrong(StagingPath::kPinnedHost, {.synchronizing_does_nothing = true}));
+  EXPECT_TRUE(ever_goes_wrong(StagingPath::kDlpack, {.synchronizing_does_nothing = true}));
 }
 
 TEST_F(Staging, TheSteadyStateNeitherAllocatesNorSynchronises) {
-  Trainer trainer(data_, options_, BatchCursor::kOwnPool, {.starved_stream = kTrainer});
+  Trainer trainer(data_, options_, StagingPath::kOwnPool, {.starved_stream = kTrainer});
   trainer.train();
   trainer.train();
   const gpu::Record before = gpu::record();
@@ -210,7 +210,7 @@ TEST_F(Staging, TheSteadyStateNeitherAllocatesNorSynchronises) {
 }
 
 TEST_F(Staging, TheFenceNeverBlocksTheTrainersThread) {
-  Trainer trainer(data_, options_, BatchCursor::kPinnedHost, {.starved_stream = kTrainer});
+  Trainer trainer(data_, options_, StagingPath::kPinnedHost, {.starved_stream = kTrainer});
   trainer.train();
   EXPECT_GT(gpu::record().synchronizations, 0);
   EXPECT_EQ(gpu::record().trainer_synchronizations, 0);
@@ -238,7 +238,7 @@ TEST_F(Staging, TheNextBatchIsFinishedWhileTheTrainerIsAway) {
 
 TEST_F(Staging, AbandonedPassesLeaveNothingInALaterOne) {
   for (unsigned seed = 0; seed < 9; ++seed) {
-    Trainer trainer(data_, options_, BatchCursor::kFramework,
+    Trainer trainer(data_, options_, StagingPath::kFramework,
                     {seed, 1 + static_cast<int>(seed % 3)});
     for (const int steps : {1, 3, 24, 2}) trainer.train(steps);
     trainer.take_seen();
@@ -269,21 +269,21 @@ TEST_F(Staging, WaitsNeverNestSinceEachReleasesPythonsLock) {
 }
 
 TEST_F(Staging, FailedPinningWarnsAndWorks) {
-  EXPECT_TRUE(is_right(BatchCursor::kOwnPool, {.starved_stream = kCopy, .pinning_fails = true}));
+  EXPECT_TRUE(is_right(StagingPath::kOwnPool, {.starved_stream = kCopy, .pinning_fails = true}));
   EXPECT_THAT(warnings_, testing::ElementsAre(testing::HasSubstr("cannot pin")));
 }
 
 TEST_F(Staging, OnlyTheChosenOfTheVisibleGpusGetsAContext) {
-  for (const BatchCursor route :
-       {BatchCursor::kOwnPool, BatchCursor::kDlpack, BatchCursor::kPinnedHost}) {
+  for (const StagingPath route :
+       {StagingPath::kOwnPool, StagingPath::kDlpack, StagingPath::kPinnedHost}) {
     gpu::reset({});
     // Like Stoker's own threads, this one starts out on GPU 0 with no context.
     std::thread([&] {
-      options_.pin_memory = route == BatchCursor::kPinnedHost;
+      options_.pin_memory = route == StagingPath::kPinnedHost;
       options_.device = options_.pin_memory ? "cpu" : "cuda:1";
       if (options_.pin_memory) cudaSetDevice(1);
       Consumer consumer;
-      if (route == BatchCursor::kOwnPool) consumer.stream = nullptr;
+      if (route == StagingPath::kOwnPool) consumer.stream = nullptr;
       NativeEpoch pass(std::make_shared<Engine>(DatasetState::of(data_), options_, Sampling{}));
       while (pass.next(consumer)) continue;
     }).join();
@@ -294,7 +294,7 @@ TEST_F(Staging, OnlyTheChosenOfTheVisibleGpusGetsAContext) {
 
 TEST_F(Staging, TheFenceSleepsWhileItWaitsOnOldAndNewDrivers) {
   for (const bool is_new : {false, true}) {
-    EXPECT_TRUE(is_right(BatchCursor::kPinnedHost,
+    EXPECT_TRUE(is_right(StagingPath::kPinnedHost,
                          {.starved_stream = kTrainer, .has_context_events = is_new}));
     EXPECT_GT(gpu::record().synchronizations, 0);
     EXPECT_EQ(gpu::record().spinning_synchronizations, 0);
@@ -305,7 +305,7 @@ TEST_F(Staging, TheFenceSleepsWhileItWaitsOnOldAndNewDrivers) {
 }
 
 TEST_F(Staging, AnIdleLoaderLeavesTheGpuAlone) {
-  Trainer trainer(data_, options_, BatchCursor::kFramework, {});
+  Trainer trainer(data_, options_, StagingPath::kFramework, {});
   trainer.train();
   trainer.take_seen();
   // Long enough for the stream to be parked.
@@ -319,8 +319,8 @@ TEST_F(Staging, AnIdleLoaderLeavesTheGpuAlone) {
 
 TEST_F(Staging, ClosingGivesUpOnAGpuThatHangs) {
   options_.timeout = Seconds(1);
-  for (const BatchCursor route :
-       {BatchCursor::kOwnPool, BatchCursor::kFramework, BatchCursor::kPinnedHost}) {
+  for (const StagingPath route :
+       {StagingPath::kOwnPool, StagingPath::kFramework, StagingPath::kPinnedHost}) {
     Trainer trainer(data_, options_, route, {});
     trainer.train(3);
     warnings_.clear();
@@ -335,7 +335,7 @@ TEST_F(Staging, ClosingGivesUpOnAGpuThatHangs) {
 
 TEST_F(Staging, ClosingGivesUpOnAnUnpinnedCopyThatHangs) {
   options_.timeout = Seconds(1);
-  Trainer trainer(data_, options_, BatchCursor::kOwnPool, {.pinning_fails = true});
+  Trainer trainer(data_, options_, StagingPath::kOwnPool, {.pinning_fails = true});
   auto kernel = gpu::launch_endless_kernel(trainer.stream());
   EXPECT_THROW(trainer.train(), ServiceError);
   auto closing = std::async(std::launch::async, [&] { trainer.engine().close(); });
@@ -347,7 +347,7 @@ TEST_F(Staging, ClosingGivesUpOnAnUnpinnedCopyThatHangs) {
 }
 
 TEST_F(Staging, ClosingFreesWhatWasPinned) {
-  for (const BatchCursor route : {BatchCursor::kFramework, BatchCursor::kPinnedHost}) {
+  for (const StagingPath route : {StagingPath::kFramework, StagingPath::kPinnedHost}) {
     Trainer trainer(data_, options_, route, {});
     trainer.train(3);
     trainer.engine().close();
@@ -371,7 +371,7 @@ TEST_F(Staging, MasksCrossAsBytes) {
                                 {T::ToTensor{}});
   options_.prefetch_factor = 1;
   Loader on_host(data, options_);
-  Trainer trainer(data, options_, BatchCursor::kFramework, {});
+  Trainer trainer(data, options_, StagingPath::kFramework, {});
   trainer.train();
   EXPECT_TRUE(trainer.take_seen() == bytes_of_pass(on_host));
   // Three channels and the mask, of this epoch and what is prefetched of the next.
@@ -388,13 +388,13 @@ TEST_F(Staging, ABatchWithALargeClassNumberCrossesWhole) {
   const SegmentationFolder data(scratch_.path() / "photos", scratch_.path() / "masks",
                                 {T::Pad{{1}}});
   Loader on_host(data, options_);
-  Trainer trainer(data, options_, BatchCursor::kFramework, {});
+  Trainer trainer(data, options_, StagingPath::kFramework, {});
   trainer.train();
   EXPECT_TRUE(trainer.take_seen() == bytes_of_pass(on_host));
 }
 
 TEST_F(Staging, AGraphCaptureBetweenStepsIsNotDisturbed) {
-  Trainer trainer(data_, options_, BatchCursor::kFramework, {.starved_stream = kCopy});
+  Trainer trainer(data_, options_, StagingPath::kFramework, {.starved_stream = kCopy});
   trainer.train(1000, [] {
     gpu::set_capturing(true);
     std::this_thread::sleep_for(std::chrono::milliseconds(3));
@@ -405,7 +405,7 @@ TEST_F(Staging, AGraphCaptureBetweenStepsIsNotDisturbed) {
 
 TEST_F(Staging, AForkedChildLeavesTheGpuAlone) {
   auto trainer =
-      std::make_unique<Trainer>(data_, options_, BatchCursor::kOwnPool, gpu::Behaviour{});
+      std::make_unique<Trainer>(data_, options_, StagingPath::kOwnPool, gpu::Behaviour{});
   trainer->train(1000, [&] {
     const pid_t child = fork();
     if (child == 0) {

@@ -63,6 +63,7 @@ std::shared_ptr<StreamClient> PythonEpoch::stream_with_submitted() {
   // The daemon has been restarted, or another pass has had the stream meanwhile.
   if (stream != stream_.lock() || run_ == 0 || stream->run_number() != run_) {
     stream_ = stream;
+    stream_mark_ = {};
     run_ = stream->begin_submitting();
     sent_ = 0;
   }
@@ -98,8 +99,12 @@ StagedBatch PythonEpoch::take_submitted(const Consumer& consumer) {
   return staged;
 }
 
+std::shared_ptr<StreamClient> PythonEpoch::own_stream() const {
+  return stream_mark_.is_inherited() ? nullptr : stream_.lock();
+}
+
 void PythonEpoch::restart_private_daemon() {
-  const auto stream = stream_.lock();
+  const auto stream = own_stream();
   if (!stream || !stream->has_failed() || !engine_->daemon().value_or(DaemonAddress()).is_private) {
     return;
   }
@@ -107,13 +112,13 @@ void PythonEpoch::restart_private_daemon() {
 }
 
 void PythonEpoch::note_python(const proto::PythonUsage& batch) {
-  if (const auto stream = stream_.lock()) stream->note_python(batch);
+  if (const auto stream = own_stream()) stream->note_python(batch);
 }
 
 void PythonEpoch::begin_wait() {
   engine_->check_open();
   wait_began_ = std::chrono::steady_clock::now();
-  if (const auto stream = stream_.lock()) stream->begin_own_wait(taken_.cursor == start_);
+  if (const auto stream = own_stream()) stream->begin_own_wait(taken_.cursor == start_);
 }
 
 void PythonEpoch::end_wait(std::int64_t samples, std::optional<std::uint64_t> digest) {
@@ -128,7 +133,7 @@ void PythonEpoch::end_wait(std::int64_t samples, std::optional<std::uint64_t> di
 }
 
 void PythonEpoch::report_wait(std::int64_t samples) {
-  if (const auto stream = stream_.lock()) {
+  if (const auto stream = own_stream()) {
     stream->end_own_wait(taken_.cursor, size_.value_or(batches_.schedule().epoch_size()), samples);
   }
 }

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "client/src/connection/forks.h"
 #include "client/src/epochs/batch_cursor.h"
 #include "client/src/epochs/engine.h"
 #include "common/order.h"
@@ -70,6 +71,8 @@ class PythonEpoch {
   void report_wait(std::int64_t samples);
   /// The stream, which has been sent all that is submitted.
   std::shared_ptr<StreamClient> stream_with_submitted();
+  /// Null in a forked child, which may have inherited the stream's mutex locked.
+  std::shared_ptr<StreamClient> own_stream() const;
 
   std::shared_ptr<Engine> engine_;
   Engine::BoundPipeline pipeline_;
@@ -83,6 +86,7 @@ class PythonEpoch {
   Progress::Mark taken_;
   std::optional<std::int64_t> size_;
   std::weak_ptr<StreamClient> stream_;
+  ForkMark stream_mark_;
   std::chrono::steady_clock::time_point wait_began_;
 
   std::deque<RecordedBatch> submitted_;
