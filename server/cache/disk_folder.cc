@@ -59,9 +59,10 @@ DiskFolder::DiskFolder(const DiskOptions& options) : path_(path_for(options)) {
     throw ServiceError("it is another user's, or others can write to it; remove it");
   if ((found.st_mode & 077) != 0) checked(fchmod(fd(), 0700), "make it private");
   constexpr std::size_t kMaxBytes = std::size_t{1} << 60;
-  capacity_bytes_ = options.size_bytes
-                        ? static_cast<std::int64_t>(std::min(*options.size_bytes, kMaxBytes))
-                        : (FileSystem(fd()).free_bytes() + contents().size_bytes) / 2;
+  capacity_bytes_ =
+      options.size_bytes
+          ? static_cast<std::int64_t>(std::min(*options.size_bytes, kMaxBytes))
+          : (FileSystem(fd()).free_bytes() + contents().value_or(Contents()).size_bytes) / 2;
 }
 
 bool DiskFolder::is_removed() const {
@@ -75,11 +76,12 @@ std::int64_t DiskFolder::spare_bytes() const {
   return file_system.free_bytes() - std::min(file_system.size_bytes() / 20, kMaxMarginBytes);
 }
 
-DiskFolder::Contents DiskFolder::contents() const {
+std::optional<DiskFolder::Contents> DiskFolder::contents() const {
   Contents contents;
   const auto close = [](DIR* stream) { closedir(stream); };
   const std::unique_ptr<DIR, decltype(close)> stream(fdopendir(open_again(fd()).release()));
-  while (const dirent* entry = stream ? readdir(stream.get()) : nullptr) {
+  if (!stream) return std::nullopt;
+  while (const dirent* entry = readdir(stream.get())) {
     const auto name = DiskSegment::name_in(entry->d_name);
     struct stat found{};
     if (!name || fstatat(fd(), entry->d_name, &found, AT_SYMLINK_NOFOLLOW) != 0) continue;
@@ -106,7 +108,7 @@ void DiskFolder::report(proto::DiskCacheStatus& status) const {
   fstat(fd(), &found);
   status.set_folder(as_text(path_));
   status.set_capacity_bytes(static_cast<double>(capacity_bytes_));
-  status.set_size_bytes(static_cast<double>(contents().size_bytes));
+  status.set_size_bytes(static_cast<double>(contents().value_or(Contents()).size_bytes));
   status.set_free_bytes(static_cast<double>(file_system.free_bytes()));
   status.set_is_on_shared_file_system(storage::is_shared_device(found.st_dev));
   status.set_is_in_memory(file_system.found.f_type == TMPFS_MAGIC);

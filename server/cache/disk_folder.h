@@ -39,7 +39,8 @@ class DiskFolder {
     std::set<std::string> segments;
     std::int64_t size_bytes = 0;
   };
-  Contents contents() const;
+  /// None, with errno set, if it cannot be listed, as for lack of descriptors.
+  std::optional<Contents> contents() const;
 
   /// Whoever holds this may add, grow and remove segments. None if another daemon is slow to let
   /// go.

@@ -26,7 +26,10 @@ void DiskCache::refresh() {
   } catch (const ServiceError& error) {
     note_problem(error.what());
   }
-  std::set<std::string> unknown = folder_ ? folder_->contents().segments : std::set<std::string>();
+  next_refresh_ = Clock::now() + kRefreshInterval;
+  auto contents = folder_ ? folder_->contents() : DiskFolder::Contents();
+  if (!contents) return;
+  std::set<std::string>& unknown = contents->segments;
   for (int slot = 0; slot < kSlots; ++slot) {
     const auto segment = slots_[slot].segment;
     if (!segment) continue;
@@ -38,7 +41,6 @@ void DiskCache::refresh() {
     if (const auto slot = segment ? adopt(std::move(segment)) : std::nullopt)
       take_new_entries(*slot);
   }
-  next_refresh_ = Clock::now() + kRefreshInterval;
   if (!folder_) return;
   proto::DiskCacheStatus of_folder;
   folder_->report(of_folder);
@@ -136,11 +138,15 @@ std::optional<int> DiskCache::grow_for(std::uint64_t group, std::int64_t size_by
         size_bytes - (segment != nullptr ? segment->size_bytes() - segment->used_bytes() : 0);
     if (least_bytes <= 0) return appending_[group] = slot.value_or(0);
 
-    const DiskFolder::Contents contents = folder_->contents();
+    const auto contents = folder_->contents();
+    if (!contents) {
+      note_problem("it cannot be listed: " + errno_text());
+      return std::nullopt;
+    }
     // Keys take up to a quarter of what their records do.
-    const std::int64_t unused_bytes = (capacity_bytes - contents.size_bytes) / 5 * 4;
+    const std::int64_t unused_bytes = (capacity_bytes - contents->size_bytes) / 5 * 4;
     const std::int64_t room_bytes = std::min(unused_bytes, folder_->spare_bytes());
-    if (room_bytes < least_bytes || (!slot && contents.segments.size() >= kSlots)) {
+    if (room_bytes < least_bytes || (!slot && contents->segments.size() >= kSlots)) {
       if (evict_for(group)) continue;
       if (unused_bytes >= least_bytes && room_bytes < least_bytes) note_problem("the disk is full");
       return std::nullopt;
@@ -151,7 +157,8 @@ std::optional<int> DiskCache::grow_for(std::uint64_t group, std::int64_t size_by
       note_problem("it cannot be written: " + errno_text());
       return std::nullopt;
     }
-    const auto grown_bytes = static_cast<double>(folder_->contents().size_bytes);
+    const auto grown_bytes =
+        static_cast<double>(folder_->contents().value_or(*contents).size_bytes);
     const std::lock_guard lock(mutex_);
     status_->set_size_bytes(grown_bytes);
     return appending_[group] = *slot;
@@ -173,10 +180,11 @@ bool DiskCache::may_evict(const Slot& slot, std::uint64_t claimant) {
 
 bool DiskCache::evict_for(std::uint64_t claimant) {
   // A crash may have left half of a segment's two files.
-  for (const std::string& name : folder_->contents().segments) {
+  const auto contents = folder_->contents().value_or(DiskFolder::Contents());
+  for (const std::string& name : contents.segments) {
     if (DiskSegment::open(folder_->fd(), name) || errno != ENOENT) continue;
     DiskSegment::unlink_files(folder_->fd(), name);
-    if (!folder_->contents().segments.contains(name)) return true;
+    if (!folder_->contents().value_or(contents).segments.contains(name)) return true;
   }
   std::vector<std::pair<std::int64_t, int>> candidates;
   for (int slot = 0; slot < kSlots; ++slot) {

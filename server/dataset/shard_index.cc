@@ -103,8 +103,7 @@ class RemoteIndexing {
   proto::ShardScan make_scan(std::size_t i) {
     if (how_.indexer == nullptr) return scan_remote_shard(*shards_[i], choice_, [](auto, auto) {});
     std::call_once(asked_others_, [&] { others_ = how_.indexer->scans_of_others(); });
-    if (i < others_.size() && is_remote_scan_of(others_[i], *shards_[i], choice_.label))
-      return std::move(others_[i]);
+    if (i < others_.size() && is_current(others_[i], i)) return std::move(others_[i]);
     return how_.indexer->scan(shards_[i], i, choice_, name_);
   }
 

@@ -60,7 +60,11 @@ Response attempt_call(const Client::Call& call) {
   };
   bool was_new_url_refused = false;
   if (shortcut != nullptr && !shortcut->url.empty()) {
-    if (Response response = ask_at(shortcut->url); !is_refused(response)) return response;
+    if (Response response = ask_at(shortcut->url); !is_refused(response)) {
+      // The first server may lead to another mirror next time.
+      if (response.fault != Response::Fault::kNone || response.status >= 500) shortcut->url.clear();
+      return response;
+    }
     // Its signature may have expired, or be for the one range that it was asked for with.
     Request whole = original;
     whole.range = {};

@@ -14,22 +14,37 @@ namespace {
 
 using Xml = boost::property_tree::ptree;
 
+/// The parser recurses, and S3's documents are flat. So it gets only elements and text, which leave
+/// no doubt about the depth. Empty if that is too great.
+std::string elements_and_text(std::string_view xml) {
+  constexpr int kMaxDepth = 64;
+  std::string plain;
+  for (int depth = 0; depth >= 0 && depth <= kMaxDepth;) {
+    const std::size_t begin = xml.find('<');
+    plain += xml.substr(0, begin);
+    if (begin == xml.npos) return plain;
+    xml.remove_prefix(begin);
+    const bool is_text = xml.starts_with("<![CDATA[");
+    const std::string_view ending = is_text ? "]]>" : xml.starts_with("<!--") ? "-->" : ">";
+    const std::size_t end = xml.find(ending);
+    if (end == xml.npos) break;
+    const std::string_view tag = xml.substr(0, end + ending.size());
+    xml.remove_prefix(tag.size());
+    if (is_text) plain += tag;
+    if (tag[1] == '!' || tag[1] == '?') continue;
+    const bool is_closing = tag[1] == '/';
+    const bool is_empty = !is_closing && tag.ends_with("/>");
+    plain += tag.substr(0, tag.find_first_of(" \t\r\n/>", is_closing ? 2 : 1));
+    plain += is_empty ? "/>" : ">";
+    if (!is_empty) depth += is_closing ? -1 : 1;
+  }
+  return "";
+}
+
 /// Empty if it is not well-formed.
 Xml parse_xml(const std::string& text) try {
-  // The parser recurses, and S3's documents are flat.
-  constexpr int kMaxDepth = 64;
-  int depth = 0;
-  for (std::size_t at = text.find('<'); at != text.npos; at = text.find('<', at + 1)) {
-    const std::size_t end = text.find_first_of("<>", at + 1);
-    if (end == text.npos || depth > kMaxDepth || depth < 0) return {};
-    if (text[at + 1] == '/') {
-      --depth;
-    } else if (text[end - 1] != '/' || text[end] != '>') {
-      ++depth;
-    }
-  }
   Xml document;
-  std::istringstream stream(text);
+  std::istringstream stream(elements_and_text(text));
   read_xml(stream, document);
   return document;
 } catch (const boost::property_tree::ptree_error&) {

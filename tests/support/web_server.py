@@ -40,6 +40,38 @@ class Exchange:
         return self.asked.get("range") == "bytes=0-0"
 
 
+def wrong_range(exchange):
+    if exchange.status == 206 and not exchange.is_probe():
+        span, size = exchange.headers["Content-Range"].removeprefix("bytes ").split("/")
+        first, last = (int(end) + 1 for end in span.split("-"))
+        exchange.headers["Content-Range"] = f"bytes {first}-{last}/{size}"
+        exchange.body = exchange.body[1:] + b"x"
+
+
+def fewer_bytes(exchange, says_so):
+    if exchange.status == 206 and len(exchange.body) > 1:
+        exchange.body = exchange.body[: len(exchange.body) // 2]
+        span, size = exchange.headers["Content-Range"].removeprefix("bytes ").split("/")
+        first = int(span.split("-")[0])
+        if says_so:
+            exchange.headers["Content-Range"] = (
+                f"bytes {first}-{first + len(exchange.body) - 1}/{size}"
+            )
+
+
+FAULTS = {
+    "429": lambda exchange: exchange.refuse(429, Retry_After=0),
+    "500": lambda exchange: exchange.refuse(500, b"oops"),
+    "503": lambda exchange: exchange.refuse(503),
+    "S3's timeout": lambda e: e.refuse(400, b"<Error><Code>RequestTimeout</Code></Error>"),
+    "reset": lambda exchange: setattr(exchange, "is_reset", True),
+    "cut": lambda exchange: setattr(exchange, "cut_at", len(exchange.body) // 2),
+    "another range": wrong_range,
+    "a shorter range": lambda exchange: fewer_bytes(exchange, True),
+    "a short body": lambda exchange: fewer_bytes(exchange, False),
+}
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True

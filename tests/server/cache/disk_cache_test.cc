@@ -80,7 +80,7 @@ TEST(DiskCache, GivesRightBytesOrNoneWhileSeveralFillAndEvictOneFolder) {
   run_daemons("badcab");
   other.join();
   EXPECT_GT(hits, 100);
-  EXPECT_LE(DiskFolder(options).contents().size_bytes, 1 << 20);
+  EXPECT_LE(DiskFolder(options).contents()->size_bytes, 1 << 20);
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ from support.control import Port
 from support.processes import daemons
 from support.remote import KINDS, digests, loader_of, passes, passes_of_two_ranks
 from support.shards import write_tar
-from support.web_server import make_certificate, web_server
+from support.web_server import FAULTS, make_certificate, web_server
 
 TOKEN = "s3cr3t-t0ken"
 
@@ -27,38 +27,6 @@ def service(monkeypatch):
     with daemons("--cache-size=0", STOKER_RETRY_SECONDS=1) as running:
         monkeypatch.setenv("STOKER_SERVICE", running.name)
         yield running
-
-
-def wrong_range(exchange):
-    if exchange.status == 206 and not exchange.is_probe():
-        span, size = exchange.headers["Content-Range"].removeprefix("bytes ").split("/")
-        first, last = (int(end) + 1 for end in span.split("-"))
-        exchange.headers["Content-Range"] = f"bytes {first}-{last}/{size}"
-        exchange.body = exchange.body[1:] + b"x"
-
-
-def fewer_bytes(exchange, says_so):
-    if exchange.status == 206 and len(exchange.body) > 1:
-        exchange.body = exchange.body[: len(exchange.body) // 2]
-        span, size = exchange.headers["Content-Range"].removeprefix("bytes ").split("/")
-        first = int(span.split("-")[0])
-        if says_so:
-            exchange.headers["Content-Range"] = (
-                f"bytes {first}-{first + len(exchange.body) - 1}/{size}"
-            )
-
-
-FAULTS = {
-    "429": lambda exchange: exchange.refuse(429, Retry_After=0),
-    "500": lambda exchange: exchange.refuse(500, b"oops"),
-    "503": lambda exchange: exchange.refuse(503),
-    "S3's timeout": lambda e: e.refuse(400, b"<Error><Code>RequestTimeout</Code></Error>"),
-    "reset": lambda exchange: setattr(exchange, "is_reset", True),
-    "cut": lambda exchange: setattr(exchange, "cut_at", len(exchange.body) // 2),
-    "another range": wrong_range,
-    "a shorter range": lambda exchange: fewer_bytes(exchange, True),
-    "a short body": lambda exchange: fewer_bytes(exchange, False),
-}
 
 
 @pytest.mark.parametrize("kind", ["captions", "list", "tokens"])
@@ -153,6 +121,21 @@ def test_nothing_is_remembered_of_a_file_without_a_version(tmp_path):
             assert passes(stoker.WebDataset(f"{server.url}/a.tar")) == passes(
                 stoker.WebDataset(tmp_path / "a.tar")
             )
+
+
+def test_nor_is_the_index_of_such_a_file_taken_from_another_daemon(tmp_path):
+    with web_server(tmp_path) as server, daemons(ranks=2) as pair:
+        server.fault = lambda exchange: exchange.headers.pop("ETag", None)
+        for rank in (0, 1):
+            write_tar(tmp_path / "a.tar", {"a.png": 0, "a.cls": str(rank)})
+            with pytest.MonkeyPatch.context() as patch:
+                for name, value in {"RANK": rank, "LOCAL_RANK": rank}.items():
+                    patch.setenv(name, str(value))
+                for name in ("WORLD_SIZE", "LOCAL_WORLD_SIZE"):
+                    patch.setenv(name, "2")
+                patch.setenv("STOKER_SERVICE", pair.name)
+                loader = stoker.DataLoader(stoker.WebDataset(f"{server.url}/a.tar"))
+                assert [labels.item() for _, labels in loader] == [rank]
 
 
 @pytest.mark.parametrize("has_length", [True, False])
@@ -287,6 +270,18 @@ def test_a_target_that_has_expired_is_asked_for_again(files, server, tmp_path, s
         loader = loader_of(KINDS["shards"](front.url))
         expected = digests(loader)
         valid[0] += 5
+        loader.set_epoch(0)
+        assert digests(loader) == expected
+
+
+@pytest.mark.parametrize("fault", ["503", "reset"])
+def test_a_target_that_has_failed_gives_way_to_another(files, server, tmp_path, service, fault):
+    with web_server(tmp_path) as front, web_server(files) as mirror:
+        front.fault = lambda e: e.refuse(302, Location=server.url + e.path)
+        loader = loader_of(KINDS["shards"](front.url))
+        expected = digests(loader)
+        front.fault = lambda e: e.refuse(302, Location=mirror.url + e.path)
+        server.fault = FAULTS[fault]
         loader.set_epoch(0)
         assert digests(loader) == expected
 
