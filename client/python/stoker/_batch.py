@@ -88,6 +88,8 @@ def with_rows(collated: Any, indices: Any, valid: Any) -> Any:
 def _move(leaf: Any, args: tuple[Any, ...], kwargs: dict[str, Any], is_asynchronous: bool) -> Any:
     if not isinstance(leaf, torch.Tensor):
         return leaf.to(*args, **kwargs) if hasattr(leaf, "to") else leaf
+    if args and isinstance(args[0], torch.Tensor):
+        args = (args[0].device, args[0].dtype, *args[1:])
     if is_asynchronous:
         kwargs = {"non_blocking": True} | kwargs
     if leaf.dim() != 4:

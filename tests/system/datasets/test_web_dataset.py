@@ -142,6 +142,11 @@ def test_a_shard_that_is_not_a_whole_plain_tar_is_refused(tmp_path, spoil, messa
         len(stoker.WebDataset(tmp_path / "*.tar"))
 
 
+def test_negative_numbers_are_no_range(tmp_path):
+    with pytest.raises(stoker.ConfigError, match=r"part-.?-3\.\.-1"):
+        stoker.WebDataset(tmp_path / "part-{-3..-1}.tar")
+
+
 def test_a_missing_shard_is_named(tmp_path):
     with pytest.raises(stoker.ConfigError, match=r"part-0002\.tar"):
         stoker.WebDataset(make_shards(tmp_path, 2, 1) / "part-{0000..0002}.tar")

@@ -191,6 +191,14 @@ class Repeating:
             yield from self.sampler
 
 
+@pytest.mark.parametrize("edit", [{"batch_size": 5}, {"batch_size": 5, "sampler": [1, 3, 8]}])
+def test_a_copy_has_those_edits(counting, edit):
+    loader = stoker.DataLoader(counting(12), 2, True, seed=1)
+    vars(loader.batch_sampler).update(edit)
+    twin = copy.deepcopy(loader)
+    assert (len(twin), values(twin)) == (len(loader), values(loader))
+
+
 def test_a_batch_sampler_that_is_wrapped_afterwards_goes_on_shuffling(counting):
     loader, twin = (stoker.DataLoader(counting(12), 4, True, seed=1) for _ in range(2))
     object.__setattr__(loader, "batch_sampler", Repeating(loader.batch_sampler))

@@ -38,6 +38,7 @@ def test_a_batch_keeps_its_rows_when_it_is_moved_mapped_or_pickled(data):
     batch = next(iter(stoker.DataLoader(data, 4, True)))
     half = batch.to("cpu", torch.float16, memory_format=torch.channels_last)
     assert [array.dtype for array in half] == [torch.float16, torch.int64]
+    assert [array.dtype for array in batch.to(half[0])] == [torch.float16, torch.int64]
     for copy in (half, _pytree.tree_map(torch.clone, batch), pickle.loads(pickle.dumps(batch))):
         assert isinstance(copy, list)
         assert copy.indices.equal(batch.indices)

@@ -192,3 +192,9 @@ def test_the_public_corpus_is_read_and_refused_as_by_pillow(tmp_path, mode):
             or (pixels is not None and not torch.equal(batch[0][0], pixels))
         ]
         assert wrong == []
+
+
+@pytest.mark.parametrize("step", [T.ConvertImageDtype(torch.uint8), T.ToDtype(torch.uint8, True)])
+def test_floats_are_scaled_back_to_levels_in_python(step):
+    image = picture(0)
+    assert T.Compose([T.ToTensor(), lambda x: x, step])(image).equal(F.pil_to_tensor(image))

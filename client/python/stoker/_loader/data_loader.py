@@ -157,7 +157,7 @@ class DataLoader(_Base):
 
     def _set_up(self, arguments: LoaderArguments) -> None:
         self._first_arguments = arguments = with_torchs_sampler(arguments)
-        self._driver = Driver(arguments)
+        self._driver, self._driver_arguments = Driver(arguments), arguments
         dataset, settings = arguments.dataset, self._driver.settings
         values = dict(vars(arguments))
         if arguments.num_workers > 0:
@@ -198,12 +198,13 @@ class DataLoader(_Base):
             arguments = self._first_arguments.replace(
                 dataset=self.dataset, collate_fn=vars(self)["collate_fn"]
             )
-            driver = Driver(with_batch_sampler(arguments, self.batch_sampler, self.sampler))
+            arguments = with_batch_sampler(arguments, self.batch_sampler, self.sampler)
+            driver = Driver(arguments)
             start = driver.state() | {"epoch": self._driver.engine.next_epoch()}
             driver.load_state(self._present_arguments(), json.dumps(start))
             if isinstance(self.sampler, OwnSampler) and driver.settings.sampler_kind == OWN:
                 OwnSampler.__init__(self.sampler, driver.engine)
-            self._driver, self._batching = driver, batching
+            self._driver, self._driver_arguments, self._batching = driver, arguments, batching
         return self._driver
 
     @property
@@ -325,15 +326,20 @@ class DataLoader(_Base):
         remade = (
             "_first_arguments",
             "_driver",
+            "_driver_arguments",
             "_batching",
             "sampler",
             "batch_sampler",
             "_DataLoader__initialized",
         )
-        start = {"epoch": self._driver.engine.next_epoch(), "consumed": 0, "finished": False}
+        start = {
+            "epoch": self._current_driver().engine.next_epoch(),
+            "consumed": 0,
+            "finished": False,
+        }
         kept = {name: value for name, value in vars(self).items() if name not in remade}
         return kept | {
-            "_given": dict(vars(self._first_arguments)),
+            "_given": dict(vars(self._driver_arguments)),
             "_start": self.state_dict() | start,
         }
 

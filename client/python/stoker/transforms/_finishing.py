@@ -20,13 +20,15 @@ __all__ = [
 ]
 
 
-def _converted(image: Any, dtype: Any) -> Any:
+def _converted(image: Any, dtype: Any, scales: bool = True) -> Any:
     from stoker._torch import torch
 
     functional = torchvision_v2().functional
     tensor = image if isinstance(image, torch.Tensor) else functional.pil_to_tensor(image)
     if dtype_name(dtype) != "uint8" and not tensor.is_floating_point():
         tensor = tensor / 255
+    elif dtype_name(dtype) == "uint8" and scales:
+        return functional.to_dtype(tensor, torch.uint8, scale=True)
     return tensor.to(getattr(torch, dtype_name(dtype)))
 
 
@@ -66,7 +68,7 @@ class ToDtype(Transform):
         return {"dtype": number}
 
     def _run(self, image: Any) -> Any:
-        return _converted(image, self.dtype)
+        return _converted(image, self.dtype, self.scale)
 
 
 @dataclass(eq=False)
