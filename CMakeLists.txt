@@ -1,10 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
-project(stoker VERSION 0.1.0 LANGUAGES CXX)
+project(stoker VERSION 0.1.0 LANGUAGES NONE)
 
 # AUTO builds a part if its toolkit is found; ON insists on it.
 set(STOKER_CUDA AUTO CACHE STRING "GPU staging: AUTO, ON or OFF")
 set(STOKER_NCCL AUTO CACHE STRING "The stoker::nccl library: AUTO, ON or OFF")
 set(STOKER_MPI AUTO CACHE STRING "The daemon's MPI module: AUTO, ON or OFF")
+set(STOKER_OPENMPI_HEADERS "" CACHE PATH "The folder of an mpi.h, for a module that suits any Open MPI")
+set(STOKER_MPICH_HEADERS "" CACHE PATH "The same for any library with MPICH's ABI")
 set(STOKER_SANITIZE "" CACHE STRING "Sanitizer flags, as tests/sanitize gives them")
 option(STOKER_UNITY "Compile sources in batches, which is twice as quick from scratch" ON)
 option(STOKER_PYTHON "Build the Python package" OFF)
@@ -12,8 +14,10 @@ option(STOKER_EXAMPLES "Build the example trainers" OFF)
 option(STOKER_TESTS "Build the tests and benchmarks" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
-  set(CMAKE_BUILD_TYPE Release)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Debug or None" FORCE)
 endif()
+include(dependencies.cmake)
+
 find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
 if(NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER "")
@@ -23,6 +27,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
@@ -32,7 +37,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH "$ORIGIN;$ORIGIN/../lib")
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 # Fused multiply-add would make results depend on the CPU.
-add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off>")
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-ffp-contract=off>")
 
 # Libraries' headers take longer than most sources, and a batch reads them once. So names in
 # anonymous namespaces must differ within the target.
@@ -64,27 +69,23 @@ function(decide_part part found needs)
   endif()
 endfunction()
 
-find_package(Threads REQUIRED)
-# From version 22 on, only protobuf's own package knows what it must be linked with.
-find_package(protobuf CONFIG QUIET)
-if(NOT protobuf_FOUND)
-  # deploy/setup.sh builds this one, which can share a process with libtorch's.
-  find_library(Protobuf_LIBRARY libprotobuf.a NO_DEFAULT_PATH PATH_SUFFIXES stoker-dev/protobuf
-    PATHS ENV CMAKE_LIBRARY_PATH $ENV{XDG_CACHE_HOME} $ENV{HOME}/.cache)
-  find_package(Protobuf 3.21 REQUIRED)
-endif()
-find_package(Boost 1.81 REQUIRED)
-find_package(fmt REQUIRED)
-find_package(CLI11 REQUIRED)
-find_package(PkgConfig REQUIRED)
-pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
-pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+# Writes a source that defines `name`, a `const char* const` with the text of `file`.
+function(embed_text source name file)
+  file(READ ${file} text)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  string(REGEX MATCH "(.*)::(.*)" name ${name})
+  file(CONFIGURE OUTPUT ${source} @ONLY CONTENT [[
+namespace @CMAKE_MATCH_1@ {
+extern const char* const @CMAKE_MATCH_2@ = R"embedded(@text@)embedded";
+}
+]])
+endfunction()
 
 if(STOKER_MPI)
   set(MPI_CXX_SKIP_MPICXX ON)
-  find_package(MPI COMPONENTS CXX)
+  find_package(MPI COMPONENTS C CXX)
 endif()
-decide_part(MPI "${MPI_CXX_FOUND}" "an MPI library and its headers")
+decide_part(MPI "${MPI_C_FOUND}" "an MPI library and its headers")
 
 if(STOKER_CUDA)
   include(CheckLanguage)

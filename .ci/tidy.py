@@ -1,4 +1,4 @@
-"""Runs clang-tidy on each C++ source, in the build's batches, and on those that it leaves out."""
+"""Runs clang-tidy on each source, in the build's batches, and on those that it leaves out."""
 
 import json
 import os
@@ -24,7 +24,7 @@ units = {
     source: (Path(entry["file"]), entry["command"])
     for entry in json.loads((build / "compile_commands.json").read_text())
     for source in sources_of(Path(entry["file"]))
-    if source.suffix == ".cc"
+    if source.suffix in (".c", ".cc")
 }
 
 
@@ -45,7 +45,7 @@ def check(unit, command):
     return result.returncode == 0
 
 
-listed = subprocess.check_output(["git", "ls-files", *(sys.argv[2:] or ["*.cc"])], text=True)
+listed = subprocess.check_output(["git", "ls-files", *(sys.argv[2:] or ["*.c", "*.cc"])], text=True)
 chosen = dict(unit_of(Path(name).resolve()) for name in listed.splitlines())
 with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
     passed = list(pool.map(check, chosen.keys(), chosen.values()))

@@ -68,6 +68,11 @@ std::optional<Placement> task_placement() {
   auto mpi = make_placement(
       env_integer("OMPI_COMM_WORLD_RANK"), env_integer("OMPI_COMM_WORLD_SIZE"),
       env_integer("OMPI_COMM_WORLD_LOCAL_RANK"), env_integer("OMPI_COMM_WORLD_LOCAL_SIZE"));
+  // srun --mpi=pmi2 sets the first two as well, but not the others.
+  if (!mpi && env_text("MPI_LOCALRANKID")) {
+    mpi = make_placement(env_integer("PMI_RANK"), env_integer("PMI_SIZE"),
+                         env_integer("MPI_LOCALRANKID"), env_integer("MPI_LOCALNRANKS"));
+  }
   return mpi ? mpi : slurm_placement();
 }
 

@@ -26,7 +26,7 @@ struct Placement {
 
 /// Asks torchrun's variables, then those of task_placement().
 std::optional<Placement> launcher_placement();
-/// Asks Open MPI's variables, then a Slurm step's.
+/// Asks the variables of Open MPI's launcher, then those of MPICH's, then a Slurm step's.
 std::optional<Placement> task_placement();
 
 /// How many tasks this Slurm step has. A batch script's shell is no step.

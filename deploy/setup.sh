@@ -42,6 +42,29 @@ install_packages() {
     apt-get install -qq -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Takes a folder's name and packages. Installing those would start a server, or change the
+# machine's MPI.
+unpack_packages() {
+  local folder=$tools/$1 package
+  shift
+  [[ ! -d $folder/usr ]] || return 0
+  mkdir -p "$folder"
+  as_root apt-get update -qq
+  (cd "$folder" && apt-get download -qq "$@" &&
+    for package in *.deb; do dpkg -x "$package" . && rm "$package"; done)
+}
+
+# Sets abi_modules to the arguments with which CMake builds the modules for both common ABIs.
+unpack_mpi_libraries() {
+  local below
+  below=$(dpkg-architecture -q DEB_HOST_MULTIARCH)
+  unpack_packages mpi-mpich libmpich12 libmpich-dev mpich
+  unpack_packages mpi-openmpi libopenmpi-dev
+  # shellcheck disable=SC2034
+  abi_modules=(-DSTOKER_MPICH_HEADERS="$tools/mpi-mpich/usr/include/$below/mpich"
+    -DSTOKER_OPENMPI_HEADERS="$tools/mpi-openmpi/usr/lib/$below/openmpi/include")
+}
+
 # Takes a Debian package and a folder, which it empties. Leaves the source in FOLDER/source.
 fetch_source() {
   local package=$1 folder=$2

@@ -1,30 +1,11 @@
-find_package(CURL 7.61 REQUIRED)
-find_package(GIF 5.1 REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(OpenSSL REQUIRED COMPONENTS Crypto)
-find_package(PNG REQUIRED)
-find_package(TIFF REQUIRED)
-find_package(ZLIB REQUIRED)
-find_package(LibArchive REQUIRED)
-find_package(spdlog REQUIRED)
 set(STOKER_SPDLOG spdlog::spdlog CACHE STRING "Or spdlog::spdlog_header_only, which a wheel needs")
-pkg_check_modules(hwy REQUIRED IMPORTED_TARGET GLOBAL libhwy>=1.0.3)
-pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc>=2.5)
-pkg_check_modules(codecs REQUIRED IMPORTED_TARGET libavif>=0.11 libdeflate libexif libwebp libwebpdemux)
-
-file(READ control/page.html page)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS control/page.html)
-file(CONFIGURE OUTPUT page.cc @ONLY CONTENT [[
-#include "server/control/page.h"
-const char* const stoker::control::kPage = R"page(@page@)page";
-]])
+embed_text(page.cc stoker::control::kPage ${CMAKE_CURRENT_SOURCE_DIR}/control/page.html)
 
 # A stage is a folder, the target stoker_<stage> and the namespace stoker::<stage>. It sees only its
 # own headers and those of the stages that it links, so a dependency that runs upwards does not
 # compile. All the folder's sources are built.
 function(add_stage stage)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${stage}/*.cc)
-  list(FILTER sources EXCLUDE REGEX "/mpi_link\\.cc$")
   # Unlike an archive's, these objects are linked even if only a Registration refers to them.
   add_library(stoker_${stage} OBJECT ${sources})
   target_link_libraries(stoker_${stage} PUBLIC ${ARGN} INTERFACE $<TARGET_OBJECTS:stoker_${stage}>)
@@ -36,7 +17,8 @@ add_stage(system stoker_common ${STOKER_SPDLOG} PkgConfig::hwloc PkgConfig::xxha
 add_stage(image stoker_system PkgConfig::hwy)
 add_stage(storage stoker_image)
 add_stage(remote stoker_storage CURL::libcurl OpenSSL::Crypto)
-add_stage(codec stoker_image GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::codecs)
+add_stage(codec stoker_image GIF::GIF JPEG::JPEG PNG::PNG TIFF::TIFF PkgConfig::avif
+  PkgConfig::deflate PkgConfig::exif PkgConfig::webp)
 add_stage(ops stoker_image)
 add_stage(cache stoker_storage stoker_codec)
 add_stage(program stoker_cache stoker_ops)
@@ -71,10 +53,25 @@ target_compile_definitions(stokerd PRIVATE STOKER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stokerd PRIVATE stoker_server CLI11::CLI11)
 install(TARGETS stokerd DESTINATION bin)
 
+# Builds all the MPI modules that are asked for.
+add_custom_target(stoker_mpi_modules)
+function(add_mpi_module target)
+  add_library(${target} MODULE ${PROJECT_SOURCE_DIR}/common/mpi_calls.c)
+  add_dependencies(stoker_mpi_modules ${target})
+  install(TARGETS ${target} DESTINATION lib)
+  install(TARGETS ${target} DESTINATION stoker/lib COMPONENT python EXCLUDE_FROM_ALL)
+endfunction()
+
 if(WITH_MPI)
-  add_library(stoker_mpi MODULE cluster/mpi_link.cc)
-  target_include_directories(stoker_mpi PRIVATE ${PROJECT_SOURCE_DIR})
-  target_link_libraries(stoker_mpi PRIVATE MPI::MPI_CXX)
+  add_mpi_module(stoker_mpi)
+  target_link_libraries(stoker_mpi PRIVATE MPI::MPI_C)
   target_link_options(stoker_mpi PRIVATE LINKER:--as-needed)
-  install(TARGETS stoker_mpi DESTINATION lib)
 endif()
+# These link no library. The daemon loads one of that ABI before them.
+foreach(abi OPENMPI MPICH)
+  if(STOKER_${abi}_HEADERS)
+    string(TOLOWER stoker_mpi_${abi} target)
+    add_mpi_module(${target})
+    target_include_directories(${target} SYSTEM PRIVATE ${STOKER_${abi}_HEADERS})
+  endif()
+endforeach()

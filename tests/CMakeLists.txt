@@ -51,7 +51,6 @@ if(WITH_CUDA)
     target_include_directories(staging_test SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
   endif()
   if(STOKER_PYTHON)
-    find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
     add_python_package(stoker_python_double ${PROJECT_BINARY_DIR}/python-double
       "cuda_double;stoker_staging")
     # In this order, ccache has the bindings already.
@@ -79,6 +78,7 @@ add_library(faulty_storage MODULE support/faulty_storage.cc)
 target_include_directories(faulty_storage PRIVATE ../common/include)
 
 # tests/fuzz/run builds the real things with Clang. This keeps them compiling.
-add_library(fuzzers OBJECT fuzz/dataset_fuzzer.cc fuzz/frame_fuzzer.cc fuzz/image_fuzzer.cc
-  fuzz/jpeg_fuzzer.cc fuzz/list_fuzzer.cc)
+file(GLOB fuzzers CONFIGURE_DEPENDS fuzz/*.cc)
+add_library(fuzzers OBJECT ${fuzzers})
+target_compile_options(fuzzers PRIVATE -O0)
 target_link_libraries(fuzzers PRIVATE stoker_server)

@@ -9,26 +9,14 @@ python=$tools/venv/bin/python
 unset PYTHONDONTWRITEBYTECODE
 
 install_packages "${build_packages[@]}" dataset-fashion-mnist libavif-bin libbenchmark-dev \
-  libgmock-dev libgtest-dev openssl procps python3-dev python3-venv
-
-# Takes a folder's name and packages. Installing those would start a server, or change the
-# machine's MPI.
-unpack_packages() {
-  local folder=$tools/$1 package
-  shift
-  [[ ! -d $folder/usr ]] || return 0
-  mkdir -p "$folder"
-  as_root apt-get update -qq
-  (cd "$folder" && apt-get download -qq "$@" &&
-    for package in *.deb; do dpkg -x "$package" . && rm "$package"; done)
-}
+  libgmock-dev libgtest-dev libslurm38 openssl procps python3-dev python3-venv
 
 install_for_slow_tests() {
   install_packages chromium fonts-dejavu-core iproute2 munge slurm-client slurm-wlm-basic-plugins \
     slurmctld slurmd
-  unpack_packages mpich libmpich12 libmpich-dev
 }
 
+unpack_mpi_libraries
 unpack_packages prometheus prometheus
 PATH=$PATH:$tools/prometheus/usr/bin
 
@@ -48,6 +36,6 @@ fi
 if [[ ${STOKER_CONFIGURED:-} != "$build" ]]; then
   read -ra cmake_arguments <<<"${STOKER_CMAKE_ARGS:-}"
   configure -DSTOKER_TESTS=ON -DSTOKER_EXAMPLES=ON -DSTOKER_PYTHON=ON -DSTOKER_MPI=ON \
-    -DPython_EXECUTABLE="$python" "${cmake_arguments[@]}"
+    -DPython_EXECUTABLE="$python" "${abi_modules[@]}" "${cmake_arguments[@]}"
 fi
 export STOKER_CONFIGURED=$build STOKER_BUILD=$build PYTHONPATH=$build/python

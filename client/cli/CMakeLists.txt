@@ -1,7 +1,9 @@
-find_package(PNG REQUIRED)
+embed_text(mpi_header.cc stoker::kMpiCallsHeader ${PROJECT_SOURCE_DIR}/common/mpi_calls.h)
+embed_text(mpi_source.cc stoker::kMpiCallsSource ${PROJECT_SOURCE_DIR}/common/mpi_calls.c)
 
 add_executable(stoker_cli
   bench.cc
+  build_mpi.cc
   check.cc
   control_client.cc
   daemon_keeper.cc
@@ -19,7 +21,9 @@ add_executable(stoker_cli
   survey.cc
   terminal.cc
   trial.cc
-  workload.cc)
+  workload.cc
+  ${CMAKE_CURRENT_BINARY_DIR}/mpi_header.cc
+  ${CMAKE_CURRENT_BINARY_DIR}/mpi_source.cc)
 compile_in_batches(stoker_cli)
 set_target_properties(stoker_cli PROPERTIES OUTPUT_NAME stoker)
 set_source_files_properties(main.cc PROPERTIES COMPILE_DEFINITIONS STOKER_VERSION="${PROJECT_VERSION}")

@@ -95,4 +95,13 @@ int bench_dataset(const WorkloadOptions& work, const BenchOptions& options);
 
 int run_doctor(bool as_json);
 
+struct BuildMpiOptions {
+  std::string compiler = "mpicc";
+  /// Default: where the daemon looks for it.
+  std::string output;
+};
+
+/// Compiles the daemon's MPI module, from sources that are within this program.
+int build_mpi_module(const BuildMpiOptions& options);
+
 }  // namespace stoker

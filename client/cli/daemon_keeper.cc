@@ -15,7 +15,8 @@ constexpr std::chrono::seconds kPauseAfterFailedStart{5};
 constexpr int kMaxFailedStarts = 20;
 
 void warn_of_missing_pmix() {
-  if (!slurm_offers_pmix()) hooks().warn("this Slurm has no PMIx plugin; ask its keepers for one");
+  if (!slurm_offers_pmix())
+    hooks().warn("this Slurm has no PMIx plugin; ask its administrators for one");
 }
 
 }  // namespace

@@ -6,14 +6,13 @@
 #include <filesystem>
 
 #include "client/cli/commands.h"
+#include "client/cli/machine.h"
 #include "client/cli/slurm.h"
 #include "client/cli/terminal.h"
-#include "client/src/connection/child.h"
 #include "client/src/connection/private_daemon.h"
 #include "client/src/staging/stager.h"
 #include "common/environment.h"
 #include "common/gpus.h"
-#include "common/json.h"
 #include "common/text.h"
 #include "proto/reports.pb.h"
 
@@ -52,14 +51,11 @@ class Doctor {
   }
 
   std::optional<proto::Machine> ask_daemon() {
-    proto::Machine machine;
-    const auto answer = output_of({daemon_program(), "--describe"});
-    const bool runs =
-        answer && from_json(answer->substr(std::min(answer->find('{'), answer->size())), machine);
-    add_if(!runs, "stokerd", "problem", daemon_program() + (runs ? "" : " does not run"),
+    auto machine = ask_daemon_about_machine();
+    add_if(!machine, "stokerd", "problem", daemon_program() + (machine ? "" : " does not run"),
            "Put stokerd on PATH, or name it in STOKER_DAEMON, and start it by hand to see its "
            "message.");
-    return runs ? std::optional(machine) : std::nullopt;
+    return machine;
   }
 
   void check_cpus(const proto::Machine& machine) {
@@ -107,10 +103,11 @@ class Doctor {
 
   void check_mpi(const proto::Machine& machine) {
     const bool is_absent = machine.mpi_library().empty();
-    add_if(is_absent, "MPI", slurm_job_nodes() > 1 ? "problem" : "note",
-           is_absent ? machine.mpi_obstacle() : machine.mpi_library(),
-           "Several nodes then read each file many times. Load the cluster's MPI, or name a module "
-           "that was built against it in STOKER_MPI_MODULE.");
+    add_if(
+        is_absent, "MPI", slurm_job_nodes() > 1 ? "problem" : "note",
+        is_absent ? machine.mpi_obstacle() : machine.mpi_library(),
+        "Each node then reads all files for itself. Load the cluster's MPI, as with `module load "
+        "openmpi`. If it is still not found, run `stoker build-mpi` once.");
   }
 
   void check_gpus() {
@@ -167,8 +164,8 @@ class Doctor {
     add_if(!has_pmix, "PMIx", slurm_job_nodes() > 1 ? "problem" : "note",
            has_pmix ? "srun offers it" : "`srun --mpi=list` does not name it",
            "Unless Stoker's MPI starts from PMI-2 or the site's default, each node reads for "
-           "itself. Ask the cluster's keepers for "
-           "Slurm's PMIx plugin, or start stokerd with mpirun.");
+           "itself. Ask the cluster's administrators for Slurm's PMIx plugin, or start stokerd "
+           "with mpirun.");
   }
 
   void check_cache_folder() {

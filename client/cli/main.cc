@@ -17,7 +17,7 @@ class CommandLine {
     app_.set_version_flag("--version", STOKER_VERSION);
     app_.require_subcommand(1);
     app_.footer(
-        "Exit codes: 0 all is well; 1 the command found something amiss, such as a damaged file;\n"
+        "Exit codes: 0 all is well; 1 the command found a problem, such as a damaged file;\n"
         "2 bad arguments or input; 3 it failed. `stoker run` returns its command's.");
     add_run();
     add_status();
@@ -27,6 +27,7 @@ class CommandLine {
     add_preview();
     add_bench();
     add_doctor();
+    add_build_mpi();
   }
 
   int run(int argc, char** argv) {
@@ -218,6 +219,17 @@ class CommandLine {
     }).add_flag("--json", work_.as_json, "Print JSON");
   }
 
+  void add_build_mpi() {
+    CLI::App& build = add_command("build-mpi", "Compile the daemon's module for the site's own MPI",
+                                  [this] { return build_mpi_module(build_mpi_); });
+    build.add_option("--mpicc", build_mpi_.compiler, "MPI's C compiler, such as cc on a Cray")
+        ->type_name("PROGRAM")
+        ->envname("MPICC")
+        ->capture_default_str();
+    build.add_option("-o,--output", build_mpi_.output, "Default: within this installation")
+        ->type_name("FILE");
+  }
+
   static CLI::Validator at_most(int limit) { return CLI::Range(1, limit).description(""); }
 
   CLI::App app_{"Starts, watches and tries out Stoker, which keeps GPUs fed.", "stoker"};
@@ -227,6 +239,7 @@ class CommandLine {
   WorkloadOptions work_;
   PreviewOptions preview_;
   BenchOptions bench_;
+  BuildMpiOptions build_mpi_;
 };
 
 void complain(const std::string& message) {

@@ -175,6 +175,7 @@ void SharedService::join_or_start() {
     fail<ServiceError>("another `stoker run` has stood still for a minute as it started '{}'",
                        service_);
   }
+  if (lock) refusals_ = 0;
   if (!lock || (keeper_ = connect_to_service(keeper_name_, 0))) return;
   is_first_ = !connect_to_service(service_, 0);
   Descriptor listener = listen_on_service(keeper_name_, 0);

@@ -20,7 +20,7 @@ std::vector<proto::ControlAddress> find_daemons(const std::optional<std::string>
     });
     if (!daemons.empty()) return daemons;
   }
-  fail<ServiceError>("no daemon of yours{} runs on {}, or has left word in {}",
+  fail<ServiceError>("no daemon of yours{} runs on {}, or is registered in {}",
                      service ? fmt::format(" named '{}'", *service) : "", host_name(),
                      user_cache_folder().string());
 }

@@ -1,4 +1,3 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -6,7 +5,8 @@ find_package(nanobind CONFIG REQUIRED)
 # Makes `folder` a place to import stoker from, with `gpu` as its backend.
 function(add_python_package target folder gpu)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
-  nanobind_add_module(${target} NOMINSIZE NB_SUPPRESS_WARNINGS
+  # STABLE_ABI holds from Python 3.12 on, where pip asks for it.
+  nanobind_add_module(${target} STABLE_ABI NOMINSIZE NB_SUPPRESS_WARNINGS
     ${here}/bind_array.cc ${here}/bind_dataset.cc ${here}/bind_loader.cc
     ${here}/bind_recording.cc ${here}/bind_table.cc ${here}/descriptions.cc
     ${here}/jpeg_header.cc ${here}/module.cc ${here}/programs.cc)
@@ -29,11 +29,7 @@ function(add_python_package target folder gpu)
 endfunction()
 
 add_python_package(stoker_python ${PROJECT_BINARY_DIR}/python stoker_gpu)
-add_dependencies(stoker_python stokerd stoker_cli)
+add_dependencies(stoker_python stokerd stoker_cli stoker_mpi_modules)
 
 install(TARGETS stoker_python DESTINATION stoker COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS stokerd stoker_cli DESTINATION stoker/bin COMPONENT python EXCLUDE_FROM_ALL)
-if(WITH_MPI)
-  add_dependencies(stoker_python stoker_mpi)
-  install(TARGETS stoker_mpi DESTINATION stoker/lib COMPONENT python EXCLUDE_FROM_ALL)
-endif()

@@ -64,8 +64,7 @@ void bind_recording(nb::module_& module) {
   module.def("jpeg_header", jpeg_header);
   module.def("serialize_programs",
              [](const nb::list& programs, const nb::list& arrays, const nb::list& tables) {
-               const std::string bytes = to_programs(programs, arrays, tables).SerializeAsString();
-               return nb::bytes(bytes.data(), bytes.size());
+               return to_bytes(to_programs(programs, arrays, tables));
              });
   module.def("use_parents_daemon", [](const nb::tuple& daemon, int cache) {
     parent_loader() = {to_address(daemon), static_cast<proto::CacheLevel>(cache)};

@@ -51,9 +51,4 @@ class Link {
   virtual bool try_to_leave() = 0;
 };
 
-// The MPI module's exports.
-extern "C" __attribute__((visibility("default"))) const char* stoker_mpi_library();
-/// Returns a new Link, or throws. It has fewer channels if MPI or another daemon allows no more.
-extern "C" __attribute__((visibility("default"))) Link* stoker_open_mpi_channels(int channels);
-
 }  // namespace stoker::cluster

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "server/cluster/mpi_link.h"
 #include "server/cluster/mpi_module.h"
 
 namespace stoker::cluster {
@@ -35,7 +36,7 @@ LinkThreads::LinkThreads(int count, std::function<void(Link::Message)> on_messag
     pthread_setname_np(pthread_self(), "stoker-mpi");
     std::unique_ptr<Link> link;
     try {
-      link = open_mpi_link(count);
+      link = open_mpi_link(*load_mpi().calls, count);
     } catch (...) {
       promise.set_exception(std::current_exception());
       return;

@@ -1,13 +1,21 @@
 #pragma once
+// stokerd links no MPI, so that it runs where there is none, and with whichever a site has.
 
-// Both load the module, and throw ServiceError if they cannot.
+#include <string>
 
-#include "server/cluster/link.h"
+struct MpiCalls;
 
 namespace stoker::cluster {
 
-std::unique_ptr<Link> open_mpi_link(int channels);
-/// Its name and version.
-std::string mpi_library();
+struct MpiModule {
+  const MpiCalls* calls = nullptr;
+  /// The library's name, version and path.
+  std::string description;
+};
+
+/// Takes the module that STOKER_MPI_MODULE names. Without that, it takes the first that loads and
+/// suits the launcher: the one that was built against the site's library, or else one of those for
+/// the common ABIs, with a library that it finds. Throws ServiceError, which has each one's fault.
+MpiModule load_mpi();
 
 }  // namespace stoker::cluster

@@ -1,5 +1,4 @@
 #pragma once
-// Part of the MPI module, which links nothing else.
 
 #include <sys/mman.h>
 

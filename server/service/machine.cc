@@ -22,9 +22,9 @@ proto::Machine describe_machine(const cache::DiskOptions& disk) {
   machine.set_memory_available_bytes(static_cast<double>(room.available_bytes));
   machine.set_cache_bytes(static_cast<double>(system::default_cache_bytes()));
   try {
-    machine.set_mpi_library(cluster::mpi_library());
+    machine.set_mpi_library(as_text(cluster::load_mpi().description));
   } catch (const ServiceError& error) {
-    machine.set_mpi_obstacle(error.what());
+    machine.set_mpi_obstacle(as_text(error.what()));
   }
   if (disk.folder.empty()) return machine;
   try {

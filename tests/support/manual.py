@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 import sys
 
 import pytest
@@ -24,6 +25,19 @@ def examples(language, *pages):
     found = [pytest.param(code, id=page) for page in pages for code in blocks(page, language)]
     assert found, f"{pages} have no example in {language}"
     return found
+
+
+def write_tutorial(folder, is_changed=False):
+    """Its scripts and its dataset. `is_changed` makes the change of its fourth step."""
+    maker, trainer = blocks("tutorial", "python")
+    if is_changed:
+        (change,) = blocks("tutorial", "diff")
+        old, new = ("".join(re.findall(rf"^{sign}(.*\n)", change, re.M)) for sign in ("-", r"\+"))
+        assert old in trainer
+        trainer = trainer.replace(old, new)
+    (folder / "train.py").write_text(trainer)
+    if not (folder / "photos").exists():
+        subprocess.run([sys.executable, "-c", maker], cwd=folder, check=True)
 
 
 def run_example(code, names):

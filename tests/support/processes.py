@@ -117,10 +117,10 @@ class Service:
 
 
 @contextmanager
-def daemons(*flags, ranks=1, name=None, launcher=(), **variables):
+def daemons(*flags, ranks=1, name=None, launcher=(), program=DAEMON, **variables):
     name = name or f"test-{uuid.uuid4().hex[:12]}"
     launcher = launcher or (mpirun(ranks) if ranks > 1 else ())
-    command = [*launcher, DAEMON, "--service", name, *flags]
+    command = [*launcher, program, "--service", name, *flags]
     with tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "log"
         # Open MPI's own files go there too, since a killed job leaves them behind.

@@ -1,7 +1,6 @@
 """Jobs on a real Slurm cluster of two nodes, with PMIx."""
 
 import json
-import os
 import re
 import shutil
 import sys
@@ -12,7 +11,9 @@ import pytest
 import stoker
 from support.batches import AUGMENT, interleaved, rows
 from support.files import let_files_settle, make_folder, make_idx, paths_in
-from support.processes import DAEMON, ROOT, python, run, wait_until
+from support.manual import blocks, write_tutorial
+from support.mpi import with_mpich
+from support.processes import DAEMON, ROOT, python, wait_until
 from support.slurm import SCRIPTS, Job, cluster_in
 from support.storage import calls, storage
 from support.vision import mnist_root
@@ -100,6 +101,16 @@ def test_the_large_data_script_leaves_the_files_to_the_next_job(cluster, trainer
             assert taken(tmp_path) == expected(folder, 8)
             assert calls(log, "open").total() == opens
     assert len(list(tmp_path.glob("disk*/*/*.data"))) == 2
+
+
+def test_the_tutorials_job(cluster, tmp_path):
+    write_tutorial(tmp_path, is_changed=True)
+    script = re.sub(r"#SBATCH --gpus.*\n", "", blocks("tutorial", "sh")[-1])
+    (tmp_path / "train.sbatch").write_text(script)
+    output = cluster.submit(f"--chdir={tmp_path}", tmp_path / "train.sbatch").finish()
+    assert re.search(r"ok +MPI +Open MPI", output)
+    assert output.count(", 512 images in ") == 8
+    assert daemons_in(output) == BOTH
 
 
 def test_the_torchrun_script(cluster, trainer, folder, tmp_path):
@@ -415,29 +426,23 @@ def test_a_step_of_one_task_says_that_the_other_nodes_get_no_daemon(cluster):
     assert "only this node gets a daemon" in cluster.run("salloc", "-N2", *step).stderr
 
 
-@pytest.fixture(scope="module")
-def mpich_module(tmp_path_factory):
-    """Built as a site would. This MPI starts from PMI-2, and not from PMIx."""
-    prefix = Path(os.environ["STOKER_TOOLS"], "mpich/usr")
-    (headers,), (library,) = prefix.glob("include/*/mpich"), prefix.glob("lib/*/libmpich.so.12")
-    module = tmp_path_factory.mktemp("mpich") / "libstoker_mpi.so"
-    source = [
-        f"-I{ROOT}",
-        f"-I{headers}",
-        "-DMPICH_SKIP_MPICXX",
-        ROOT / "server/cluster/mpi_link.cc",
-    ]
-    linking = [library, f"-Wl,-rpath,{library.parent}", "-o", module]
-    run("c++", "-std=c++20", "-shared", "-fPIC", *source, *linking)
-    return module
+@pytest.mark.parametrize("mpi", ["Open MPI", "MPICH"])
+def test_the_wheel_takes_the_sites_mpi(cluster, like_the_wheel, trainer, folder, tmp_path, mpi):
+    script, log = cluster.script(f"PATH={like_the_wheel}/bin:$PATH {RUN}"), tmp_path / "log"
+    variables = storage(log=log) | (with_mpich() if mpi == "MPICH" else {})
+    output = cluster.submit("-N2", "-n4", script, *trainer, "--epochs=3", **variables).finish()
+    assert taken(tmp_path) == expected(folder, 4, epochs=3)
+    assert daemons_in(output) == BOTH
+    assert list(calls(log, "open").values()) == [1] * 37
+    # This MPICH starts from PMI-2, and not from PMIx.
+    assert ("under --mpi=pmix; trying pmi2" in output) == (mpi == "MPICH")
 
 
-@pytest.mark.parametrize("told_by", ["SLURM_MPI_TYPE", "nobody"])
-def test_an_mpi_that_needs_pmi2(cluster, mpich_module, told_by):
-    variables = {"STOKER_MPI_MODULE": mpich_module, "UCX_TLS": "tcp,self", told_by: "pmi2"}
+def test_an_mpi_that_needs_pmi2_gets_it_at_once_if_the_user_says_so(cluster):
+    variables = {"SLURM_MPI_TYPE": "pmi2"} | with_mpich()
     output = cluster.submit("-N2", cluster.script(STATUS), **variables).finish()
     assert hosts_in(output) == ["node1", "node2"]
-    assert ("under --mpi=pmix; trying pmi2" in output) == (told_by == "nobody")
+    assert "trying" not in output
 
 
 @pytest.mark.parametrize("default", ["pmi2", "cray_shasta"])

@@ -111,6 +111,7 @@ def test_any_other_sampler_is_obeyed_and_not_sharded_again(numbers, monkeypatch)
     [
         {"RANK": 1, "WORLD_SIZE": 3},
         {"OMPI_COMM_WORLD_RANK": 1, "OMPI_COMM_WORLD_SIZE": 3},
+        {"PMI_RANK": 1, "PMI_SIZE": 3, "MPI_LOCALRANKID": 0},
         {"SLURM_PROCID": 1, "SLURM_STEP_NUM_TASKS": 3},
     ],
 )

@@ -1,8 +1,9 @@
-"""Both ways to install, each used outside the checkout."""
+"""The quicker ways to install, each used outside the checkout. tests/install/run has the rest."""
 
 import os
 import re
 import sys
+import tarfile
 from pathlib import Path
 
 import pytest
@@ -41,6 +42,27 @@ def test_pip_brings_the_package_and_both_programs(folder, tmp_path):
     )
     (module,) = site.glob("stoker/_core*.so")
     assert "nccl" not in run("ldd", module).stdout
+
+
+def test_a_source_package_has_all_the_sources_and_nothing_built(tmp_path):
+    script = "import sys, scikit_build_core.build as b; print(b.build_sdist(sys.argv[1]))"
+    name = run("env", "-C", ROOT, sys.executable, "-c", script, tmp_path).stdout.split()[-1]
+    with tarfile.open(tmp_path / name) as package:
+        held = {name.partition("/")[2] for name in package.getnames()}
+    sources = [ROOT / part for part in ("client", "common", "proto", "server")]
+    kinds = {".c", ".cc", ".cu", ".h", ".html", ".proto", ".py", ".pyi", ".txt", ".typed"}
+    needed = [path for part in sources for path in part.rglob("*") if path.suffix in kinds]
+    assert {str(path.relative_to(ROOT)) for path in needed} | {"dependencies.cmake"} <= held
+    assert not [name for name in held if name.startswith(("build", "dist"))]
+
+
+def test_all_missing_libraries_are_named_at_once(tmp_path):
+    lacking = ["-DCMAKE_DISABLE_FIND_PACKAGE_GIF=ON", "-DCMAKE_DISABLE_FIND_PACKAGE_CLI11=ON"]
+    result = run("cmake", "-S", ROOT, "-B", tmp_path, *lacking, check=False, PKG_CONFIG_LIBDIR="/")
+    assert result.returncode != 0
+    assert "apt-get install libcli11-dev libgif-dev libavif-dev" in result.stderr
+    assert "conda-forge cli11 giflib libavif" in result.stderr
+    assert "libpng-dev" not in result.stderr
 
 
 def test_find_package_gives_a_client_that_also_links_behind_libtorch(folder, tmp_path):
