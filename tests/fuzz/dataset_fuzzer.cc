@@ -1,27 +1,14 @@
 // An input is opened as each kind of file that holds many samples: .npy, tokens, IDX and tar.
 
-#include <fmt/format.h>
-#include <sys/mman.h>
-
 #include <cstdlib>
 
-#include "common/descriptor.h"
 #include "server/dataset/registry.h"
+#include "server/dataset/shard_scan.h"
 #include "stoker/error.h"
+#include "tests/fuzz/memory_file.h"
 
 namespace stoker::dataset {
 namespace {
-
-class MemoryFile {
- public:
-  explicit MemoryFile(Bytes content) : file_(memfd_create("input", 0)) {
-    if (write(file_.get(), content.data(), content.size()) != std::ssize(content)) std::abort();
-  }
-  std::string path() const { return fmt::format("/proc/self/fd/{}", file_.get()); }
-
- private:
-  Descriptor file_;
-};
 
 /// What opens must also be readable, with records of the size that its schema names.
 void check(const proto::Dataset& spec) {
@@ -40,6 +27,24 @@ void check(const proto::Dataset& spec) {
   }
 }
 
+/// A shard has the same samples whether it is read in one pass, as from a server, or with seeks.
+void compare_scans(const MemoryFile& file, Bytes content, const MemberChoice& choice) try {
+  const storage::LargeFile shard(file.path());
+  const auto check_kept = [&](storage::Range range, Bytes kept) {
+    if (!std::ranges::equal(kept, content.subspan(range.offset_bytes, range.size_bytes)))
+      std::abort();
+  };
+  const proto::ShardScan remote = scan_remote_shard(shard, choice, check_kept);
+  if (remote.names().empty()) return;
+  const proto::ShardScan local = scan_shard(shard, choice.with_label(remote.label()));
+  if (remote.names() != local.names() || remote.labels() != local.labels() ||
+      !std::ranges::equal(remote.extents(), local.extents())) {
+    std::abort();
+  }
+} catch (const SampleError&) {
+  return;
+}
+
 void check_all(Bytes content) {
   const MemoryFile file(content);
   proto::Dataset spec;
@@ -54,6 +59,8 @@ void check_all(Bytes content) {
   check(spec);
   spec.mutable_web_dataset()->add_shards(file.path());
   check(spec);
+  compare_scans(file, content, {});
+  compare_scans(file, content, {.label = "json:label", .text = "txt"});
   static const MemoryFile kLabels(bytes_of({"\0\0\x08\x01\0\0\0\x02\x01\x02", 10}));
   spec.mutable_idx()->set_images(file.path());
   spec.mutable_idx()->set_labels(kLabels.path());

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from support.files import picture, write_idx
+from support.processes import ROOT
 from support.shards import write_tar
 from support.wire import HELLO, encoded
 
@@ -66,6 +67,8 @@ def dataset():
         yield write_idx(Path("scratch" + suffix), np.zeros((2, 3, 3))).read_bytes()
     for name, label in (("cls", "3"), ("txt", "text"), ("json", '{"label": [1, 0.5]}')):
         yield write_tar(Path("scratch"), {"a.jpg": b"x", f"a.{name}": label}).read_bytes()[:3072]
+    members = {"a.json": '{"label": 1}', "a.txt": "text", "a.jpg": b"x", "b.png": b"y"}
+    yield write_tar(Path("scratch"), members).read_bytes()[:5120]
 
 
 def frame():
@@ -111,12 +114,39 @@ def frame():
         yield encoded(f"describe {{ {mix} content {{ parts {{ {part} }} }} }}")
 
 
+def xml():
+    entries = "<Contents><Key>a%20b+c&amp;</Key></Contents><CommonPrefixes><Prefix>d/</Prefix>"
+    more = "<IsTruncated>true</IsTruncated><NextContinuationToken>t</NextContinuationToken>"
+    page = f"<EncodingType>url</EncodingType>{entries}</CommonPrefixes>{more}<Name/>"
+    yield f'<?xml version="1.0"?><ListBucketResult xmlns="x">{page}</ListBucketResult>'.encode()
+    yield b"<Error><!-- a --><Code>NoSuchKey</Code><Message><![CDATA[<]]>&#x41;</Message></Error>"
+
+
+def aws():
+    yield b"[default]\nregion = eu-1\ns3 =\n  addressing_style = path\nendpoint_url=http://h:1/\n"
+    yield b"\xef\xbb\xbf[profile 'lab'] # a\r\nservices: s\r\n[services s]\r\ns3=\r\n a=x"
+
+
+def url():
+    yield from (b"s3://bucket/a b/c.tar\nd.jpg", b"https://host:1/a%20/?b=c#d\n../e f")
+    yield from (b"http://[::1]/a?X-Amz-Signature=b\nc", b"http://user:word@host\na")
+
+
+def disk():
+    data, keys = sorted((ROOT / "tests/formats/disk-cache-1").iterdir())
+    yield bytes([keys.stat().st_size // 16]) + keys.read_bytes() + data.read_bytes()
+
+
 for target, seeds in {
     "jpeg": jpeg,
     "image": image,
     "list": listed,
     "dataset": dataset,
     "frame": frame,
+    "xml": xml,
+    "aws": aws,
+    "url": url,
+    "disk": disk,
 }.items():
     Path(target).mkdir(exist_ok=True)
     for number, seed in enumerate(seeds()):
