@@ -10,16 +10,48 @@ import time
 import warnings
 from pathlib import Path
 
-sys.modules["torch"] = None
+# Only the recorded trainer needs it, and the others start sooner without.
+if "recorded" not in sys.argv:
+    sys.modules["torch"] = None
 
-import stoker  # noqa: E402
-from support.batches import AUGMENT_LARGE, rows  # noqa: E402
+from PIL import Image
+
+import stoker
+from support.batches import AUGMENT_LARGE, rows
 
 EPOCHS = 3
 
 
-def make_loader(root, rank, **options):
-    dataset = stoker.ImageFolder(root, AUGMENT_LARGE)
+class OwnPhotos:
+    """A file that cannot be read gives a black image, with a label that says so."""
+
+    def __init__(self, root):
+        from torchvision import transforms as T
+
+        self.paths = [Path(root, name) for name in Path(root, "names").read_text().split()]
+        steps = [T.RandomResizedCrop(96), T.RandomHorizontalFlip(), T.ColorJitter(0.3, 0.3)]
+        self.transform = T.Compose([*steps, T.ToTensor()])
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        try:
+            return self.transform(Image.open(self.paths[index]).convert("RGB")), index
+        except OSError:
+            return self.transform(Image.new("RGB", (9, 9))), -1
+
+
+def make_loader(kind, root, rank, **options):
+    """`root` may be a URL."""
+    if kind == "recorded":
+        dataset, options = OwnPhotos(root), {"num_workers": 2, "execution": kind} | options
+    elif kind == "list":
+        dataset = stoker.ImageList(f"{root}/list.csv", transform=AUGMENT_LARGE)
+    elif kind == "shards":
+        dataset = stoker.WebDataset(f"{root}/part-{{0..3}}.tar", AUGMENT_LARGE)
+    else:
+        dataset = stoker.ImageFolder(root, AUGMENT_LARGE)
     return stoker.DataLoader(dataset, 4, True, seed=7, rank=rank, world_size=3, **options)
 
 
@@ -55,7 +87,10 @@ def train_from_checkpoints(make, log, checkpoint):
                 checkpoint.with_suffix(".new").write_text(json.dumps(state))
                 checkpoint.with_suffix(".new").replace(checkpoint)
                 time.sleep(0.01)
-        except stoker.Error as error:
+        except (stoker.Error, RuntimeError) as error:
+            # As with torch, a worker's death is a RuntimeError.
+            if not isinstance(error, stoker.Error) and "worker" not in str(error):
+                raise
             log.error(error)
             if isinstance(error, stoker.ConfigError):
                 loader = None
@@ -86,13 +121,13 @@ def train_with_peeks(make, log):
                 time.sleep(0.01)
 
 
-def main(root, out, rank, service, cache):
+def main(out, number, kind, root, service, cache):
     options = {"service": service or None, "cache": cache, "on_error": "skip", "timeout": 2}
-    make = functools.partial(make_loader, root, int(rank), **options)
-    log = Log(Path(out, f"{rank}.log"))
-    if rank == "0":
+    make = functools.partial(make_loader, kind, root, int(number) % 3, **options)
+    log = Log(Path(out, f"{number}.log"))
+    if number == "0":
         train_with_peeks(make, log)
-    train_from_checkpoints(make, log, Path(out, f"{rank}.json"))
+    train_from_checkpoints(make, log, Path(out, f"{number}.json"))
 
 
 if __name__ == "__main__":
