@@ -3,6 +3,8 @@
 import hashlib
 import json
 import pickle
+import shutil
+import tarfile
 
 import numpy as np
 import pytest
@@ -13,8 +15,11 @@ from torchvision import datasets, transforms
 import stoker
 from stoker import transforms as T
 from support.batches import indices
+from support.commands import counts, report
 from support.files import write_idx
 from support.processes import ROOT, daemons
+from support.shards import write_tar
+from support.web_server import web_server
 from support.wire import Client
 
 FORMATS = ROOT / "tests/formats"
@@ -62,6 +67,50 @@ def test_a_conversation_gets_the_same_answers():
                 client.sendall(content)
             else:
                 assert client.read(len(content)) == content
+
+
+FAR = "http://data.invalid"
+
+
+def write_far_files(root):
+    """The same bytes with any Pillow, since a saved index holds a hash of the shard's."""
+    images = {f"{n}.ppm": b"P6 9 9 255 " + bytes([n]) * 243 for n in range(4)}
+    for name, content in images.items():
+        (root / name).write_bytes(content)
+    (root / "list.csv").write_text("id,kind,words\n2,b,two\n3,a,three\n")
+    members = [("0.ppm", images["0.ppm"]), ("0.cls", "a"), ("0.txt", "zero")]
+    members += [("1.ppm", images["1.ppm"]), ("1.cls", "b"), ("1.txt", "one")]
+    write_tar(root / "a.tar", members, tarfile.USTAR_FORMAT)
+    return root
+
+
+@pytest.fixture
+def far(tmp_path, monkeypatch):
+    """A daemon whose proxy serves those files, so that their URLs need no port."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(cache := tmp_path / "cache"))
+    with (
+        web_server(write_far_files(tmp_path)) as proxy,
+        daemons(http_proxy=proxy.url) as service,
+    ):
+        shutil.copytree(FORMATS / "remote-listing-1", cache / "stoker/listings")
+        yield proxy, service
+
+
+def test_a_remote_shards_saved_index_spares_reading_it(far, monkeypatch):
+    proxy, service = far
+    monkeypatch.setenv("STOKER_SERVICE", service.name)
+    dataset = stoker.WebDataset(f"{FAR}/a.tar", label="cls", text="txt")
+    assert (len(dataset), proxy.reads()) == (2, [])
+    ((images, labels, captions),) = stoker.DataLoader(dataset, 2)
+    assert (images[:, 0, 0, 0].tolist(), labels.tolist()) == ([0, 1], [0, 1])
+    assert list(captions) == ["zero", "one"]
+
+
+def test_a_pipeline_file_with_a_mix_of_a_table_and_shards(far, tmp_path):
+    file = ["--pipeline", FORMATS / "pipeline-1-mix.txt", "--service", far[1].name]
+    assert counts(report("check", *file)["output_sizes"]) == {"8x8": 4}
+    cells = report("preview", *file, "-o", tmp_path / "sheet.png")["cells"]
+    assert {cell["legend"] for cell in cells} == {"a: zero", "b: one", "b: two", "a: three"}
 
 
 def test_pickles_of_the_release_still_open():
