@@ -1,18 +1,23 @@
 """Measures staging on a real GPU, beside torch's DataLoader with pin_memory and non_blocking."""
 
+import importlib.util
 import itertools
 import os
 import statistics
 import sys
 import time
+from pathlib import Path
 
 import torch
+from PIL import Image
 from torch import nn
 
 import stoker
 
 SHAPES = [(128, 224), (16, 473)]
 STEPS = 40
+WORKERS = len(os.sched_getaffinity(0))
+HAS_TORCHVISION = importlib.util.find_spec("torchvision") is not None
 
 
 class Bottleneck(nn.Module):
@@ -48,30 +53,46 @@ def resnet50():
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 1000))
 
 
-def dataset(library, transforms, root, side):
+def recipe(transforms, side):
     steps = [transforms.RandomResizedCrop(side), transforms.RandomHorizontalFlip()]
     steps += [transforms.ToTensor(), transforms.Normalize((0.5,) * 3, (0.25,) * 3)]
-    return library.ImageFolder(root, transforms.Compose(steps))
+    return transforms.Compose(steps)
+
+
+class OwnPhotos:
+    """A user's own dataset, which Stoker records."""
+
+    def __init__(self, root, side):
+        from torchvision import transforms
+
+        self.paths, self.transform = sorted(Path(root).glob("*/*")), recipe(transforms, side)
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        return self.transform(Image.open(self.paths[index]).convert("RGB")), index % 1000
 
 
 def endless(data, batch):
     return torch.utils.data.RandomSampler(data, num_samples=batch * 20 * STEPS)
 
 
-def stoker_loader(root, batch, side):
-    data = dataset(stoker, stoker.transforms, root, side)
+def stoker_loader(root, batch, side, execution="native"):
+    if execution == "native":
+        data = stoker.ImageFolder(root, recipe(stoker.transforms, side))
+    else:
+        data = OwnPhotos(root, side)
+    options = {"device": "cuda", "channels_last": True, "execution": execution}
     return stoker.DataLoader(
-        data, batch, sampler=endless(data, batch), device="cuda", channels_last=True
+        data, batch, sampler=endless(data, batch), num_workers=WORKERS, **options
     )
 
 
 def torch_batches(root, batch, side):
-    import torchvision
-
-    data = dataset(torchvision.datasets, torchvision.transforms, root, side)
-    workers = len(os.sched_getaffinity(0))
+    data = OwnPhotos(root, side)
     loader = torch.utils.data.DataLoader(
-        data, batch, sampler=endless(data, batch), num_workers=workers, pin_memory=True
+        data, batch, sampler=endless(data, batch), num_workers=WORKERS, pin_memory=True
     )
     for images, labels in loader:
         images = images.cuda(non_blocking=True).contiguous(memory_format=torch.channels_last)
@@ -98,12 +119,9 @@ def measure_steps(root, batch, side):
     optimizer = torch.optim.SGD(model.parameters(), 1e-4)
     fed = iter(stoker_loader(root, batch, side))
     sources = {"resident": itertools.repeat(next(fed)), "Stoker": fed}
-    try:
+    if HAS_TORCHVISION:
+        sources["Stoker, recorded"] = iter(stoker_loader(root, batch, side, "recorded"))
         sources["DataLoader"] = torch_batches(root, batch, side)
-        next(sources["DataLoader"])
-    except ImportError:
-        del sources["DataLoader"]
-        print("SKIPPED DataLoader: torchvision is not installed")
     rounds = [
         {name: seconds_per_step(model, optimizer, source) for name, source in sources.items()}
         for _ in range(3)
@@ -128,15 +146,18 @@ def plain_copy_rate(size_bytes):
     return STEPS * size_bytes / began.elapsed_time(ended) * 1e3
 
 
-def measure_handover(root, batch, side):
-    loader = stoker_loader(root, batch, side)
+def measure_handover(root, batch, side, execution):
+    loader = stoker_loader(root, batch, side, execution)
     walk, times = iter(loader), []
     for _ in range(STEPS):
         time.sleep(0.1)
         began = time.perf_counter()
         next(walk)
         times.append(time.perf_counter() - began)
-    print(f"next() with a batch ready: {1e6 * statistics.median(times):.0f} us (aim: 50)")
+    aim = " (aim: 50)" if execution == "native" else ""
+    print(
+        f"{execution}: next() with a batch ready takes {1e6 * statistics.median(times):.0f} us{aim}"
+    )
     share = loader.stats()["copy_bytes_per_second"] / plain_copy_rate(batch * 3 * side * side)
     print(f"copies: {share:.0%} of a plain pinned copy's rate (aim: 90%)")
 
@@ -147,6 +168,9 @@ if __name__ == "__main__":
         sys.exit()
     print(torch.cuda.get_device_name())
     torch.backends.cudnn.benchmark = True
+    if not HAS_TORCHVISION:
+        print("SKIPPED recorded loaders and torch's DataLoader: torchvision is not installed")
     for shape in SHAPES:
-        measure_handover(sys.argv[1], *shape)
+        for execution in ["native", "recorded"] if HAS_TORCHVISION else ["native"]:
+            measure_handover(sys.argv[1], *shape, execution)
         measure_steps(sys.argv[1], *shape)
