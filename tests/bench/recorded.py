@@ -1,4 +1,7 @@
-"""Runs each pipeline of real training code on torch's loader and on Stoker's, turn about."""
+"""Runs each pipeline of real training code on torch's loader and on Stoker's, turn about.
+
+Where dali_pipelines.py has the same work for DALI, and that is installed, it takes its turns too.
+"""
 
 import argparse
 import os
@@ -12,11 +15,11 @@ from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
-from compare import Runner
+from compare import Runner, is_installed, python_for
 from support.pipelines import PIPELINES, Corpus
 from workloads import make_tree
 
-CONTENDERS = ("torch", "none", "auto")
+DALI_PIPELINES = ("imagenet", "validation", "timm_rand_augment", "moco", "dino")
 BATCH_SIZE = 64
 # A turn is an epoch, or ends after about so long.
 SECONDS = 2
@@ -61,14 +64,21 @@ def measure(name, root, scratch, rounds):
     """
     # Writes its files, which the contenders would otherwise all begin at once.
     PIPELINES[name](Corpus(root, scratch))
+    commands = {
+        contender: [sys.executable, __file__, "--serve", name, contender, root, scratch]
+        for contender in ("torch", "none", "auto")
+    }
+    if name in DALI_PIPELINES and is_installed("dali"):
+        script = Path(__file__).with_name("dali_pipelines.py")
+        commands["dali"] = [python_for("dali"), script, name, root, str(BATCH_SIZE), str(SECONDS)]
     with ExitStack() as stack:
-        processes = {}
-        for contender in CONTENDERS:
-            command = [sys.executable, __file__, "--serve", name, contender, root, scratch]
-            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            processes[contender] = stack.enter_context(subprocess.Popen(command, **pipes))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        processes = {
+            contender: stack.enter_context(subprocess.Popen(command, **pipes))
+            for contender, command in commands.items()
+        }
         runners = {contender: Runner(process) for contender, process in processes.items()}
-        results = {contender: [] for contender in CONTENDERS}
+        results = {contender: [] for contender in runners}
         for _ in range(rounds):
             for contender, runner in runners.items():
                 print(end=WAKE, file=runner.process.stdin, flush=True)
@@ -85,29 +95,36 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=PIPELINES, default=list(PIPELINES))
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    print("| Pipeline | torch, samples/s | none | auto | Daemon MB | CPU ms per sample, in order |")
-    print("|---|--:|--:|--:|--:|---|")
+    print("| Pipeline | torch, samples/s | DALI | none | auto | Daemon MB | CPU ms per sample |")
+    print("|---|--:|--:|--:|--:|--:|---|")
     all_ratios = []
     with tempfile.TemporaryDirectory() as scratch:
         root = make_tree("photos", arguments.photos, Path(scratch))
         for name in arguments.cases:
             results, megabytes = measure(name, root, scratch, arguments.rounds)
-            rates, cpu = (
-                [[turn[at] for turn in results[each]] for each in CONTENDERS] for at in (0, 1)
+            rates = {each: [rate for rate, _ in turns] for each, turns in results.items()}
+            ratios = {
+                each: statistics.median(map(float.__truediv__, own, rates["torch"]))
+                for each, own in rates.items()
+            }
+            all_ratios.append((ratios["none"], ratios["auto"]))
+            times = (
+                f"{each} {1e3 * statistics.median(cpu for _, cpu in turns):.2f}"
+                for each, turns in results.items()
             )
-            ratios = [statistics.median(map(float.__truediv__, own, rates[0])) for own in rates[1:]]
-            all_ratios.append(ratios)
-            times = ", ".join(f"{1e3 * statistics.median(each):.2f}" for each in cpu)
             cells = (
                 name,
-                f"{statistics.median(rates[0]):,.0f}",
-                *(f"{each:.2f}" for each in ratios),
+                f"{statistics.median(rates['torch']):,.0f}",
+                *(
+                    f"{ratios[each]:.2f}" if each in ratios else ""
+                    for each in ("dali", "none", "auto")
+                ),
                 f"{megabytes or 0:,.0f}",
-                times,
+                ", ".join(times),
             )
             print(f"| {' | '.join(cells)} |", flush=True)
     medians = (f"{statistics.median(column):.2f}" for column in zip(*all_ratios, strict=True))
-    print(f"| Median | | {' | '.join(medians)} | | |")
+    print(f"| Median | | | {' | '.join(medians)} | | |")
 
 
 if __name__ == "__main__":
