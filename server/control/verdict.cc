@@ -90,7 +90,7 @@ std::string disk_remedy(const proto::Status& node) {
   const proto::DiskCacheStatus& disk = node.disk_cache();
   if (!node.has_disk_cache()) return "Keep the files on the nodes' own disks with --disk-cache.";
   if (!disk.problem().empty())
-    return fmt::format("Mend the disk cache, which takes nothing since {}.", disk.problem());
+    return fmt::format("Fix the disk cache, which stores nothing because {}.", disk.problem());
   if (disk.size_bytes() > kFullShare * disk.capacity_bytes())
     return "The disk cache is full: raise --disk-cache-size.";
   const proto::Totals& recent = node.flow().recent();
@@ -179,7 +179,7 @@ proto::Verdict blame_decoding(const proto::Status& node, const proto::Totals& to
       "decoding",
       fmt::format("Decoding is the bottleneck: {}. It has {:.1f} cores, and {} {} more would end "
                   "the wait.",
-                  waiting, cores, share > kMaxMeasurableShare ? "only over" : "about", more),
+                  waiting, cores, share > kMaxMeasurableShare ? "well over" : "about", more),
       more_cores_remedy(node));
   result.set_more_cores(more);
   return result;

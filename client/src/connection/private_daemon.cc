@@ -108,8 +108,8 @@ Descriptor connect_to_private_daemon(Seconds limit) {
   auto daemon = running_daemon(started, last_fate);
   if (started && slurm_step_tasks().value_or(1) > 1) {
     hooks().warn(
-        "no stokerd listens in this Slurm job, so each task starts its own; start `srun stokerd` "
-        "beside the trainers and set STOKER_SERVICE, to share one per node");
+        "no stokerd listens in this Slurm job, so each task starts its own; to share one per node, "
+        "put `stoker run --` before srun");
   }
   Descriptor socket;
   const bool connected = poll_for(limit, [&] {

@@ -48,7 +48,7 @@ void put_in_order(const std::vector<double>& numbers, Message& message) {
          fields->field(count)->type() == fields->field(0)->type()) {
     ++count;
   }
-  if (count % numbers.size() != 0) {
+  if (numbers.empty() || count % numbers.size() != 0) {
     fail<ConfigError>("{} has {} values, not {}", count == 4 ? "padding" : "a pair", numbers.size(),
                       count == 4 ? "1, 2 or 4" : "1 or 2");
   }

@@ -149,7 +149,7 @@ class Describer {
   bool follow(const Steps& steps, proto::Steps& out) const {
     Describer inner = branch(*out.mutable_transforms());
     if (!is_same(inner.add(steps).finish_, finish_)) {
-      throw ConfigError("ToTensor and Normalize cannot be left to chance");
+      throw ConfigError("ToTensor and Normalize cannot be inside RandomApply or RandomChoice");
     }
     return inner.is_erased_;
   }

@@ -59,7 +59,7 @@ Progress::Mark read_state(const std::string& json, std::uint64_t fingerprint, Sh
   if (!std::ranges::equal(own, state.node_ranks()) &&
       std::ranges::find_first_of(own, state.node_ranks()) != own.end()) {
     throw ConfigError(
-        "the ranks lie on the nodes otherwise than when the resume state was saved, which "
+        "the ranks are on other nodes than when the resume state was saved, which "
         "shuffle=\"node\" cannot follow; launch as before, or start a new epoch with set_epoch()");
   }
   // Each rank's sampler may draw from a seed of its own.

@@ -40,7 +40,7 @@ TEST(Verdict, TheCoresThatAreMissingFollowFromTheWait) {
   EXPECT_EQ(verdict_on({0.25}).more_cores(), 3);
   EXPECT_EQ(verdict_on({0.5}).more_cores(), 8);
   EXPECT_EQ(verdict_on({0.75}).more_cores(), 24);
-  EXPECT_THAT(verdict_on({1}).finding(), HasSubstr("only over"));
+  EXPECT_THAT(verdict_on({1}).finding(), HasSubstr("well over"));
 }
 
 TEST(Verdict, ANodeIsSlowOnlyIfTheOthersAreNot) {

@@ -223,7 +223,7 @@ def test_bytes_depend_on_neither_threads_nor_batch_size_nor_cache(folder):
     [
         ([T.ToTensor(), T.ColorJitter(0.1)], "ColorJitter works on 8-bit pixels"),
         ([T.ToTensor(), T.RandomErasing(), T.RandomVerticalFlip()], "before RandomErasing"),
-        ([T.RandomApply([T.ToTensor()])], "left to chance"),
+        ([T.RandomApply([T.ToTensor()])], "inside RandomApply"),
         ([T.RandomApply([T.Grayscale()])], "1 channel and others 3"),
         ([T.Views([T.ToTensor(), T.Pad(1)])], "the same ToTensor"),
         ([T.GaussianBlur(4)], "must be odd"),
