@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 # These are compiled or linked in, so the wheel has no file that shows them.
 COMPILED_IN = {
-    *("cli11", "fmt", "spdlog", "libboost-headers", "libstdcxx-devel_linux-64"),
+    *("cli11", "fmt", "spdlog", "libboost-headers", "libstdcxx"),
     *("cuda-cudart-static_linux-64", "cuda-nvtx-dev"),
 }
 
@@ -39,6 +39,7 @@ def from_conda(wheel: Path, prefix: Path) -> Iterator[Component]:
             unclaimed -= own
             info = Path(package["extracted_package_dir"], "info")
             licenses = [path for path in info.glob("licenses/**/*") if path.is_file()]
+            licenses += [prefix / name for name in package["files"] if "share/licenses/" in name]
             origin = f"conda-forge's {record.stem}, under {package['license']}"
             yield Component(package["name"], package["version"], origin, licenses)
     if unclaimed:
@@ -51,17 +52,19 @@ def from_debian(source: Path) -> Component:
     return Component(name, version.strip("()"), "Debian's source package", licenses)
 
 
-def from_pypi(name: str) -> Component:
-    package = importlib.metadata.distribution(name)
-    licenses = [Path(file.locate()) for file in package.files or [] if "LICENSE" in file.name]
-    return Component(name, package.version, "PyPI", licenses)
+def nanobind() -> Component:
+    package = importlib.metadata.distribution("nanobind")
+    # The hash map that it brings has its licence only at the top of its header.
+    names = ("LICENSE", "robin_map.h")
+    licenses = [Path(file.locate()) for file in package.files or [] if file.name in names]
+    return Component(package.name, package.version, "PyPI", licenses)
 
 
 def main(wheel: Path, prefix: Path, *sources: Path) -> None:
     (folder,) = wheel.glob("*.dist-info/licenses")
     lines = ["This wheel bundles these. The source of each is to be had from the origin named.", ""]
     for name, version, origin, licenses in sorted(
-        [*from_conda(wheel, prefix), *map(from_debian, sources), from_pypi("nanobind")]
+        [*from_conda(wheel, prefix), *map(from_debian, sources), nanobind()]
     ):
         if not licenses:
             sys.exit(

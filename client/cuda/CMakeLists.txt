@@ -19,4 +19,5 @@ add_library(stoker_gpu STATIC driver.cc finish_kernel.cu)
 target_include_directories(stoker_gpu PRIVATE ../include)
 # Mixing must give the daemon's very bits.
 target_compile_options(stoker_gpu PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
-target_link_libraries(stoker_gpu PRIVATE stoker_staging CUDA::cudart_static)
+# Before glibc 2.34 the runtime needs librt, which CMake does not find in a sysroot.
+target_link_libraries(stoker_gpu PRIVATE stoker_staging CUDA::cudart_static rt)

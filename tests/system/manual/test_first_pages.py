@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from support.manual import PAGES, PATH, blocks, run_example, write_tutorial
-from support.processes import ROOT, run, started
+from support.processes import ROOT, run, started, wait_until
 from support.ranks import announcements
 
 
@@ -59,8 +59,8 @@ def test_the_tutorial_on_a_laptop(tmp_path, monkeypatch):
         shown = run("sh", "-ec", status, **local).stdout
         assert re.search(r"bottleneck.*recorded.*http://", shown, re.DOTALL)
         family = psutil.Process(job.pid).children(recursive=True)
-        job.send_signal(signal.SIGINT)
-        job.wait(30)
+        # Python may swallow a KeyboardInterrupt, as in a finalizer.
+        wait_until(lambda: job.send_signal(signal.SIGINT) or job.poll() is not None, pause=1)
         assert not psutil.wait_procs(family, 10)[1]
 
     output = run("sh", "-c", two_processes, **local).stdout
