@@ -37,6 +37,11 @@ def test_the_chart_shows_the_figures_of_the_performance_page():
     assert drawn == (ROOT / "docs/performance.svg").read_text()
 
 
+def test_the_performance_page_begins_with_a_measurement(names):
+    shown = run("sh", "-c", blocks("performance", "sh")[0], PATH=PATH).stdout
+    assert re.search(r"samples/s\n.* [1-9][\d,]*\n$", shown)
+
+
 def epochs_in(output):
     return re.findall(r"loss ([\d.]+), (\d+) images", output)
 
