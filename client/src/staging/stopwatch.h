@@ -30,7 +30,8 @@ class Stopwatch {
   proto::Usage usage_;
   bool has_news_ = false;
   bool is_gpu_busy_ = false;
-  Clock::time_point wait_began_;
+  /// A stream may be opened during a wait, as for the first recorded batch.
+  Clock::time_point wait_began_ = Clock::now();
   /// The part of the wait that is yet to be booked.
   std::optional<Clock::time_point> waiting_since_;
   std::optional<Clock::time_point> working_since_;

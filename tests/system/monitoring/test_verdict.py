@@ -237,6 +237,18 @@ def test_time_in_collation_is_named(service):
     assert "collate_fn" in found["remedy"]
 
 
+def test_a_recorded_loaders_first_wait_is_no_longer_than_its_life(photos, service):
+    began = time.monotonic()
+    loader = stoker.DataLoader(Files(photos), 4, service=service.name, execution="recorded")
+    walk = iter(loader)
+    next(walk)
+
+    def longest_wait():
+        return max((each["wait_p99_seconds"] for each in service.status()["streams"]), default=0)
+
+    assert wait_until(longest_wait) < time.monotonic() - began
+
+
 def test_a_recorded_loader_that_waits_for_the_daemon_does_not_blame_python(large):
     with daemons("--threads", 1) as service:
         found, (dataset, _, daemon), row = python_verdict(
