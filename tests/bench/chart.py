@@ -10,7 +10,7 @@ from pathlib import Path
 
 SERIES = {
     "torch DataLoader": "#b4bcc6",
-    "DALI on the CPU, rewritten by hand": "#5b6675",
+    "DALI on the CPU, code rewritten": "#5b6675",
     "Stoker, no cache": "#f0a070",
     "Stoker, pixels cached": "#d9531e",
 }
