@@ -1,5 +1,6 @@
 #include "server/ops/finish.h"
 
+#include <array>
 #include <cstring>
 #include <functional>
 
@@ -97,9 +98,15 @@ template <DType kDType, int kPeriod, bool kDivides>
 void finish_run(const Run run, std::uint8_t* out) {
   constexpr std::size_t kElementBytes = element_bytes(kDType);
   constexpr std::size_t kStep = kVectorBytes / kElementBytes;
-  Formulas formulas[kPeriod];
-  for (int first = 0; first < kPeriod; ++first)
-    formulas[first] = Formulas::from(run.formulas, first);
+  const auto from = [&](int first) HWY_ATTR { return Formulas::from(run.formulas, first); };
+  // With no default constructor, which would lack the target's attributes that NEON's vectors need.
+  const auto formulas = [&]() HWY_ATTR {
+    if constexpr (kPeriod == 1) {
+      return std::array{from(0)};
+    } else {
+      return std::array{from(0), from(1), from(2)};
+    }
+  }();
 
   const auto floats_at = [&](std::size_t i) HWY_ATTR {
     const hn::Rebind<std::uint8_t, decltype(kFloats)> narrow;

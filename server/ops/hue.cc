@@ -62,6 +62,9 @@ HWY_INLINE Shorts high_product(Shorts one, Shorts other) {
 }
 
 struct Hsv {
+  /// An implicit one would lack the target's attributes, which NEON's vectors need.
+  HWY_INLINE Hsv() {}
+
   Levels hue;
   Levels value;
   /// Saturation times value, unsigned, for each half of the lanes.
