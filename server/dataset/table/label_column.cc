@@ -40,7 +40,7 @@ void check_text_cell(std::string_view cell, const Columns& columns, std::size_t 
                       may_be_list ? ", a number or a list of those" : "");
   }
   if (is_utf8(cell)) return;
-  fail<ConfigError>("{} is not UTF-8 (column {}); save the list in that encoding", in_quotes(cell),
+  fail<ConfigError>("{} is not UTF-8 (column {}); save the list as UTF-8", in_quotes(cell),
                     columns.name(column));
 }
 

@@ -56,6 +56,12 @@ std::vector<std::string> likely_folders(const std::string& root) {
   return folders;
 }
 
+/// As it stands between a pattern's braces.
+std::string field_name(const Columns& columns, std::size_t column) {
+  return columns.title(column).empty() ? std::to_string(column)
+                                       : std::string(columns.title(column));
+}
+
 /// A pattern makes an image's name of these too.
 bool is_summary(std::string_view cell) {
   constexpr std::array<std::string_view, 8> kWords{"total", "totals", "grand total", "sum",
@@ -120,6 +126,9 @@ std::string PathColumn::why_no_files() const {
         columns_.name(pattern_.fields().front().column), parameter_, columns_.all());
   }
   if (const std::string found = remedy_for_words(path); !found.empty()) return found;
+  if (const std::string found = remedy_for_lost_zeros(); !found.empty()) {
+    return fmt::format("there is no file {}, but {}", resolved(root_, path), found);
+  }
   if (const std::string found = remedy(); !found.empty()) {
     return fmt::format("there is no file {}, but {}; {}", resolved(root_, path), found,
                        columns_.all());
@@ -157,6 +166,31 @@ std::string PathColumn::remedy_for_words(std::string_view path) const {
   return "";
 }
 
+std::string PathColumn::remedy_for_lost_zeros() const {
+  // COCO's ids have as many digits.
+  constexpr std::size_t kMaxDigits = 12;
+  const Cells cells = first_rows_.front().cells();
+  PathPattern padded = pattern_;
+  std::string path;
+  for (PathPattern::Field& field : padded.fields()) {
+    const std::string_view id = cell_in(cells, field.column);
+    if (id.find_first_not_of("0123456789") != std::string_view::npos) continue;
+    const std::size_t given_width = field.width;
+    for (field.width = id.size() + 1; field.width <= kMaxDigits; ++field.width) {
+      padded.fill(cells, path);
+      if (!is_file_below(root_, path)) continue;
+      return fmt::format(
+          "there is {}; the ids lack leading zeros, which spreadsheets drop; write {} in the "
+          "pattern for {}=",
+          in_quotes(path),
+          in_quotes(fmt::format("{{{}:0{}d}}", field_name(columns_, field.column), field.width)),
+          parameter_);
+    }
+    field.width = given_width;
+  }
+  return "";
+}
+
 std::string PathColumn::remedy() const {
   constexpr std::size_t kMaxColumns = 8;
   const Cells cells = first_rows_.front().cells();
@@ -176,9 +210,7 @@ std::string PathColumn::remedy() const {
         if ((!extension.empty() && !may_have_ids) || !std::ranges::all_of(tried_rows, has_file))
           continue;
         const std::string path = path_in(tried_rows[0]);
-        const std::string field = columns_.title(column).empty()
-                                      ? std::to_string(column)
-                                      : std::string(columns_.title(column));
+        const std::string field = field_name(columns_, column);
         const std::string argument =
             path == cells[column] ? columns_.name(column)
                                   : in_quotes(fmt::format("{}{{{}}}{}", folder, field, extension));
@@ -215,7 +247,7 @@ void PathColumn::append(const Cells& cells, std::string& paths) {
   if ((is_no_name || has_break || !is_utf8(path_)) && !is_listed_file(root_, path_)) {
     fail<ConfigError>("{} is {} (column {})", in_quotes(path_),
                       is_utf8(path_) ? "neither a file nor an image's name; remove the row"
-                                     : "not UTF-8; save the list in that encoding",
+                                     : "not UTF-8; save the list as UTF-8",
                       columns_.name(pattern_.fields().front().column));
   }
   paths.append(path_).push_back('\0');

@@ -27,6 +27,7 @@ class PathColumn {
   /// These say which arguments would find the files, if any do.
   std::string remedy() const;
   std::string remedy_for_words(std::string_view path) const;
+  std::string remedy_for_lost_zeros() const;
   void check_cells(const Cells& cells) const;
 
   const char* parameter_;

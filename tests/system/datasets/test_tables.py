@@ -288,6 +288,7 @@ def test_quotes_in_captions_between_tabs_stay_and_join_no_rows(root):
         ('{"images": [{"file_name": "A"}]}', {}, "'images' holds a list.*a row for each image"),
         ("/A /masks/007.png\n", {}, "pass image=0 and mask=1"),
         ("1 A\n", {}, "pass image=1"),
+        ("id,l\n7,1\n", {"image": "photos/{id}.png"}, "007.png'; .* zeros.* '{id:03d}' in the"),
         ("f,l\nA,cat\nA,\n", {"label": "l"}, r"line 3: the label is empty \(column 'l'\)"),
         ('f,t,l\nA,"a\nb",1\nA,c,inf\nA,d,2\n', {"label": "l"}, "line 4: 'inf' is not a number"),
         ("f,t,l\nA,a dog, a cat,1\n", {"text": "t"}, "line 2: it has 4 cells, and the first row 3"),
