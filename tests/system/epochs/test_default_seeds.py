@@ -106,6 +106,14 @@ def test_loaders_that_do_not_repeat_say_nothing(folder):
             list(stoker.DataLoader(Noisy(functools.partial(random.Random().choice, [1])), 4))
 
 
+def test_loaders_of_other_folders_of_the_same_size_say_nothing(tmp_path):
+    with warned(0, REPEATS):
+        for name in "abcde":
+            dataset = Noisy()
+            dataset.root = tmp_path / name
+            list(stoker.DataLoader(dataset, 4))
+
+
 def test_loaders_for_training_validation_and_test_say_nothing():
     with warned(0, REPEATS):
         parts = data.random_split(counting(60), [20, 20, 20])

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import os
 import weakref
 import zlib
 from dataclasses import dataclass
@@ -37,6 +38,12 @@ def _kinds_of_transforms(dataset: Any) -> list[str]:
     return list(map(label_of, steps if isinstance(steps, list | tuple) else [transform]))
 
 
+def _texts_of(dataset: Any) -> list[str]:
+    """Such as its root and its split, which tell datasets of one class and size apart."""
+    values = getattr(dataset, "__dict__", {}).values()
+    return [str(value) for value in values if isinstance(value, str | os.PathLike)]
+
+
 @dataclass
 class _FirstPass:
     """What is remembered of a loader's first pass, to notice later loaders that repeat it."""
@@ -44,6 +51,7 @@ class _FirstPass:
     seeds: Any
     made_at: tuple[str, int]
     size: int
+    texts: list[str]
     # Weak references.
     loader: Any
     dataset: Any
@@ -51,7 +59,9 @@ class _FirstPass:
     has_warned: bool = False
 
     def is_like(self, later: "_FirstPass") -> bool:
-        is_alike = self.size == later.size or _is_same(self.part, later.part)
+        is_alike = (self.size, self.texts) == (later.size, later.texts) or _is_same(
+            self.part, later.part
+        )
         return self.seeds == later.seeds and (
             _is_same(self.dataset, later.dataset) or (is_alike and self.made_at == later.made_at)
         )
@@ -145,7 +155,7 @@ class RepeatWatch:
             seeds = engine.order_seed(), engine.augment_keys(), draws, start
             held = self, dataset, part
             self._first_pass = _FirstPass(
-                seeds, self._made_at, engine.dataset_size(), *map(_reference, held)
+                seeds, self._made_at, engine.dataset_size(), _texts_of(part), *map(_reference, held)
             )
         self._has_begun = True
 
