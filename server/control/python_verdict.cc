@@ -43,10 +43,12 @@ proto::Verdict blame_python(const proto::Status& node, const proto::Totals& tota
     return found(", while the dataset runs in the trainer itself",
                  fmt::format("Set num_workers, up to the node's {} CPU(s).", node.usable_cpus()));
   }
-  if (busy < kMostlyIdle * totals.python_worker_seconds()) {
-    return found(
-        ", yet the workers are mostly starting up or passing batches on",
-        "Set persistent_workers=True, raise batch_size, and return few and small objects.");
+  const double queued = totals.python_queued_seconds() / busy;
+  // Workers that lack a core while they make a batch lack one between batches too.
+  if (busy < kMostlyIdle * totals.python_worker_seconds() && queued <= kShortOfCores) {
+    return found(", yet the workers are mostly starting up or passing batches on",
+                 "Raise batch_size, and return few and small objects. If the workers restart with "
+                 "each epoch, set persistent_workers=True.");
   }
   const double workers = totals.python_worker_seconds() / std::max(totals.active_seconds(), 1e-3);
   const double growth = 1 / std::max(1 - system::waiting_share(totals), 1 / kMostGrowth);
@@ -58,7 +60,6 @@ proto::Verdict blame_python(const proto::Status& node, const proto::Totals& tota
         fmt::format("Raise num_workers, to about {:.0f} on the node. That needs no more cores.",
                     wanted));
   }
-  const double queued = totals.python_queued_seconds() / busy;
   if (queued > kShortOfCores || std::round(workers) >= node.usable_cpus()) {
     return found(
         fmt::format(

@@ -81,6 +81,9 @@ TEST(Verdict, TheAdviceOnPythonWorkersFollowsFromTheirTime) {
   const auto remedy = [&] { return judge_node(node, Period::kWholeRun).remedy(); };
   totals.set_python_busy_seconds(100);
   EXPECT_THAT(remedy(), HasSubstr("persistent_workers"));
+  totals.set_python_queued_seconds(40);
+  EXPECT_THAT(remedy(), HasSubstr("more cores"));
+  totals.clear_python_queued_seconds();
   totals.set_python_busy_seconds(290);
   EXPECT_THAT(remedy(), HasSubstr("Raise num_workers, to about 6"));
   totals.set_python_queued_seconds(100);
