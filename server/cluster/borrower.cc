@@ -275,7 +275,7 @@ void Borrower::check_copy(const Loan& loan, cache::Loaded& loaded) {
 
 void Borrower::pause_asking(int owner, const std::string& cause) {
   if (std::exchange(paused_until_[owner], Clock::now() + kRetryAfter) == Clock::time_point()) {
-    spdlog::warn("reading the files of rank {} directly: {}", owner, cause);
+    spdlog::warn("reading the files of daemon {} directly: {}", owner, cause);
   }
 }
 

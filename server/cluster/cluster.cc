@@ -16,7 +16,7 @@ Cluster::Cluster(system::EventLoop& loop, const Launch& launch, Handlers handler
   } catch (const std::runtime_error& error) {
     link_.reset();
     spdlog::warn(
-        "rank {} of {} runs without MPI, since {}. Shards stay correct, but each node lists and "
+        "daemon {} of {} runs without MPI, since {}. Shards stay correct, but each node lists and "
         "reads for itself. To share that work, launch with `srun --mpi=pmix` or mpirun",
         membership_.rank, membership_.size, error.what());
   }

@@ -173,7 +173,7 @@ void Reporter::read_gpus_soon() {
 
 void Reporter::conclude() {
   const proto::Status own = status();
-  spdlog::info("rank {} on {} served {} batches, {} samples", own.rank(), own.host(),
+  spdlog::info("daemon {} on {} served {} batches, {} samples", own.rank(), own.host(),
                own.flow().totals().batches(), own.flow().totals().samples());
   // Even a private daemon's verdict belongs in a Slurm job's output.
   if (service_of_slurm_job()) spdlog::set_level(spdlog::level::info);

@@ -59,7 +59,7 @@ def expected(folder, world, seed=0, epochs=1):
 
 def daemons_in(output):
     """Those that served batches and ended in good order."""
-    return sorted(re.findall(r"rank (\d) on (\w+) served [1-9]", output))
+    return sorted(re.findall(r"daemon (\d) on (\w+) served [1-9]", output))
 
 
 def await_pause(job, out, ranks):
