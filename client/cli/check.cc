@@ -16,6 +16,7 @@ using proto::CheckReport;
 using Counts = google::protobuf::RepeatedPtrField<CheckReport::Count>;
 
 constexpr std::size_t kShown = 10;
+constexpr std::size_t kShownMaskClasses = 40;
 
 void add_count(const std::string& name, std::int64_t samples, Counts& counts) {
   CheckReport::Count& count = *counts.Add();
@@ -57,6 +58,7 @@ class CheckTally {
       heights_.push_back(found.size().height());
       ++sizes_[text(found.size())];
       ++output_sizes_[text(found.output())];
+      for (const std::int32_t value : found.mask_classes()) ++mask_classes_[value];
       return;
     }
     const auto kind = found.failure().kind();
@@ -76,6 +78,8 @@ class CheckTally {
     if (!description.reading().form().empty()) add_reading(description.reading(), listed);
     for (const auto& [kind, trap] : traps_)
       add_warning(fmt::format("{} (in {} samples)", trap.first, with_commas(trap.second)));
+    for (const auto& [value, masks] : mask_classes_)
+      add_count(std::to_string(value), masks, *report_.mutable_mask_classes());
     add_commonest(formats_, *report_.mutable_formats());
     add_commonest(sizes_, *report_.mutable_sizes());
     add_commonest(output_sizes_, *report_.mutable_output_sizes());
@@ -128,6 +132,7 @@ class CheckTally {
   std::map<std::string, std::int64_t> formats_;
   std::map<std::string, std::int64_t> sizes_;
   std::map<std::string, std::int64_t> output_sizes_;
+  std::map<std::int32_t, std::int64_t> mask_classes_;
   std::vector<int> widths_;
   std::vector<int> heights_;
 };
@@ -173,6 +178,10 @@ void print(const CheckReport& report, bool has_transforms) {
   if (!classes.empty()) fmt::print("classes:  {}\n", counts_text(classes));
   std::ranges::reverse(classes);
   if (classes.size() > kShown) fmt::print("smallest: {}\n", counts_text(classes));
+  if (!report.mask_classes().empty()) {
+    fmt::print("masks:    {} classes: {}\n", with_commas(report.mask_classes_size()),
+               counts_text(report.mask_classes(), kShownMaskClasses));
+  }
   fmt::print("formats:  {}\n", counts_text(report.formats()));
   for (const auto& [name, range] :
        {std::pair{"widths: ", report.widths()}, {"heights:", report.heights()}}) {

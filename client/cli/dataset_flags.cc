@@ -163,7 +163,9 @@ std::string with_flags(const std::string& message) {
   }
   if (message.find(" label=[]") != std::string::npos) flags.emplace_back("--no-label");
   if (message.find("check root") != std::string::npos) flags.emplace_back("--root");
-  return flags.empty() ? message : fmt::format("{} (here: {})", message, fmt::join(flags, ", "));
+  return flags.empty()
+             ? message
+             : fmt::format("{} (on the command line: {})", message, fmt::join(flags, ", "));
 }
 
 }  // namespace stoker

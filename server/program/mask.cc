@@ -1,6 +1,7 @@
 #include "server/program/mask.h"
 
 #include <unordered_map>
+#include <utility>
 
 #include "common/fail.h"
 #include "server/codec/decode.h"
@@ -136,6 +137,20 @@ bool is_black_and_white(const ImageView& mask) {
     if (others != 0) return false;
   }
   return seen != 0;
+}
+
+std::set<std::int32_t> classes_in(const ImageView& mask) {
+  constexpr std::size_t kMaxClasses = 1024;
+  std::set<std::int32_t> classes;
+  std::optional<std::int32_t> last;
+  for (std::int64_t pixel = 0; pixel < mask.shape.pixels(); ++pixel) {
+    const std::int32_t value =
+        mask.shape.channels == 1 ? mask.data[pixel] : value_at<4>(mask, pixel);
+    if (value == std::exchange(last, value)) continue;
+    classes.insert(value);
+    if (classes.size() == kMaxClasses) break;
+  }
+  return classes;
 }
 
 void widen_classes(const ImageView& mask, std::int64_t* out) {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 
 #include "proto/dataset.pb.h"
 #include "server/image/image.h"
@@ -27,6 +28,9 @@ ImageView read_mask(Bytes file, const MaskRequest& request);
 
 /// Whether it has 255, and no other class but 0.
 bool is_black_and_white(const ImageView& mask);
+
+/// The classes that occur in a packed mask. Of more than 1,024, the first to occur.
+std::set<std::int32_t> classes_in(const ImageView& mask);
 
 /// For a packed mask.
 void widen_classes(const ImageView& mask, std::int64_t* out);

@@ -196,6 +196,8 @@ void SampleRequests::inspect(const Pipeline& pipeline, std::int64_t first, int c
           pipeline->render(sample, inputs, pipeline->random_at(0, sample), &inspection);
       if (!rendered.pictures.empty()) set_size(rendered.shapes().front(), result.mutable_output());
       set_size(inspection.decoded, result.mutable_size());
+      result.mutable_mask_classes()->Add(inspection.mask_classes.begin(),
+                                         inspection.mask_classes.end());
       result.mutable_traps()->Add(rendered.traps.begin(), rendered.traps.end());
     } catch (...) {
       *result.mutable_failure() = to_failure(std::current_exception());

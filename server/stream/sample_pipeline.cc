@@ -258,6 +258,7 @@ void SamplePipeline::plan_and_execute(std::int64_t sample, const RowInputs& inpu
   if (spec_.exif_transpose()) request.image_orientation = image.orientation();
   const ImageView classes =
       naming_mask(file, [&] { return program::read_mask(inputs.files[1].bytes, request); });
+  if (inspection != nullptr) inspection->mask_classes = program::classes_in(classes);
   planner_->plan(image.shape(), random, dataset_->part(sample), plan, classes.shape.channels);
   program::SourceImage mask(classes);
   rendered.pictures = program::execute(plan, std::array{&image, &mask});

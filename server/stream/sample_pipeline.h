@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 
 #include "proto/protocol.pb.h"
 #include "server/stream/batch_writer.h"
@@ -52,6 +53,7 @@ class SamplePipeline {
   /// A sample that is inspected also tells of the traps that other transforms would meet.
   struct Inspection {
     Shape decoded;
+    std::set<std::int32_t> mask_classes;
   };
   /// The step that computes. Its pictures hold until this thread executes another program. Throws
   /// SampleError or ConfigError, with the path.

@@ -52,7 +52,7 @@ def test_check_says_how_it_read_a_table(root, form):
     assert "id: image; fold: ignored" in shown
     assert "\x1b" not in shown
     assert report("bench", table, *FLAGS, "--seconds=0.05", "--batch-size=2", **python)["trials"]
-    assert "(here: --image)" in cli("check", table, code=2, **python).stderr
+    assert "(on the command line: --image)" in cli("check", table, code=2, **python).stderr
 
 
 def test_flags_that_cannot_work_are_named(root):
@@ -95,6 +95,24 @@ def test_preview_shows_masks_by_the_flags(root):
         Image.new("RGB", (120, 20), (9, 8, 255)).save(root / f"{name}_seg.png")
     cells, sheet = preview(root, "--mask-suffix=_seg.png", "--mask-values=#0908ff:2")
     assert (sheet[cells[0]["top"] + 24 :, cells[0]["left"] :][:20, :120] == (0, 128, 0)).all()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "flags", "expected"),
+    [
+        (np.uint8, [], {"0": 2, "9": 1, "200": 1}),
+        (np.uint16, [], {"0": 2, "9": 1, "200": 1}),
+        (np.uint8, ["--mask-values=0:-100,9:1,200:1"], {"-100": 2, "1": 2}),
+    ],
+)
+def test_check_counts_the_masks_that_each_class_occurs_in(root, dtype, flags, expected):
+    for name, value in zip(FRAME.id, (200, 9), strict=True):
+        mask = np.zeros((20, 120), dtype)
+        mask[-1, -1] = value
+        Image.fromarray(mask).save(root / f"{name}_seg.png")
+    words = "check", root, "--mask-suffix=_seg.png", *flags
+    assert list(counts(report(*words)["mask_classes"]).items()) == list(expected.items())
+    assert f"masks:    {len(expected)} classes: " in cli(*words).stdout
 
 
 def test_shards_with_a_label_and_a_caption(tmp_path):
