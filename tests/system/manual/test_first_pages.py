@@ -26,6 +26,7 @@ def test_the_readmes_dataset_gives_the_same_samples_after_the_one_line(names):
 def test_the_readmes_commands_outside_slurm(names, tmp_path):
     commands = re.findall(r"^(stoker .*?) +#", PAGES["README"].read_text(), re.MULTILINE)
     check, job, status = (command.replace("srun ", "") for command in commands)
+    (tmp_path / "photos").symlink_to("train")
     epoch = "list(stoker.DataLoader(stoker.ImageFolder('train')))"
     (tmp_path / "train.py").write_text(f"import os, stoker\n{epoch}\nos.system({status!r})")
     assert "37 samples in 3 classes" in run("sh", "-c", check, PATH=PATH).stdout

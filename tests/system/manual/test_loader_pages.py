@@ -1,5 +1,6 @@
 """The pages on the loader, transforms and frameworks."""
 
+import contextlib
 import json
 import os
 import re
@@ -7,6 +8,7 @@ import textwrap
 
 import pytest
 import torch
+from PIL import Image
 
 import stoker
 from support.manual import PATH, blocks, examples, run_example
@@ -66,14 +68,60 @@ def test_the_resumed_loader_goes_on_with_the_third_batch():
     assert_same(example["remaining"], list(example["loader"])[2:])
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        pytest.param(code, id=page)
-        for page in ("pytorch", "recording", "transforms", "interface")
-        for code in blocks(page, "python")[1:]
-    ],
-)
+def example_with(page, words):
+    (code,) = (code for code in blocks(page, "python") if words in code)
+    return code
+
+
+@pytest.mark.parametrize("steps_before_the_stop", [2, 5, 7])
+def test_the_loop_resumes_wherever_it_was_stopped(names, tmp_path, steps_before_the_stop):
+    def batches_of_a_run(most=None):
+        def train_step(*batch):
+            if len(seen) == most:
+                raise InterruptedError
+            seen.append(batch)
+
+        seen = []
+        with contextlib.suppress(InterruptedError):
+            run_example(example_with("interface", "train_step"), names | {"train_step": train_step})
+        return seen
+
+    whole = batches_of_a_run()
+    (tmp_path / "checkpoint.pt").unlink()
+    assert len(whole) == 15
+    assert_same(batches_of_a_run(steps_before_the_stop) + batches_of_a_run(), whole)
+
+
+@pytest.mark.slow
+def test_the_evaluation_counts_each_sample_once(names, tmp_path):
+    opening = """
+        import sys, stoker, torch
+        store = torch.distributed.FileStore("store", 2)
+        rank = int(sys.argv[1])
+        torch.distributed.init_process_group("gloo", store=store, rank=rank, world_size=2)
+        dataset = stoker.ImageFolder("train", stoker.transforms.CenterCrop(8))
+        model = lambda images: torch.eye(3)[[0] * len(images)]
+    """
+    script = textwrap.dedent(opening) + example_with("interface", "all_reduce")
+    script += "print(correct, seen)\ntorch.distributed.destroy_process_group()"
+    (tmp_path / "evaluate.py").write_text(script)
+    both = "python evaluate.py 1 >/dev/null & python evaluate.py 0; wait $!"
+    shown = run("sh", "-ec", both, PATH=PATH, GLOO_SOCKET_IFNAME="lo").stdout
+    assert shown == f"{names['labels'].count(0)} 37\n"
+
+
+def test_albumentations_after_a_crop_is_recorded(names, tmp_path):
+    names["mask_paths"] = [tmp_path / f"{index}.png" for index in range(len(names["paths"]))]
+    for path, mask_path in zip(names["paths"], names["mask_paths"], strict=True):
+        Image.open(path).convert("L").point(lambda level: level // 64).save(mask_path)
+    run_example(example_with("recording", "import albumentations"), names)
+    loader = names["loader"]
+    plain = stoker.DataLoader(loader.dataset, 16, shuffle=True, num_workers=2, execution="python")
+    assert_same(loader, plain)
+    assert loader.explain().execution == "recorded"
+
+
+@pytest.mark.parametrize("code", examples("python", "transforms")[1:])
 def test_the_later_examples_run_in_the_daemon(names, code):
     del names["loader"]
     run_example(code, names)
