@@ -88,8 +88,9 @@ def train_from_checkpoints(make, log, checkpoint):
                 checkpoint.with_suffix(".new").replace(checkpoint)
                 time.sleep(0.01)
         except (stoker.Error, RuntimeError) as error:
-            # As with torch, a worker's death is a RuntimeError.
-            if not isinstance(error, stoker.Error) and "worker" not in str(error):
+            # As with torch, a worker's death or silence is a RuntimeError.
+            is_torchs = str(error).startswith(("DataLoader worker", "DataLoader timed out"))
+            if not isinstance(error, stoker.Error) and not is_torchs:
                 raise
             log.error(error)
             if isinstance(error, stoker.ConfigError):
