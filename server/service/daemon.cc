@@ -81,8 +81,8 @@ void Daemon::give_sign(char sign) const {
 
 void Daemon::run() {
   const cluster::Membership membership = cluster_.membership();
-  spdlog::info("serving '{}' on {} with {} thread(s), as daemon {} of {}; control port {}",
-               options_.service, host_name(), workers_.threads(), membership.rank, membership.size,
+  spdlog::info("daemon {} of {} serves '{}' on {} with {} thread(s); control port {}",
+               membership.rank, membership.size, options_.service, host_name(), workers_.threads(),
                control_.address());
   loop_.run();
 
