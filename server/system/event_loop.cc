@@ -104,7 +104,8 @@ void EventLoop::start_offloaded(const std::shared_ptr<Offloaded>& task, int atte
     } catch (...) {
       error = std::current_exception();
     }
-    asio::post(state->context, [then = std::exchange(task->then, nullptr), error] { then(error); });
+    asio::post(state->context, [then = std::exchange(task->then, nullptr),
+                                error = std::move(error)] { then(error); });
   };
   try {
     // Detached, so that work stuck on a dead file system cannot keep the daemon from ending.
