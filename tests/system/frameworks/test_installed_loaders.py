@@ -371,6 +371,25 @@ def test_a_pass_outlives_its_daemon(photos, monkeypatch, workers, is_native):
         assert seen_by(script) == expected
 
 
+@pytest.mark.parametrize("is_persistent", [False, True])
+@pytest.mark.parametrize("is_native", [False, True])
+def test_later_passes_do_not_ask_for_a_daemon_that_is_gone(
+    photos, monkeypatch, is_persistent, is_native
+):
+    monkeypatch.setenv("STOKER_TIMEOUT", "1")
+    dataset = datasets.ImageFolder(photos, FIXED) if is_native else Files(photos, fixed)
+    expected = outline(list(DataLoader(dataset, 4)))
+    with daemons() as service, installed(service=service.name):
+        loader = DataLoader(dataset, 4, num_workers=1, persistent_workers=is_persistent)
+        list(loader)
+        service.process.kill()
+        with pytest.warns(match="torch's speed"):
+            assert [outline(list(loader)) for _ in range(2)] == [expected] * 2
+        for name in ("NativeEpoch", "PythonEpoch"):
+            monkeypatch.setattr(stoker._core, name, lambda *_: pytest.fail("it asks the daemon"))
+        assert outline(list(loader)) == expected
+
+
 def test_an_interrupted_wait_loses_a_batch_and_mixes_none_up(photos, service):
     def interrupt(*_):
         raise KeyboardInterrupt

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from stoker import _core
-from stoker._errors import Error, SampleError, warn
+from stoker._errors import Error, SampleError, ServiceError, warn
 from stoker._loader.output import make_output
 from stoker._settings.samplers import EagerDraw, SamplerReader
 from stoker._torch import torch
@@ -12,12 +12,33 @@ from stoker._translation.translator import Translator
 from stoker._workers.worker_loader import WorkerLoader
 
 
+class DaemonFailures:
+    """Of one loader. Each failed pass may have waited a minute for the daemon, so trying ends."""
+
+    def __init__(self) -> None:
+        self._passes_in_a_row = 0
+
+    @property
+    def has_given_up(self) -> bool:
+        return self._passes_in_a_row >= 2
+
+    def note_batch(self) -> None:
+        self._passes_in_a_row = 0
+
+    def note(self, failure: str) -> None:
+        self._passes_in_a_row += 1
+        if self.has_given_up:
+            warn(f"this loader now runs in Python, at torch's speed, because {failure}")
+        else:
+            warn(f"the rest of this pass runs at torch's speed, because: {failure}")
+
+
 class NativeIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # type: ignore[misc]
     """Its loader has torch's BatchSampler, around a sampler that suits EagerDraw."""
 
-    def __init__(self, loader: Any, translator: Translator) -> None:
+    def __init__(self, loader: Any, translator: Translator, failures: DaemonFailures) -> None:
         super().__init__(loader)
-        self._translator = translator
+        self._translator, self._failures = translator, failures
         self._output = make_output("torch", "cpu", None)
         self._batches_ahead = loader.num_workers * (loader.prefetch_factor or 0)
         self._context = loader.multiprocessing_context
@@ -46,12 +67,17 @@ class NativeIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # type: 
         draw = self._draw = EagerDraw(given.sampler, given.batch_size, self._batches_ahead)
         self._batches = list(type(given)(draw.indices, given.batch_size, given.drop_last))
         engine.set_pass_seed(hash((self._base_seed, self._passes)) % 2**63)
+        if self._failures.has_given_up:
+            self._rest = self._from_torch(self._batches)
+            return draw
         try:
             self._epoch = _core.NativeEpoch(engine)
             self._epoch.bind(SamplerReader(self._batches, None, engine.dataset_size()), False)
             self._epoch.decode_in_trainer(self._translator.pillow_decoder())
-        except Error:
+        except Error as error:
             self._epoch, self._rest = None, self._from_torch(self._batches)
+            if isinstance(error, ServiceError):
+                self._failures.note(str(error))
         return draw
 
     def _next_data(self) -> Any:
@@ -76,10 +102,11 @@ class NativeIterator(torch.utils.data.dataloader._BaseDataLoaderIter):  # type: 
             batch, failure = None, str(error)
         self._taken += 1
         if failure is None:
+            self._failures.note_batch()
             return batch or next(self._from_torch(self._batches[at : at + 1]))
         self._epoch, self._rest = None, self._from_torch(self._batches[at:])
         batch = next(self._rest)
-        warn(f"the rest of this pass runs at torch's speed, because: {failure}")
+        self._failures.note(failure)
         return batch
 
     def _from_torch(self, batches: list[list[int]]) -> Iterator[Any]:

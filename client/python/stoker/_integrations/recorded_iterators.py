@@ -44,6 +44,9 @@ class _Pass:
         self._recording = recording
         self._context: PassContext | None = None
         self._submitted: collections.deque[TorchsBatch] = collections.deque()
+        # Persistent workers begin further passes, and none should wait for a daemon that is gone.
+        if recording.control.stop_reason:
+            return
         with self._giving_up_on_error():
             epoch = _core.PythonEpoch(recording.engine, endless_indices, False)
             epoch.set_size(recording.size)

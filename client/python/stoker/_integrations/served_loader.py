@@ -10,7 +10,7 @@ from typing import Any
 
 from stoker._datasets.mix import Mix
 from stoker._errors import brief
-from stoker._integrations.native_iterator import NativeIterator
+from stoker._integrations.native_iterator import DaemonFailures, NativeIterator
 from stoker._integrations.recorded_iterators import InTrainerIterator, Recording, WorkersIterator
 from stoker._integrations.torch_loaders import arguments_of
 from stoker._loader.data_loader import DataLoader
@@ -123,6 +123,7 @@ class _TorchEquivalentLoader:
         # Why it is left to torch for good.
         self._left_to_torch_reason: str | None = None
         self._draws_in_trainer = False
+        self._failures = DaemonFailures()
         self._parts: tuple[Translator, PythonRunner] | None = None
         self._made_for: Any = None
 
@@ -136,7 +137,7 @@ class _TorchEquivalentLoader:
         note_pass(translator)
         if (reason := translator.fallback_reason) is None:
             self._announcer.say(name, "native")
-            return NativeIterator(loader, translator)
+            return NativeIterator(loader, translator, self._failures)
         announcer, control, engine = self._announcer, runner.control, translator.engine
         unrecorded = _why_unrecorded(loader, reason)
 
