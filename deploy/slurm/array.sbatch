@@ -6,6 +6,7 @@
 #SBATCH --array=0-3
 #SBATCH --ntasks=1
 #SBATCH --cpus-per-task=8
+#SBATCH --mem-per-cpu=4G
 #SBATCH --gpus=1
 set -euo pipefail
 

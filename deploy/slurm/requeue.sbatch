@@ -10,6 +10,7 @@
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4
 #SBATCH --cpus-per-task=8
+#SBATCH --mem-per-cpu=4G
 #SBATCH --gpus-per-node=4
 #SBATCH --time=4:00:00
 #SBATCH --signal=USR1@300

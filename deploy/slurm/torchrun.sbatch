@@ -6,6 +6,7 @@
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task=32
+#SBATCH --mem-per-cpu=4G
 #SBATCH --gpus-per-node=4
 set -euo pipefail
 

@@ -13,6 +13,11 @@ from support.processes import BIN, ROOT, lacking, run, started, wait_until
 SCRIPTS = ROOT / "deploy/slurm"
 
 
+def fitted(script):
+    """Without its request for GPUs, and with memory that the test cluster has."""
+    return re.sub(r"#SBATCH --gpus.*\n", "", script).replace("-per-cpu=4G", "-per-cpu=100M")
+
+
 class Cluster:
     def __init__(self, scratch, pid):
         self.scratch = scratch
@@ -30,9 +35,9 @@ class Cluster:
         return Job(self, number)
 
     def shipped(self, name):
-        """One of deploy/slurm's scripts, with only its GPU request left out."""
+        """One of deploy/slurm's scripts."""
         script = self.scratch / name
-        script.write_text(re.sub(r"#SBATCH --gpus.*\n", "", (SCRIPTS / name).read_text()))
+        script.write_text(fitted((SCRIPTS / name).read_text()))
         return script
 
     def script(self, text):

@@ -14,7 +14,7 @@ from support.files import let_files_settle, make_folder, make_idx, paths_in
 from support.manual import blocks, write_tutorial
 from support.mpi import with_mpich
 from support.processes import DAEMON, ROOT, python, wait_until
-from support.slurm import SCRIPTS, Job, cluster_in
+from support.slurm import SCRIPTS, Job, cluster_in, fitted
 from support.storage import calls, storage
 from support.vision import mnist_root
 
@@ -105,7 +105,7 @@ def test_the_large_data_script_leaves_the_files_to_the_next_job(cluster, trainer
 
 def test_the_tutorials_job(cluster, tmp_path):
     write_tutorial(tmp_path, is_changed=True)
-    script = re.sub(r"#SBATCH --gpus.*\n", "", blocks("tutorial", "sh")[-1])
+    script = fitted(blocks("tutorial", "sh")[-1])
     (tmp_path / "train.sbatch").write_text(script)
     output = cluster.submit(f"--chdir={tmp_path}", tmp_path / "train.sbatch").finish()
     assert re.search(r"ok +MPI +Open MPI", output)
