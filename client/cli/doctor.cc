@@ -71,10 +71,12 @@ class Doctor {
 
   void check_memory(const proto::Machine& machine) {
     constexpr double kLeastBytes = 2e9;
+    const double allocated = machine.memory_allocated_bytes();
     add_if(
         machine.cache_bytes() < kLeastBytes / 4, "memory", "problem",
-        fmt::format("{:.1f} GB available of a limit of {:.1f}; the cache would take up to {:.1f}",
+        fmt::format("{:.1f} GB available of a limit of {:.1f}{}; the cache would take up to {:.2f}",
                     machine.memory_available_bytes() / 1e9, machine.memory_limit_bytes() / 1e9,
+                    allocated > 0 ? fmt::format(", and Slurm grants {:.1f}", allocated / 1e9) : "",
                     machine.cache_bytes() / 1e9),
         "Ask for more with sbatch's --mem: each loader's ring takes about 0.3 GB.");
   }
@@ -102,10 +104,15 @@ class Doctor {
   }
 
   void check_mpi(const proto::Machine& machine) {
-    const bool is_absent = machine.mpi_library().empty();
-    add_if(
-        is_absent, "MPI", slurm_job_nodes() > 1 ? "problem" : "note",
-        is_absent ? machine.mpi_obstacle() : machine.mpi_library(),
+    if (!machine.mpi_library().empty()) {
+      const std::string& module = machine.mpi_module();
+      return add("MPI", "ok", machine.mpi_library() + (module.empty() ? "" : " through " + module));
+    }
+    if (env_text("STOKER_MPI_MODULE")) {
+      return add("MPI", "problem", machine.mpi_obstacle(),
+                 "It must name a file that `stoker build-mpi -o FILE` has made.");
+    }
+    add("MPI", slurm_job_nodes() > 1 ? "problem" : "note", machine.mpi_obstacle(),
         "Each node then reads all files for itself. Load the cluster's MPI, as with `module load "
         "openmpi`. If it is still not found, run `stoker build-mpi` once.");
   }

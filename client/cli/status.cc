@@ -31,10 +31,10 @@ std::string describe_node(const proto::Status& node) {
       cache.index_bytes() / 1e6, cache.file_bytes() / 1e6, cache.packed_bytes() / 1e6,
       cache.pixel_bytes() / 1e6, cache.capacity_bytes() / 1e6);
   if (const proto::DiskCacheStatus& disk = node.disk_cache(); node.has_disk_cache()) {
-    text +=
-        fmt::format("    disk cache: {:.0f} MB within {:.0f} in {}; {:.0f} read, {:.0f} written",
-                    disk.size_bytes() / 1e6, disk.capacity_bytes() / 1e6, printable(disk.folder()),
-                    disk.bytes_read() / 1e6, disk.bytes_written() / 1e6);
+    text += fmt::format(
+        "    disk cache: {:.0f} MB within {:.0f} in {}; {:.0f} MB read, {:.0f} MB written",
+        disk.size_bytes() / 1e6, disk.capacity_bytes() / 1e6, printable(disk.folder()),
+        disk.bytes_read() / 1e6, disk.bytes_written() / 1e6);
     if (disk.damaged_entries() > 0)
       text += fmt::format(", {:.0f} entries damaged", disk.damaged_entries());
     text += disk.problem().empty()

@@ -17,8 +17,10 @@ Cluster::Cluster(system::EventLoop& loop, const Launch& launch, Handlers handler
     link_.reset();
     spdlog::warn(
         "daemon {} of {} runs without MPI, since {}. Shards stay correct, but each node lists and "
-        "reads for itself. To share that work, launch with `srun --mpi=pmix` or mpirun",
-        membership_.rank, membership_.size, error.what());
+        "reads for itself. To share that work, {}",
+        membership_.rank, membership_.size, error.what(),
+        launch.offers_mpi ? "follow the advice of `stoker doctor`"
+                          : "launch with `srun --mpi=pmix` or mpirun");
   }
 }
 

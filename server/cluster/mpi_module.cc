@@ -119,11 +119,17 @@ MpiModule load_mpi() {
   const auto is_there = [](const fs::path& path) { return access(path.c_str(), F_OK) == 0; };
   const fs::path own = fs::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib";
   const auto named = env_text("STOKER_MPI_MODULE");
-  if (const fs::path linked = named.value_or(own / "libstoker_mpi.so"); named || is_there(linked)) {
+  // dlopen() would look for a bare name in the system's folders.
+  const fs::path linked = fs::absolute(named.value_or(own / "libstoker_mpi.so"));
+  if (named || is_there(linked)) {
     try {
-      return MpiLibrary(linked).use_with(linked);
+      MpiModule module = MpiLibrary(linked).use_with(linked);
+      module.linked_path = linked;
+      return module;
     } catch (const ServiceError& error) {
-      if (named) fail<ServiceError>("STOKER_MPI_MODULE cannot be used: {}", error.what());
+      if (named)
+        fail<ServiceError>("STOKER_MPI_MODULE cannot be used ({}); correct or unset it",
+                           error.what());
       note(error.what());
     }
   }

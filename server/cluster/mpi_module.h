@@ -11,6 +11,8 @@ struct MpiModule {
   const MpiCalls* calls = nullptr;
   /// The library's name, version and path.
   std::string description;
+  /// Of the module, unless it is one of those for the common ABIs.
+  std::string linked_path{};
 };
 
 /// Takes the module that STOKER_MPI_MODULE names. Without that, it takes the first that loads and

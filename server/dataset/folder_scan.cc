@@ -179,8 +179,8 @@ FolderScan::FolderScan(std::string root, Progress& progress)
       tree_(names_.size()) {
   if (names_.empty()) {
     fail<ConfigError>(
-        "{} has no class folders; ImageFolder expects root/class/image.jpg, and Images reads a "
-        "folder without labels",
+        "{} has no class folders; ImageFolder expects root/class/image.jpg, Images reads a "
+        "folder without labels, and shards are named by a pattern such as 'root/*.tar'",
         root_);
   }
 }

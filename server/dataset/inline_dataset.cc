@@ -93,7 +93,7 @@ class Selection : public Dataset {
       schema_.raw_shape = {.channels = schema_.raw_shape.channels};
     }
     if (other != schema_) {
-      fail<ConfigError>("{} and {} have unlike samples, and cannot be joined: {}, and {}",
+      fail<ConfigError>("[{}] and [{}] have unlike samples, and cannot be joined: {}, and {}",
                         parts_[0]->name(), part.name(), arrays_of(parts_[0]->schema()),
                         arrays_of(part.schema()));
     }
@@ -123,9 +123,9 @@ class Selection : public Dataset {
 class MixedDatasets final : public Selection {
  public:
   MixedDatasets(const proto::Dataset::Mix& spec, const Parts& parts)
-      : Selection(parts.empty()
-                      ? "the Mix"
-                      : fmt::format("a Mix of {} and {} more", parts[0]->name(), parts.size() - 1),
+      : Selection(parts.empty() ? "the Mix"
+                                : fmt::format("a Mix of [{}] and {} more", parts[0]->name(),
+                                              parts.size() - 1),
                   parts, {}) {
     std::vector<std::int64_t> sizes;
     for (const auto& part : parts) sizes.push_back(part->size());

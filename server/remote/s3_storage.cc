@@ -187,7 +187,7 @@ class S3Storage final : public ObjectStorage {
 
   std::string remedy_for(const std::string& url, int status, const std::string& code) const {
     if (code == "NoSuchBucket") return "check the bucket's name, and AWS_ENDPOINT_URL";
-    if (status == 404) return "check the key";
+    if (status == 404) return "check the object's path";
     if (code == "RequestTimeTooSkewed") return "set this node's clock";
     if (code == "InvalidObjectState") return "restore the object from its archive";
     if (status == 301 || code == "AuthorizationHeaderMalformed")
@@ -203,9 +203,13 @@ class S3Storage final : public ObjectStorage {
           "or from a credential_process",
           keys.source);
     }
+    if (code == "SignatureDoesNotMatch") {
+      return fmt::format("check the secret access key that goes with the key id from {}",
+                         keys.source);
+    }
     return fmt::format(
         "check that the credentials from {} are for this endpoint, and allow s3:GetObject and "
-        "s3:ListBucket; without the latter, a missing key is refused too",
+        "s3:ListBucket; without the latter, a missing object is refused too",
         keys.source);
   }
 

@@ -20,9 +20,12 @@ proto::Machine describe_machine(const cache::DiskOptions& disk) {
   const system::MemoryRoom room = system::memory_room();
   machine.set_memory_limit_bytes(static_cast<double>(room.limit_bytes));
   machine.set_memory_available_bytes(static_cast<double>(room.available_bytes));
+  machine.set_memory_allocated_bytes(static_cast<double>(system::slurm_allocation_bytes()));
   machine.set_cache_bytes(static_cast<double>(system::default_cache_bytes()));
   try {
-    machine.set_mpi_library(as_text(cluster::load_mpi().description));
+    const cluster::MpiModule module = cluster::load_mpi();
+    machine.set_mpi_library(as_text(module.description));
+    machine.set_mpi_module(as_text(module.linked_path));
   } catch (const ServiceError& error) {
     machine.set_mpi_obstacle(as_text(error.what()));
   }

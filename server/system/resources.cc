@@ -92,13 +92,6 @@ int tasks_on_host() {
   return placement && placement->local ? placement->local->size : 1;
 }
 
-/// Some clusters enforce it by killing the job, not by a cgroup. Zero means no limit.
-std::size_t slurm_allocation_bytes() {
-  const std::size_t per_cpu = env_integer("SLURM_MEM_PER_CPU").value_or(0);
-  const std::size_t per_node = env_integer("SLURM_MEM_PER_NODE").value_or(0);
-  return (per_node > 0 ? per_node : per_cpu * env_integer("SLURM_CPUS_ON_NODE").value_or(1)) << 20;
-}
-
 }  // namespace
 
 int usable_cpus(const fs::path& root) {
@@ -183,6 +176,12 @@ std::size_t MemoryGauge::daemons_bytes() const {
                   std::ranges::count(cgroup_folders("/", "memory", process),
                                      lowest->usage.parent_path()) > 0;
          });
+}
+
+std::size_t slurm_allocation_bytes() {
+  const std::size_t per_cpu = env_integer("SLURM_MEM_PER_CPU").value_or(0);
+  const std::size_t per_node = env_integer("SLURM_MEM_PER_NODE").value_or(0);
+  return (per_node > 0 ? per_node : per_cpu * env_integer("SLURM_CPUS_ON_NODE").value_or(1)) << 20;
 }
 
 std::size_t default_cache_bytes(const fs::path& root) {

@@ -58,6 +58,9 @@ inline MemoryRoom memory_room(const std::filesystem::path& root = "/") {
   return MemoryGauge(root).read();
 }
 
+/// The job's memory on this node, or 0. Some clusters enforce it by killing, not by a cgroup.
+std::size_t slurm_allocation_bytes();
+
 /// A quarter of what is available within the Slurm allocation, shared among this host's tasks.
 std::size_t default_cache_bytes(const std::filesystem::path& root = "/");
 

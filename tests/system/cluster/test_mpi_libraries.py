@@ -98,12 +98,14 @@ def test_one_command_builds_the_module_that_daemons_then_take(installed, folder,
     check_that_two_daemons_share(folder, tmp_path / "log", **launch)
 
 
-def test_it_may_go_elsewhere_as_the_manual_shows(installed, tmp_path):
+def test_it_may_go_elsewhere_as_the_manual_shows(installed, tmp_path, monkeypatch):
     (script,) = [each for each in blocks("install", "sh") if "STOKER_MPI_MODULE" in each]
     home = {"HOME": tmp_path / "new", "PATH": f"{installed}/bin:{os.environ['PATH']}"}
     output = run("bash", "-c", f"{script}stoker doctor; true", **home, **with_mpich()).stdout
     assert "set STOKER_MPI_MODULE" in output
-    assert re.search(r"ok +MPI +Open MPI", output)
+    assert re.search(r"ok +MPI +Open MPI.* through .*/stoker-mpi.so", output)
+    monkeypatch.chdir(tmp_path / "new")
+    assert mpi_check(installed, STOKER_MPI_MODULE="stoker-mpi.so")["level"] == "ok"
 
 
 @pytest.mark.parametrize(

@@ -187,7 +187,7 @@ def test_doctor_describes_the_machine():
     ("name", "variables"),
     [
         ("stokerd", {"STOKER_DAEMON": "/absent"}),
-        ("MPI", {"STOKER_MPI_MODULE": "/absent", "SLURM_JOB_NUM_NODES": 2}),
+        ("MPI", {"STOKER_MPI_MODULE": "/absent"}),
         ("memory", {"SLURM_MEM_PER_NODE": 500}),
         ("cache folder", {"XDG_CACHE_HOME": "/dev/null"}),
         ("Slurm", {"SLURM_JOB_ID": 1}),
@@ -195,6 +195,10 @@ def test_doctor_describes_the_machine():
 )
 def test_doctor_finds_problems(name, variables):
     assert doctor(**variables)[name][0] == "problem"
+
+
+def test_doctor_names_the_memory_that_slurm_grants():
+    assert "Slurm grants 0.5;" in doctor(SLURM_MEM_PER_NODE=500)["memory"][1]
 
 
 @pytest.mark.skipif(os.cpu_count() < 2, reason="needs two CPUs")

@@ -104,17 +104,19 @@ def test_refusals_name_the_url_and_the_remedy(s3, files, serve):
         return str(caught.value)
 
     with serve(s3.variables()):
-        assert "404 NoSuchKey; check the key" in refusal(stoker.WebDataset, "s3://data/none.tar")
+        assert "404 NoSuchKey; check the object's path" in refusal(
+            stoker.WebDataset, "s3://data/none.tar"
+        )
         assert "bucket's name" in refusal(stoker.WebDataset, "s3://none/a.tar")
         assert "no object has that prefix" in refusal(stoker.Images, "s3://data/none")
         assert "no object matches" in refusal(stoker.WebDataset, "s3://data/*.tar")
     with serve(s3.variables(AWS_SECRET_ACCESS_KEY="wr0ng-secret")) as service:
         for make, url in ((stoker.WebDataset, f"{s3.root}/{SHARD}"), (stoker.Images, s3.root)):
             message = refusal(make, url)
-            assert (
-                "403 SignatureDoesNotMatch; check that the credentials from AWS_ACCESS" in message
-            )
+            assert "403 SignatureDoesNotMatch; check the secret access key" in message
             assert "wr0ng" not in message + service.log() + str(service.statuses())
+    with serve(s3.variables(AWS_ACCESS_KEY_ID="UNKNOWN")):
+        assert "that the credentials from AWS_ACCESS" in refusal(stoker.Images, s3.root)
     with serve(s3.variables(**NO_KEYS)):
         assert "no credentials were found" in refusal(stoker.ImageFolder, s3.root)
         s3.upload(files / "odd", "class", bucket="public")
