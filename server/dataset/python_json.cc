@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <boost/locale/utf.hpp>
 #include <charconv>
+#include <utility>
 
 #include "common/cells.h"
 #include "common/text.h"
