@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "common/cells.h"
+#include "common/fail.h"
 #include "common/text.h"
 #include "proto/protocol.pb.h"
 #include "server/dataset/concat_index.h"
