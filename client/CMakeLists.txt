@@ -18,7 +18,8 @@ endif()
 target_compile_features(stoker_client PUBLIC cxx_std_20)
 target_include_directories(stoker_client PUBLIC
   "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include;${PROJECT_SOURCE_DIR}/common/include>")
-set_target_properties(stoker_client PROPERTIES OUTPUT_NAME stoker EXPORT_NAME client SOVERSION 1)
+# Raise SOVERSION, and that of stoker_nccl, when a public type's layout differs from the release's.
+set_target_properties(stoker_client PROPERTIES OUTPUT_NAME stoker EXPORT_NAME client SOVERSION 2)
 add_library(stoker::client ALIAS stoker_client)
 
 install(TARGETS stoker_client EXPORT stoker LIBRARY DESTINATION lib INCLUDES DESTINATION include)

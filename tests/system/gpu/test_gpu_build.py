@@ -58,6 +58,6 @@ def test_the_bundle_runs_outside_the_checkout_and_is_for_cuda_12(folder, tmp_pat
     (runtime,) = re.findall(r"^CUDA_cudart_static_LIBRARY:FILEPATH=(.*)", toolkit, re.MULTILINE)
     assert Path(runtime).with_name("libcudart.so.12").exists()
     # CUDA 13 cannot build for this one.
-    for binary in (*tmp_path.glob("site/stoker/_core*.so"), tmp_path / "lib/libstoker.so.1"):
+    for binary in (*tmp_path.glob("site/stoker/_core*.so"), tmp_path / "lib/libstoker.so.2"):
         assert "sm_70" in cuobjdump("-lelf", binary)
         check_kernels(binary, "sm_90")
