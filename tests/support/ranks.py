@@ -49,5 +49,6 @@ def digest(batch):
 
 
 def report(rank, **values):
-    sys.stdout.write(json.dumps({"rank": rank} | values) + "\n")
+    # Another rank may be in the middle of a line.
+    sys.stdout.write("\n" + json.dumps({"rank": rank} | values) + "\n")
     sys.stdout.flush()

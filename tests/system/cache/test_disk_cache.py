@@ -217,7 +217,9 @@ def test_the_size_holds_and_what_is_kept_stays(node, photos):
         passes(folder_of(photos), service, 6)
         totals = service.status()["flow"]["totals"]
     assert totals["disk_hits"] > 0.6 * totals["files_read"]
-    assert node.files("data") == kept
+    # The first job may have left room for one more.
+    assert set(kept) <= set(node.files("data"))
+    assert size_of(node.disk) <= limit
 
 
 def test_another_dataset_takes_the_room_of_one_that_is_not_in_use(node, photos, tmp_path):

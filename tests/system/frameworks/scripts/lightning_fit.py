@@ -1,5 +1,6 @@
 """Two epochs on two processes that Lightning starts, and a resume. It knows nothing of Stoker."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -35,6 +36,8 @@ class Model(lightning.LightningModule):
 
 
 def fit(folder, checkpoint=None):
+    # A forked worker must not be the one to free the last fit, whose threads it lacks.
+    gc.collect()
     lightning.seed_everything(0, workers=True)
     trainer = lightning.Trainer(
         accelerator="cpu",
