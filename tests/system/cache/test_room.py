@@ -118,8 +118,10 @@ def test_more_room_gives_more_samples_a_faster_form_and_the_same_bytes(large):
 def test_a_shared_file_system_is_read_once_if_the_files_fit(large, tmp_path, files):
     size = round(files * file_bytes(large))
     with daemons("--cache-size", size, **storage(log=tmp_path / "log", shared=True)) as service:
-        # Prefetching reaches into the next epoch, which reads again what is not yet decoded.
-        loader = loader_of(large, service, batch_size=10)
+        # Without a sampler, read-ahead would reach into the next epoch, and there read again the
+        # few hundred files that are not yet decoded.
+        data, order = stoker.ImageFolder(large, AUGMENT), list(range(COUNT))
+        loader = stoker.DataLoader(data, 50, sampler=order, service=service.name)
         origins_in(3, loader, service)
         shares = origins_in(1, loader, service)
     assert calls(tmp_path / "log", "open").total() < 1.15 * COUNT
