@@ -16,7 +16,7 @@ option(STOKER_TESTS "Build the tests and benchmarks" OFF)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Release, Debug or None" FORCE)
 endif()
-include(dependencies.cmake)
+include(deploy/dependencies.cmake)
 
 find_program(CMAKE_CXX_COMPILER_LAUNCHER ccache)
 if(NOT CMAKE_CXX_COMPILER_LAUNCHER)

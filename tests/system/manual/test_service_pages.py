@@ -161,7 +161,7 @@ def test_the_quoted_messages_are_in_the_source():
         for folder in ("client", "server", "common")
         for path in (ROOT / folder).rglob("*")
         if path.suffix in (".cc", ".h", ".py")
-    ] + [(ROOT / "dependencies.cmake").read_text()]
+    ] + [(ROOT / "deploy/dependencies.cmake").read_text()]
     messages = list(quoted_messages())
     assert len(messages) > 60
     stale = []

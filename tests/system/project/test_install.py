@@ -52,7 +52,7 @@ def test_a_source_package_has_all_the_sources_and_nothing_built(tmp_path):
     sources = [ROOT / part for part in ("client", "common", "proto", "server")]
     kinds = {".c", ".cc", ".cu", ".h", ".html", ".proto", ".py", ".pyi", ".txt", ".typed"}
     needed = [path for part in sources for path in part.rglob("*") if path.suffix in kinds]
-    assert {str(path.relative_to(ROOT)) for path in needed} | {"dependencies.cmake"} <= held
+    assert {str(path.relative_to(ROOT)) for path in needed} | {"deploy/dependencies.cmake"} <= held
     assert not [name for name in held if name.startswith(("build", "dist"))]
 
 
