@@ -15,24 +15,20 @@ TORCHRUN = [
 ]
 
 
+def on_gloo():
+    """The environment for processes that use Gloo."""
+    folders = [os.environ.get("PYTHONPATH"), ROOT / "tests", ROOT / "tests/support/gloo"]
+    path = os.pathsep.join(str(folder) for folder in folders if folder)
+    return {"GLOO_SOCKET_IFNAME": "lo", "PYTHONPATH": path}
+
+
 def launch(*words):
     """Takes Python's arguments. Gives the reports by rank, and Stoker's lines on stderr."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    local = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
+    local = on_gloo() | {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
     words = [str(word).format(port=port) for word in words]
-    path = os.pathsep.join([os.environ.get("PYTHONPATH", ""), str(ROOT / "tests")]).lstrip(
-        os.pathsep
-    )
-    result = run(
-        sys.executable,
-        *words,
-        timeout=250,
-        OMP_NUM_THREADS=1,
-        PYTHONPATH=path,
-        **local,
-        HF_HUB_OFFLINE=1,
-    )
+    result = run(sys.executable, *words, timeout=250, OMP_NUM_THREADS=1, HF_HUB_OFFLINE=1, **local)
     reports = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('{"rank')]
     assert sorted(report["rank"] for report in reports) == [0, 1]
     return sorted(reports, key=lambda report: report["rank"]), announcements(result.stderr)

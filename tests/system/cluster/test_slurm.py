@@ -14,6 +14,7 @@ from support.files import let_files_settle, make_folder, make_idx, paths_in
 from support.manual import blocks, write_tutorial
 from support.mpi import with_mpich
 from support.processes import DAEMON, ROOT, python, wait_until
+from support.ranks import on_gloo
 from support.slurm import SCRIPTS, Job, cluster_in, fitted
 from support.storage import calls, storage
 from support.vision import mnist_root
@@ -107,7 +108,10 @@ def test_the_tutorials_job(cluster, tmp_path):
     write_tutorial(tmp_path, is_changed=True)
     script = fitted(blocks("tutorial", "sh")[-1])
     (tmp_path / "train.sbatch").write_text(script)
-    output = cluster.submit(f"--chdir={tmp_path}", tmp_path / "train.sbatch").finish()
+    # Two nodes do not share a loopback.
+    path = on_gloo()["PYTHONPATH"]
+    job = cluster.submit(f"--chdir={tmp_path}", tmp_path / "train.sbatch", PYTHONPATH=path)
+    output = job.finish()
     assert re.search(r"ok +MPI +Open MPI", output)
     assert output.count(", 512 images in ") == 8
     assert daemons_in(output) == BOTH
@@ -380,7 +384,7 @@ def test_the_usual_mnist_job_trains_as_with_torchs_loader(cluster, tmp_path):
     for library in ("stoker", "torch.utils.data"):
         arguments = [*script, library, root, tmp_path / library]
         job = cluster.submit(
-            "--nodes=1", "--ntasks=2", cluster.script(RUN), *arguments, GLOO_SOCKET_IFNAME="lo"
+            "--nodes=1", "--ntasks=2", cluster.script(RUN), *arguments, **on_gloo()
         )
         found = map(json.loads, re.findall(r'\{"rank".*?\}', job.finish()))
         reports.append(sorted(found, key=lambda report: report["rank"]))

@@ -9,7 +9,7 @@ import pytest
 
 from support.manual import PAGES, PATH, blocks, run_example, write_tutorial
 from support.processes import ROOT, run, started, wait_until
-from support.ranks import announcements
+from support.ranks import announcements, on_gloo
 
 
 @pytest.mark.filterwarnings("error:this loader runs in Python", "ignore:This DataLoader will")
@@ -52,7 +52,7 @@ def epochs_in(output):
 def test_the_tutorial_on_a_laptop(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     plain, unchanged, long_run, status, two_processes, _ = blocks("tutorial", "sh")
-    local = {"PATH": PATH, "PET_LOCAL_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
+    local = {"PATH": PATH, "PET_LOCAL_ADDR": "127.0.0.1"} | on_gloo()
     write_tutorial(tmp_path)
     before, after = (run("sh", "-c", command, **local) for command in (plain, unchanged))
     assert epochs_in(before.stdout) == epochs_in(after.stdout)

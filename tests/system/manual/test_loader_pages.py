@@ -13,7 +13,7 @@ from PIL import Image
 import stoker
 from support.manual import PATH, blocks, examples, run_example
 from support.processes import run
-from support.ranks import announcements
+from support.ranks import announcements, on_gloo
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will")
 
@@ -106,7 +106,7 @@ def test_the_evaluation_counts_each_sample_once(names, tmp_path):
     script += "print(correct, seen)\ntorch.distributed.destroy_process_group()"
     (tmp_path / "evaluate.py").write_text(script)
     both = "python evaluate.py 1 >/dev/null & python evaluate.py 0; wait $!"
-    shown = run("sh", "-ec", both, PATH=PATH, GLOO_SOCKET_IFNAME="lo").stdout
+    shown = run("sh", "-ec", both, PATH=PATH, **on_gloo()).stdout
     assert shown == f"{names['labels'].count(0)} 37\n"
 
 

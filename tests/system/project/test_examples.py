@@ -6,6 +6,7 @@ import pytest
 
 from support.files import FASHION
 from support.processes import BIN, ROOT, lacking, run
+from support.ranks import on_gloo
 
 
 def final_accuracy(output):
@@ -41,5 +42,5 @@ def test_the_ddp_example_learns(service):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={port}"]
     script = [ROOT / "client/examples/train_ddp.py", FASHION, "--epochs=1"]
-    result = run(*torchrun, *script, STOKER_SERVICE=service.name, GLOO_SOCKET_IFNAME="lo")
+    result = run(*torchrun, *script, STOKER_SERVICE=service.name, **on_gloo())
     assert 78 <= final_accuracy(result.stdout) < 95

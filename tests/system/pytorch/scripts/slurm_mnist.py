@@ -46,6 +46,5 @@ for epoch in range(2):
         optimizer.step()
         losses.append(loss.item())
 print(json.dumps({"rank": rank, "native": getattr(loader, "native", None), "losses": losses}))
-# Gloo aborts if its thread still holds a tensor when Python ends.
 dist.barrier()
 dist.destroy_process_group()
