@@ -16,6 +16,7 @@ from PIL import Image
 
 from stoker._code_patch import CodePatch
 from stoker._recording import pillow_calls, tensors
+from stoker._recording.chances import CHANCES
 from stoker._recording.decoders import DECODERS
 from stoker._recording.library_calls import LIBRARY_CALLS
 from stoker._recording.opening import PARSERS, open_deferred, open_plain_jpeg
@@ -74,29 +75,28 @@ class _RareCollections:
         self._before = None
 
 
-def _patch_for(module: str, name: str, note: Callable[..., Any]) -> CodePatch | _EntryPatch | None:
+def _patch_for(module: str, name: str, hook: Callable[..., Any]) -> CodePatch | _EntryPatch | None:
     function: Any = sys.modules[module]
     for part in name.split("."):
         function = getattr(function, part, None)
     if isinstance(function, types.BuiltinFunctionType):
-        return _EntryPatch(
-            vars(sys.modules[module]), name, functools.partial(_hook, note, function)
-        )
-    if CodePatch.suits(function, module):
-        return CodePatch(function, functools.partial(_hook, note))
-    return None
+        return _EntryPatch(vars(sys.modules[module]), name, functools.partial(hook, function))
+    return CodePatch(function, hook) if CodePatch.suits(function, module) else None
 
 
 class _Hooks:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._users = 0
-        self._waiting = {
+        notes = {
             **LIBRARY_CALLS,
             **SHORTCUTS,
             **DECODERS,
             **OWN_CALLS,
             ("PIL.Image", "open"): open_plain_jpeg,
+        }
+        self._waiting = CHANCES | {
+            key: functools.partial(_hook, note) for key, note in notes.items()
         }
         self._patches: list[CodePatch | _EntryPatch | _RareCollections] = [_RareCollections()]
         for format, parse in PARSERS.items():

@@ -24,6 +24,8 @@ ON_TENSORS = "torchvision.transforms._functional_tensor"
 V2_MISC = "torchvision.transforms.v2.functional._misc"
 COLLATION = "torch.utils.data._utils.collate"
 V2_GEOMETRY = "torchvision.transforms.v2.functional._geometry"
+V2_CONTAINER = "torchvision.transforms.v2._container"
+V2_TRANSFORM = "torchvision.transforms.v2._transform"
 
 
 # Earlier versions resolve links in the name that an image keeps.
@@ -85,6 +87,16 @@ def as_ordinary(tensor: Any, kind: type) -> Any:
 def ask_tensor_itself(function: Any, args: Any, kwargs: Any) -> Any:
     with torch._C.DisableTorchFunctionSubclass():
         return function(*args, **kwargs)
+
+
+def has_stock_rand() -> bool:
+    """Whether torch.rand() is torch's own, and gives float32 on the host."""
+    return (
+        torch.rand is torch._C._VariableFunctions.rand
+        and torch.get_default_dtype() is torch.float32
+        # torch.set_default_device() goes on this stack.
+        and not torch._C._len_torch_function_stack()
+    )
 
 
 def is_plain_torchvision_kind(kind: type) -> bool:

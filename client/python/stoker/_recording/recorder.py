@@ -102,13 +102,14 @@ class Recorder:
             return None
         self.is_recording = False
         this_thread.session = self._outer
-        HOOKS.release()
         session = self._session
         findings = session.findings
+        # First, so that the garbage collector, which then resumes, has less to go through.
+        session.begin_batch(is_careful=False)
+        HOOKS.release()
         findings.python_seconds = time.thread_time() - session.check_seconds - self._began
         self._pause = 0 if findings.given else min(2 * self._pause + 1, 2 * _LONGEST_PAUSE)
         self._batches_to_pause = self._pause // 2
-        session.begin_batch(is_careful=False)
         return findings
 
     @contextlib.contextmanager
