@@ -9,6 +9,7 @@
 
 #include "common/fail.h"
 #include "common/keyed_permutation.h"
+#include "common/per_process.h"
 #include "common/random.h"
 #include "common/span_of.h"
 #include "proto/protocol.pb.h"
@@ -107,8 +108,11 @@ OrderPointer shuffled_table(std::uint64_t wide_seed, std::int64_t size) {
     fail<ConfigError>("a DistributedSampler cannot shuffle {} samples; use distributed=True", size);
   }
   const auto seed = static_cast<std::uint32_t>(wide_seed);
-  static std::mutex mutex;
-  static std::map<std::pair<std::uint32_t, std::int64_t>, std::weak_ptr<const EpochOrder>> tables;
+  struct Shared {
+    std::mutex mutex;
+    std::map<std::pair<std::uint32_t, std::int64_t>, std::weak_ptr<const EpochOrder>> tables;
+  };
+  auto& [mutex, tables] = per_process<Shared>();
   const std::lock_guard lock(mutex);
   std::erase_if(tables, [](const auto& entry) { return entry.second.expired(); });
   auto& shared = tables[{seed, size}];

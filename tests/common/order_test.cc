@@ -1,8 +1,11 @@
 #include "common/order.h"
 
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <thread>
 
 #include "common/launcher.h"
 #include "common/random.h"
@@ -41,6 +44,25 @@ bool is_permutation(const Samples& samples) {
 
 TEST(Order, TorchsShuffleIsTorchs) {
   EXPECT_EQ(epoch_of(proto::Order::TORCH_SHUFFLED, 10), (Samples{4, 1, 7, 5, 3, 9, 0, 8, 6, 2}));
+}
+
+TEST(Order, AChildShufflesThoughAThreadWasShufflingAtTheFork) {
+  const Samples expected = epoch_of(proto::Order::TORCH_SHUFFLED, 10);
+  const std::jthread shuffler([](const std::stop_token& stop) {
+    proto::Order spec;
+    spec.set_kind(proto::Order::TORCH_SHUFFLED);
+    while (!stop.stop_requested()) computed_order(spec, 0, 1'000'000);
+  });
+  for (int round = 0; round < 20; ++round) {
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(10);
+      _exit(epoch_of(proto::Order::TORCH_SHUFFLED, 10) == expected ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    ASSERT_EQ(status, 0);
+  }
 }
 
 TEST(Order, AHugeShuffleIsAPermutationThatMixesAndChangesByEpoch) {

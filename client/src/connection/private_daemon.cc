@@ -14,6 +14,7 @@
 #include "common/environment.h"
 #include "common/fail.h"
 #include "common/launcher.h"
+#include "common/per_process.h"
 #include "common/service_socket.h"
 
 namespace stoker {
@@ -41,7 +42,6 @@ class PrivateDaemon {
         process_(start_daemon(service_, lifeline.read_end)) {}
 
   const std::string& service() const { return service_; }
-  bool is_inherited() const { return mark_.is_inherited(); }
 
   /// Empty while it runs.
   std::string fate() {
@@ -50,7 +50,6 @@ class PrivateDaemon {
   }
 
  private:
-  ForkMark mark_;
   std::string service_;
   UninheritedDescriptor lifeline_;
   std::mutex mutex_;
@@ -59,13 +58,15 @@ class PrivateDaemon {
 
 /// Starts one if none runs. If that replaces one which has ended, `last_fate` says how it ended.
 std::shared_ptr<PrivateDaemon> running_daemon(bool& started, std::string& last_fate) {
-  static std::mutex mutex;
-  // Never destroyed, so that the daemon outlasts the program's own static objects.
-  static auto& daemon = *new std::shared_ptr<PrivateDaemon>;
+  struct Running {
+    std::mutex mutex;
+    std::shared_ptr<PrivateDaemon> daemon;
+  };
+  // The daemon outlasts the program's own static objects.
+  auto& [mutex, daemon] = per_process<Running>();
   const std::lock_guard lock(mutex);
-  const bool is_own = daemon && !daemon->is_inherited();
-  started = !is_own || !daemon->fate().empty();
-  if (started && is_own) last_fate = daemon->fate();
+  started = !daemon || !daemon->fate().empty();
+  if (started && daemon) last_fate = daemon->fate();
   if (started) daemon = make_uninherited<PrivateDaemon>();
   return daemon;
 }
