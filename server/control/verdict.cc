@@ -75,8 +75,8 @@ std::string cache_remedy(const proto::Status& node, const char* less) {
       cache.index_bytes() + cache.file_bytes() + cache.packed_bytes() + cache.pixel_bytes();
   const proto::Totals& recent = node.flow().recent();
   const auto is_filling = [](const auto& stream) { return stream.epoch() <= 1; };
-  if (held < kFullShare * cache.capacity_bytes() &&
-      std::ranges::any_of(node.streams(), is_filling)) {
+  if (held < kFullShare * cache.capacity_bytes()) {
+    if (std::ranges::none_of(node.streams(), is_filling)) return "";
     return fmt::format(" Or wait: the cache is still filling, and later epochs {}.", less);
   }
   const double loads = recent.pixel_hits() + recent.packed_hits() + recent.file_hits() +

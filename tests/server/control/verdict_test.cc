@@ -66,6 +66,8 @@ TEST(Verdict, TheAdviceOnTheCacheFitsTheLoader) {
   EXPECT_THAT(remedy(), HasSubstr("set cache=\"auto\""));
   stream.set_cache("auto");
   EXPECT_THAT(remedy(), HasSubstr("still filling"));
+  stream.set_epoch(5);
+  EXPECT_EQ(remedy(), "Ask for more cores (srun's --cpus-per-task).");
   node.mutable_cache()->set_file_bytes(100);
   EXPECT_THAT(remedy(), HasSubstr("--cache-size"));
   node.mutable_flow()->mutable_recent()->set_pixel_hits(1);
