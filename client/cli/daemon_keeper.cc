@@ -13,6 +13,8 @@ namespace {
 /// Slurm may refuse a step for a while.
 constexpr std::chrono::seconds kPauseAfterFailedStart{5};
 constexpr int kMaxFailedStarts = 20;
+/// Open MPI 4.1 under Slurm's PMIx crashes in MPI_Init about once in 600 launches on two nodes.
+constexpr int kMaxRepeatedStarts = 2;
 
 void warn_of_missing_pmix() {
   if (!slurm_offers_pmix())
@@ -75,6 +77,10 @@ void DaemonKeeper::tend_daemons() {
   if (state == DaemonStep::State::kStarting || state == DaemonStep::State::kServing) return;
   const bool was_stopped = state == DaemonStep::State::kStopped;
   const std::string fate = was_stopped ? "was stopped" : daemons_->fault();
+  if (!has_served_ && nodes_ > 1 && daemons_->has_crashed() &&
+      repeated_starts_++ < kMaxRepeatedStarts) {
+    return start_again(fmt::format("stokerd {} as it started; trying once more", fate));
+  }
   if (!has_served_ && std::exchange(with_gpus_, false)) {
     return start_again(
         fmt::format("stokerd {} as it started; trying without the job's GPUs", fate));

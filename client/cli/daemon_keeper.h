@@ -44,6 +44,7 @@ class DaemonKeeper {
   std::optional<Clock::time_point> next_start_ = Clock::now();
   std::optional<DaemonStep> daemons_;
   int failed_starts_ = 0;
+  int repeated_starts_ = 0;
 };
 
 /// How many nodes get a daemon.

@@ -42,6 +42,8 @@ DaemonStep::State DaemonStep::state() {
   if (code == 0 && has_served()) return State::kStopped;
   if (code) {
     fault_ = launcher_.fate();
+    // srun reports a task's signal as a shell does.
+    has_crashed_ = *code > 128;
   } else if (!has_served() && Clock::now() - started_at_ > kStartDeadline) {
     fault_ = "hung";
   } else if (signalled_ > 0 && signalled_ < daemons_ &&
@@ -49,6 +51,7 @@ DaemonStep::State DaemonStep::state() {
     // Slurm's warning reaches all. When one dies, srun sends the others the same signal, and would
     // give them half a minute.
     fault_ = "died on a node";
+    has_crashed_ = true;
   }
   if (!fault_.empty()) return State::kFailed;
   return has_served() ? State::kServing : State::kStarting;

@@ -26,6 +26,8 @@ class DaemonStep {
   bool has_served() const { return listening_ >= daemons_; }
   /// Whether they run without MPI, once they have served.
   bool is_cut_off() const { return is_cut_off_; }
+  /// Whether a signal has ended one, as opposed to a refusal or a hang.
+  bool has_crashed() const { return has_crashed_; }
   /// What went wrong, such as "exited with code 1".
   const std::string& fault() const { return fault_; }
 
@@ -41,6 +43,7 @@ class DaemonStep {
   const Clock::time_point started_at_ = Clock::now();
   int listening_ = 0;
   bool is_cut_off_ = false;
+  bool has_crashed_ = false;
   int signalled_ = 0;
   Clock::time_point last_signalled_at_;
   std::string fault_;

@@ -491,8 +491,39 @@ def test_the_daemon_sees_the_jobs_gpus_and_takes_none_from_the_trainers(cluster,
     daemon.chmod(0o755)
     script = cluster.script("stoker run -- srun sh -c 'echo trainer has $SLURM_STEP_GPUS'")
     output = cluster.submit("-N2", "-n4", *options.split(), script, STOKER_DAEMON=daemon).finish()
-    assert output.count("daemon has 0,1") == 2, output
+    assert re.findall("daemon has (.*)", output)[-2:] == ["0,1"] * 2, output
     assert set(",".join(re.findall("trainer has (.*)", output)).split(",")) == {"0", "1"}
+
+
+def crashing_daemon(folder, crashes):
+    """That of the second node crashes so many times as it starts, as MPI_Init does now and then."""
+    (folder / "daemon").write_text(f"""#!/bin/sh
+        echo "daemon has $SLURM_STEP_GPUS" >&2
+        if [ "$SLURM_PROCID" = 1 ]; then
+            echo >>{folder}/starts
+            [ "$(wc -l <{folder}/starts)" -gt {crashes} ] || kill -SEGV $$
+        fi
+        exec {DAEMON} "$@"
+    """)
+    (folder / "daemon").chmod(0o755)
+    return folder / "daemon"
+
+
+def test_a_crash_at_the_start_costs_neither_mpi_nor_the_gpus(cluster, tmp_path):
+    script = cluster.script("stoker run -- stoker status --json")
+    daemon = crashing_daemon(tmp_path, 1)
+    output = cluster.submit("-N2", "--gres=gpu:2", script, STOKER_DAEMON=daemon).finish()
+    assert "as it started; trying once more" in output
+    assert set(re.findall("daemon has (.*)", output)) == {"0,1"}
+    assert hosts_in(output) == ["node1", "node2"]
+
+
+def test_daemons_that_always_crash_are_given_up(cluster, tmp_path):
+    daemon = crashing_daemon(tmp_path, 1000)
+    job = cluster.submit("-N2", cluster.script("stoker run -- true"), STOKER_DAEMON=daemon)
+    assert job.exit_codes() != [0]
+    assert job.output().count("trying once more") == 2
+    assert "as it started; see its message above" in job.output()
 
 
 def test_a_slurm_that_refuses_the_daemon_its_gpus_still_gets_one(cluster):
