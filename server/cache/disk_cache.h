@@ -103,6 +103,7 @@ class DiskCache {
 
   /// These need files_mutex_, and the last three the folder's lock too.
   void refresh();
+  void read_folder();
   void take_new_entries(int slot);
   std::optional<int> adopt(std::shared_ptr<DiskSegment> segment);
   void drop(int slot);

@@ -20,13 +20,18 @@ constexpr std::int64_t kMostGrowthBytes = 64 << 20;
 }  // namespace
 
 void DiskCache::refresh() {
+  read_folder();
+  // Only now, so that other readers wait for the new entries instead of missing them.
+  next_refresh_ = Clock::now() + kRefreshInterval;
+}
+
+void DiskCache::read_folder() {
   try {
     // Sites clean their scratch space, also while jobs run.
     if (!folder_ || folder_->is_removed()) folder_.emplace(options_);
   } catch (const ServiceError& error) {
     note_problem(error.what());
   }
-  next_refresh_ = Clock::now() + kRefreshInterval;
   auto contents = folder_ ? folder_->contents() : DiskFolder::Contents();
   if (!contents) return;
   std::set<std::string>& unknown = contents->segments;

@@ -51,6 +51,29 @@ TEST(DiskCache, KeepsItsTableWithinItsLimit) {
   EXPECT_TRUE(status.problem().starts_with("its table of entries is full"));
 }
 
+TEST(DiskCache, AReaderWaitsForTheEntriesThatAnotherIsTakingIn) {
+  using namespace std::chrono_literals;
+  constexpr std::uint64_t kCount = 20'000;
+  const Scratch scratch;
+  const DiskOptions options{scratch.path(), 1 << 30};
+  DiskCache cache(options, 8 * kAmpleTableBytes);
+  DiskCache writer(options, 8 * kAmpleTableBytes);
+  const auto handle = writer.open("data", 0);
+  for (std::uint64_t i = 0; i < kCount; ++i) ASSERT_TRUE(writer.put(handle, spread(i), 1, {}, {}));
+  std::this_thread::sleep_for(1100ms);
+
+  const auto read_all = [&] {
+    for (std::uint64_t i = kCount; i-- > 0;) {
+      const auto began = std::chrono::steady_clock::now();
+      // It may give up on a slow disk, but only after waiting.
+      ASSERT_TRUE(cache.read(spread(i)) || std::chrono::steady_clock::now() - began >= 50ms);
+    }
+  };
+  const std::jthread other(read_all);
+  std::this_thread::sleep_for(200us);
+  read_all();
+}
+
 TEST(DiskCache, GivesRightBytesOrNoneWhileSeveralFillAndEvictOneFolder) {
   const Scratch scratch;
   const DiskOptions options{scratch.path(), 1 << 20};
