@@ -21,6 +21,13 @@ constexpr std::size_t kLargestSharedBytes = kLargestChunkBytes / 8;
 constexpr std::size_t kFirstItemOffset = sizeof(void*);
 
 std::size_t footprint_bytes(std::size_t item_bytes) {
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+  // Kernels load, and ignore, bytes past an item's end. In the next item that would count as a
+  // race.
+  item_bytes += kSlackBytes;
+#endif
+#endif
   return round_up(sizeof(Item) + item_bytes, alignof(Item));
 }
 
